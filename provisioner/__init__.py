@@ -1,0 +1,1 @@
+"""Lock, build and repair software stacks for AI accelerators."""

@@ -1,0 +1,1 @@
+"""Reads and validates the catalog under `profiles/`."""

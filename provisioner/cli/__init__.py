@@ -1,0 +1,66 @@
+"""The command line: parse, call, render. Each command's module is imported only when it runs."""
+
+from __future__ import annotations
+
+import sys
+from importlib import import_module
+from typing import NoReturn
+
+import click
+
+from provisioner.cli.output import show_error
+from provisioner.errors import ExitStatus, InputError, OutsideError, ProvisionerError, unknown_name
+
+_COMMANDS = (
+    "profiles", "matrix", "features", "detect", "init", "solve", "check", "lock",
+    "dockerfile", "build", "bundle", "sync", "doctor", "repair", "collector", "catalog",
+)  # fmt: skip
+_INTERRUPTED = 130
+_BROKEN_PIPE = 141
+
+
+class _LazyGroup(click.Group):
+    def list_commands(self, ctx: click.Context) -> list[str]:
+        return list(_COMMANDS)
+
+    def get_command(self, ctx: click.Context, cmd_name: str) -> click.Command | None:
+        if cmd_name not in _COMMANDS:
+            if ctx.resilient_parsing:
+                return None
+            raise unknown_name("command", cmd_name, _COMMANDS)
+        command: click.Command = import_module(f"provisioner.cli.{cmd_name}").command
+        return command
+
+
+@click.group(cls=_LazyGroup, context_settings={"help_option_names": ["-h", "--help"], "max_content_width": 110})
+@click.version_option(package_name="accel-provisioner")
+def provisioner() -> None:
+    """Lock, build and repair software stacks for AI accelerators.
+
+    Exit status: 0 fine, 1 refused, stale or faulty, 2 bad input, 3 something outside failed, 4 unknown.
+    """
+
+
+def run(arguments: list[str]) -> int:
+    """Run one command and return its exit status. A command returns its status, or None for 0."""
+    as_json = "--json" in arguments
+    try:
+        return int(provisioner.main(arguments, prog_name="provisioner", standalone_mode=False) or 0)
+    except click.ClickException as error:
+        if not as_json:
+            error.show()
+            return ExitStatus.BAD_INPUT
+        return show_error(InputError(error.format_message()), as_json=True)
+    except (click.Abort, KeyboardInterrupt):
+        show_error(ProvisionerError("interrupted"), as_json=as_json)
+        return _INTERRUPTED
+    except ProvisionerError as error:
+        return show_error(error, as_json=as_json)
+    except BrokenPipeError:
+        return _BROKEN_PIPE
+    except OSError as error:
+        return show_error(OutsideError(str(error)), as_json=as_json)
+
+
+def main() -> NoReturn:
+    sys.exit(run(sys.argv[1:]))

@@ -1,0 +1,45 @@
+"""Options that several commands share."""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+from pathlib import Path
+from typing import Any, TypeVar
+
+import click
+
+from provisioner.errors import InputError
+
+F = TypeVar("F", bound=Callable[..., Any])
+PATH = click.Path(path_type=Path, readable=False)
+
+
+def together(*decorators: Callable[[Any], Any]) -> Callable[[F], F]:
+    def apply(function: F) -> F:
+        for decorator in reversed(decorators):
+            function = decorator(function)
+        return function
+
+    return apply
+
+
+def _mirrors(context: click.Context, parameter: click.Parameter, values: tuple[str, ...]) -> dict[str, str]:
+    for value in values:
+        if "=" not in value.partition("://")[0]:
+            raise InputError(f"`--mirror` takes NAME=URL, not `{value}`")
+    return dict(value.split("=", 1) for value in values)
+
+
+json_option = click.option("--json", "as_json", is_flag=True, help="Print the result as JSON.")
+markdown_option = click.option("--markdown", is_flag=True, help="Print Markdown.")
+catalog_option = click.option(
+    "--catalog", "catalogs", multiple=True, type=PATH, metavar="DIR", help="A folder of your own catalog files."
+)
+# Together they fill `provisioner.index.settings.Indexes(index_url, find_links, mirrors)`.
+index_options = together(
+    click.option("--index-url", metavar="URL", help="The main index. Default: your pip or uv setting, else PyPI."),
+    click.option("--find-links", multiple=True, metavar="DIR|URL", help="Also look for files here."),
+    click.option(
+        "--mirror", "mirrors", multiple=True, metavar="NAME=URL", callback=_mirrors, help="Mirror of a vendor's index."
+    ),
+)

@@ -1,0 +1,92 @@
+"""All that is printed goes through here: data to stdout, the rest to stderr, outside text made harmless."""
+
+from __future__ import annotations
+
+import json
+import sys
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
+from typing import Any
+
+import click
+
+from provisioner.errors import ProvisionerError
+from provisioner.events import Event, Reporter
+from provisioner.text import printable
+
+
+def show(text: str = "", *, colour: str | None = None) -> None:
+    click.secho(printable(text), fg=colour)
+
+
+def tell(text: str = "", *, colour: str | None = None) -> None:
+    click.secho(printable(text), fg=colour, err=True)
+
+
+def show_json(data: Any) -> None:
+    click.echo(json.dumps(data, indent=2))
+
+
+def show_error(error: ProvisionerError, *, as_json: bool) -> int:
+    tell(f"error: {error}", colour="red")
+    if error.hint:
+        tell(f"hint: {error.hint}")
+    if as_json:
+        show_json({"error": printable(str(error)), "hint": error.hint and printable(error.hint)})
+    return error.exit_status
+
+
+def show_table(header: Sequence[str], rows: Sequence[Sequence[str]], *, markdown: bool = False) -> None:
+    if markdown:
+        for row in (header, ["---"] * len(header), *rows):
+            show("| " + " | ".join(cell.replace("|", "\\|") for cell in row) + " |")
+        return
+    from rich import box
+    from rich.console import Console
+    from rich.table import Table
+    from rich.text import Text
+
+    table = Table(box=box.SIMPLE_HEAD, show_edge=False, pad_edge=False)
+    for title in header:
+        table.add_column(Text(printable(title)), overflow="fold")
+    for row in rows:
+        table.add_row(*(Text(printable(cell)) for cell in row))
+    Console(width=None if sys.stdout.isatty() else 200).print(table)
+
+
+@contextmanager
+def progress() -> Iterator[Reporter]:
+    """Live bars on a terminal; elsewhere one line for each new status."""
+    if not sys.stderr.isatty():
+        latest: dict[str, str] = {}
+
+        def write_line(event: Event) -> None:
+            if event.kind != "status" or latest.get(event.task) != event.message:
+                latest[event.task] = event.message
+                tell(_line(event))
+
+        yield write_line
+        return
+
+    from rich.console import Console
+    from rich.progress import BarColumn, Progress, SpinnerColumn, TaskID, TaskProgressColumn, TextColumn
+
+    columns = (SpinnerColumn(), TextColumn("{task.description}", markup=False), BarColumn(), TaskProgressColumn())
+    tasks: dict[str, TaskID] = {}
+    with Progress(*columns, console=Console(stderr=True), transient=True, redirect_stdout=False) as display:
+
+        def update(event: Event) -> None:
+            line = printable(_line(event))
+            if event.kind != "status":
+                display.console.print(line, markup=False, highlight=False, emoji=False)
+                return
+            if event.task not in tasks:
+                tasks[event.task] = display.add_task(line, total=None)
+            display.update(tasks[event.task], description=line, completed=event.done, total=event.total)
+
+        yield update
+
+
+def _line(event: Event) -> str:
+    parts = ("warning" if event.kind == "warning" else "", event.task, event.message)
+    return ": ".join(part for part in parts if part)

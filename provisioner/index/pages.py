@@ -1,0 +1,93 @@
+"""Project pages of the simple repository API, as JSON or HTML."""
+
+from __future__ import annotations
+
+import json
+import re
+from html.parser import HTMLParser
+from typing import Any, NamedTuple
+from urllib.parse import unquote, urldefrag, urljoin, urlsplit
+
+from provisioner.index.http import HttpError
+
+ACCEPT = "application/vnd.pypi.simple.v1+json, application/vnd.pypi.simple.v1+html;q=0.2, text/html;q=0.1"
+_SAFE_FILE_NAME = re.compile(r"[A-Za-z0-9][A-Za-z0-9._+!-]*")
+_SHA256 = re.compile(r"[0-9a-f]{64}")
+
+
+class IndexFile(NamedTuple):
+    """A tuple, since one lock reads tens of thousands of them."""
+
+    name: str
+    page: str
+    link: str
+    sha256: str | None = None
+    size: int | None = None
+    requires_python: str | None = None
+    yanked: bool = False
+    has_metadata: bool = False
+
+    @property
+    def url(self) -> str:
+        url = urldefrag(urljoin(self.page, self.link)).url
+        if url.startswith("file:") and not self.page.startswith("file:"):
+            raise HttpError(self.page, f"it links `{self.name}` to a local file")
+        return url
+
+
+def parse_page(url: str, content_type: str, body: bytes) -> list[IndexFile]:
+    try:
+        if "json" in content_type:
+            files = [_from_json(url, entry) for entry in json.loads(body)["files"]]
+        else:
+            parser = _Links(url)
+            parser.feed(body.decode(errors="replace"))
+            files = parser.files
+        return [file for file in files if _SAFE_FILE_NAME.fullmatch(file.name)]
+    except (ValueError, KeyError, TypeError, AttributeError, AssertionError, RecursionError) as error:
+        raise HttpError(url, f"the answer is not a package index page ({error!r})") from error
+
+
+def _checked_hash(value: str | None) -> str | None:
+    return value.lower() if value and _SHA256.fullmatch(value.lower()) else None
+
+
+def _from_json(page: str, entry: dict[str, Any]) -> IndexFile:
+    size, python = entry.get("size"), entry.get("requires-python")
+    return IndexFile(
+        entry["filename"],
+        page,
+        str(entry["url"]),
+        _checked_hash(entry.get("hashes", {}).get("sha256")),
+        size if type(size) is int else None,
+        python if type(python) is str else None,
+        bool(entry.get("yanked")),
+        bool(entry.get("core-metadata") or entry.get("dist-info-metadata")),
+    )
+
+
+class _Links(HTMLParser):
+    def __init__(self, page: str) -> None:
+        super().__init__()
+        self._page = page
+        self.files: list[IndexFile] = []
+
+    def handle_starttag(self, tag: str, attrs: list[tuple[str, str | None]]) -> None:
+        found = dict(attrs)
+        link = found.get("href")
+        if link and tag == "base" and not link.startswith("file:"):
+            self._page = urljoin(self._page, link)
+        elif link and tag == "a":
+            parts = urlsplit(link)
+            metadata = found.get("data-core-metadata") or found.get("data-dist-info-metadata")
+            self.files.append(
+                IndexFile(
+                    name=unquote(parts.path.rpartition("/")[2]),
+                    page=self._page,
+                    link=link,
+                    sha256=_checked_hash(parts.fragment.removeprefix("sha256=")),
+                    requires_python=found.get("data-requires-python"),
+                    yanked="data-yanked" in found,
+                    has_metadata=metadata not in (None, "false"),
+                )
+            )

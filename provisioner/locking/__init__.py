@@ -1,0 +1,1 @@
+"""Stack to Lock through an engine, and the lock's files."""

@@ -1,0 +1,1 @@
+"""Request and catalog to a stack or a refusal. No I/O."""

@@ -1,0 +1,78 @@
+import json
+import os
+from dataclasses import dataclass
+from pathlib import Path
+
+import pytest
+from hypothesis import settings
+
+from provisioner.cli import run
+from tests.support.index import LoopbackIndex
+
+settings.register_profile("seeded", derandomize=True, deadline=None, database=None)
+settings.load_profile("seeded")
+
+CAPTURES = Path(__file__).parents[2] / "shared" / "captures"
+
+
+@pytest.fixture(scope="session", autouse=True)
+def clean_installer_settings():
+    """Keep the machine's wheel folders and constraints out of the tests. Its index and certificates stay."""
+    kept = ("PIP_CERT", "PIP_INDEX_URL", "PIP_DEFAULT_TIMEOUT")
+    with pytest.MonkeyPatch.context() as patch:
+        for name in list(os.environ):
+            ours = name.startswith("PROVISIONER_") and not name.startswith("PROVISIONER_TEST_")
+            if ours or (name.startswith(("PIP_", "UV_")) and name not in kept):
+                patch.delenv(name)
+        patch.setenv("PIP_CONFIG_FILE", os.devnull)
+        patch.setenv("PIP_DISABLE_PIP_VERSION_CHECK", "1")
+        patch.setenv("UV_NO_CONFIG", "1")
+        yield
+
+
+@pytest.fixture(autouse=True)
+def own_folders(tmp_path, tmp_path_factory, monkeypatch):
+    monkeypatch.setenv("PROVISIONER_CACHE_DIR", str(tmp_path_factory.mktemp("cache")))
+    monkeypatch.chdir(tmp_path)
+
+
+@pytest.fixture
+def captures():
+    if not CAPTURES.is_dir():
+        pytest.skip("the captured tool output is not beside this checkout")
+    return CAPTURES
+
+
+@dataclass
+class Outcome:
+    status: int
+    out: str
+    err: str
+
+    @property
+    def json(self):
+        return json.loads(self.out)
+
+
+@pytest.fixture
+def cli(capfd):
+    """Run the command line in this process."""
+
+    def invoke(*arguments):
+        capfd.readouterr()
+        status = run([str(argument) for argument in arguments])
+        return Outcome(status, *capfd.readouterr())
+
+    return invoke
+
+
+@pytest.fixture
+def index():
+    with LoopbackIndex() as server:
+        yield server
+
+
+@pytest.fixture
+def vendor_index():
+    with LoopbackIndex() as server:
+        yield server
