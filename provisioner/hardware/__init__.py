@@ -1,0 +1,1 @@
+"""Which accelerator a machine has: one parser per vendor tool, and saved profiles."""

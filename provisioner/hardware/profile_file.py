@@ -1,0 +1,80 @@
+"""Saved profiles: one machine's hardware as a TOML file to commit."""
+
+from __future__ import annotations
+
+import os
+from pathlib import Path
+
+from provisioner.catalog.hardware import ARCHES, Chip, Hardware, Profile, read_chip, read_choice, read_glibc
+from provisioner.catalog.versions import vendor_version
+from provisioner.errors import InputError
+from provisioner.tables import Table
+
+FORMAT = 1
+
+
+def load_profile(hardware: Hardware, name_or_path: str | Path) -> Profile:
+    """A built-in profile by any of its spellings, or a saved one. A name wins over a file of that name."""
+    if isinstance(name_or_path, Path) or name_or_path.lower().endswith(".toml") or os.path.dirname(name_or_path):
+        return _read(hardware, Table.read(Path(name_or_path)))
+    try:
+        return hardware.profile(name_or_path)
+    except InputError:
+        if not os.path.isfile(name_or_path):
+            raise
+    return _read(hardware, Table.read(Path(name_or_path)))
+
+
+def render_profile(profile: Profile) -> str:
+    import tomlkit
+
+    document = tomlkit.document()
+    document.add(tomlkit.comment("A hardware profile. Use it with `provisioner lock --profile THIS_FILE`."))
+    document["format"] = FORMAT
+    for key in ("name", "title", "vendor", "arch", "glibc", "driver"):
+        if value := getattr(profile, key):
+            document[key] = value
+    document["chips"] = [{key: value for key, value in vars(chip).items() if value} for chip in profile.chips]
+    if profile.site:
+        document["site"] = dict(sorted(profile.site.items()))
+    return tomlkit.dumps(document)
+
+
+def _read(hardware: Hardware, table: Table) -> Profile:
+    table.format_version(FORMAT)
+    name, driver = table.text("name").strip(), table.optional_text("driver")
+    vendor = read_choice(table, "vendor", hardware.vendors)
+    chips = tuple(dict.fromkeys(_chip(hardware, vendor, entry) for entry in table.tables("chips")))
+    if not chips:
+        raise table.error("chips", "must list at least one chip", "`provisioner detect --save FILE` writes a profile.")
+    site = table.table("site")
+    profile = Profile(
+        name=name,
+        title=table.text("title", name).strip(),
+        vendor=vendor,
+        chips=chips,
+        arch=read_choice(table, "arch", ARCHES),
+        glibc=read_glibc(table),
+        source="a saved profile",
+        driver=None if driver is None else _version(table, "driver"),
+        site={key.strip().lower().replace("_", "-"): _version(site, key) for key in site.names()},
+    )
+    table.finish()
+    return profile
+
+
+def _version(table: Table, key: str) -> str:
+    return table.parsed(key, vendor_version, table.text(key).strip()).text
+
+
+def _chip(hardware: Hardware, vendor: str, table: Table) -> Chip:
+    """Rules would pass over a misspelt or missing chip name without a word, so it must be one that the catalog has."""
+    chip = read_chip(table, "name")
+    listed = [card.chip for card in hardware.cards if card.vendor == vendor]
+    named = {known.name: known for known in listed if known.name}
+    if chip.name:
+        known = named[read_choice(table, "name", named)] if named else chip
+        return Chip(name=known.name, capability=chip.capability or known.capability)
+    if not chip.capability or not any(known.capability for known in listed):
+        raise table.missing("name" if named else "capability")
+    return chip
