@@ -1,0 +1,56 @@
+"""From what a tool prints about a device to a chip and a profile."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+
+from provisioner.catalog.hardware import Card, Hardware, Profile, Vendor
+
+_CUT_MARKS = ("...", "\u2026")
+
+
+def profile_for_devices(hardware: Hardware, names: Sequence[str]) -> Profile | None:
+    """The profile of a machine with these devices, or None unless each of them is recognised."""
+    for vendor in hardware.vendors.values():
+        cards = [card_by_name(hardware, vendor, name) for name in dict.fromkeys(names)]
+        if cards and all(cards):
+            return profile_for_cards(hardware, [card for card in cards if card])
+    return None
+
+
+def profile_for_cards(hardware: Hardware, cards: Sequence[Card]) -> Profile:
+    """A profile of the catalog if one covers all of `cards`, else a new one with each distinct chip."""
+    vendor = hardware.vendors[cards[0].vendor]
+    chips = tuple(dict.fromkeys(card.chip for card in cards))
+    own = [profile for card in cards if (profile := hardware.profile_of(card))]
+    if len(chips) == 1 and own:
+        return own[0] if all(p is own[0] for p in own) else hardware.generic_profile(vendor.name, chips[0]) or own[0]
+    template = own or [profile for profile in hardware.profiles.values() if profile.vendor == vendor.name]
+    return Profile(
+        name=f"{'mixed' if len(chips) > 1 else 'unlisted'}-{vendor.name}",
+        title=f"{vendor.title}: {' and '.join(map(str, chips))}",
+        vendor=vendor.name,
+        chips=chips,
+        arch=template[0].arch if template else "x86_64",
+        glibc=template[0].glibc if template else "2.35",
+        source=cards[0].source,
+    )
+
+
+def card_by_name(hardware: Hardware, vendor: Vendor, name: str) -> Card | None:
+    """A name that a table cut short counts only if no listed card could hide behind the cut."""
+    words = vendor.model_words(name)
+    card = hardware.card_named(vendor, words)
+    shown = name.rstrip().rstrip(".\u2026")
+    if card is None or not name.rstrip().endswith(_CUT_MARKS):
+        return card
+    start = " ".join(words) + ("" if shown[-1:].isalnum() else " ")
+    for other in hardware.cards:
+        if other.vendor == vendor.name and other.chip != card.chip:
+            if any(" ".join(vendor.model_words(full)).startswith(start) for full in other.printed_names):
+                return None
+    return card
+
+
+def card_by_pci_id(hardware: Hardware, vendor: Vendor, pci_id: str) -> Card | None:
+    return next((c for c in reversed(hardware.cards) if c.vendor == vendor.name and pci_id in c.pci_ids), None)

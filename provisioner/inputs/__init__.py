@@ -1,0 +1,1 @@
+"""What people already have: requirements files, package lists, reports and locks."""

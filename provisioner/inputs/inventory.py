@@ -1,0 +1,59 @@
+"""What a listing holds, and the rules for entering one package in it."""
+
+from __future__ import annotations
+
+import re
+from dataclasses import dataclass, field
+
+from provisioner.catalog.versions import package_version
+from provisioner.errors import InputError
+from provisioner.inputs.lines import Line, quoted
+from provisioner.inputs.locations import NAME
+from provisioner.text import single_line
+
+
+@dataclass(frozen=True, kw_only=True)
+class Listing:
+    """Versions that exist somewhere, and what their source says of the machine. None means that it does not say."""
+
+    requirements: tuple[Line, ...]
+    skipped: tuple[str, ...] = ()  # entries that carry no version to judge, each with its place and why
+    python: str | None = None
+    arch: str | None = None
+    glibc: str | None = None
+    driver: str | None = None
+    devices: tuple[str, ...] = ()  # as the vendor's tool prints them
+
+
+@dataclass
+class Inventory:
+    """A listing while it is being read."""
+
+    lines: list[Line] = field(default_factory=list)
+    skipped: list[str] = field(default_factory=list)
+    python: str | None = None
+    arch: str | None = None
+
+    def pin(self, name: str, version: str, place: str, marker: str | None = None) -> None:
+        if not re.fullmatch(NAME, name):
+            self.skip(f"{name} {version}", place, "is not a package's name")
+        elif not is_package_version(version):
+            self.skip(f"{name} {version}", place, "has no standard version")
+        else:
+            self.lines.append(
+                Line(single_line(f"{name}=={version}" + (f" ; {marker}" if marker else ""), place), place)
+            )
+
+    def skip(self, entry: str, place: str, why: str) -> None:
+        self.skipped.append(f"{place}: {quoted(entry.strip())} {why}")
+
+    def listing(self) -> Listing:
+        return Listing(requirements=tuple(self.lines), skipped=tuple(self.skipped), python=self.python, arch=self.arch)
+
+
+def is_package_version(text: str) -> bool:
+    try:
+        package_version(text)
+    except InputError:
+        return False
+    return text == text.strip()

@@ -1,0 +1,84 @@
+"""Text as it is saved or pasted: where each line came from, and what a terminal put around it."""
+
+from __future__ import annotations
+
+import json
+import re
+import sys
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+from provisioner.errors import InputError
+from provisioner.text import MAX_TEXT_BYTES, decode, hide_secrets, read_text
+
+MAX_LINES = 200_000
+MAX_LINE_LENGTH = 64 * 1024
+STANDARD_INPUT = Path("-")
+
+_PROMPT = re.compile(
+    r"""(?:\([^()]{1,80}\)\ ?){0,3}                                   # (venv) (base)
+    (?: \[[^\]]{1,200}[@ ][^\]]{0,200}\]\ ?[$#%]                      # [root@host ~]#
+      | [\w.-]{1,64}@[\w.-]{1,64}(?:[: ](?!//)[^$#%]{0,200})?[$#%](?=\s|$)
+      | (?:PS\ (?:[A-Z]:\\|/)|[A-Z]:\\)[^>]{0,200}>
+      | (?:(?:ba|z)?sh-[\d.]{1,8}|[~/][^\s$#]{0,200}\ ?)[$#](?=\s|$)
+      | (?:[$%\u276f\u279c]|>>>|In\ \[\d+\]:)(?=\s|$)
+      | (?:sudo\ |[!%])?(?:python[\d.]*\ -m\ |uv\ )?(?:pip3?|conda|mamba|micromamba)\ (?:list|freeze|env\ export)\b
+    )""",
+    re.VERBOSE | re.IGNORECASE,
+)
+_CHATTER = re.compile(
+    r"```|~~~|\[notice\]|(?:WARNING|DEPRECATION):|You (?:should consider upgrading|are using pip)|Using Python \d"
+    r"|Note: you may need to restart|</?(?:details|summary)>",
+    re.IGNORECASE,
+)
+
+
+@dataclass(frozen=True)
+class Line:
+    """One requirement, and the `file:line` that it came from."""
+
+    text: str
+    place: str
+
+
+def read_source(path: Path) -> tuple[str, str]:
+    """The text of a file, or of standard input for `-`, and what to call it in messages."""
+    if path != STANDARD_INPUT:
+        return read_text(path), str(path)
+    if sys.stdin is None:
+        raise InputError("cannot read standard input: it is closed")
+    data = sys.stdin.buffer.read(MAX_TEXT_BYTES + 1)
+    if len(data) > MAX_TEXT_BYTES:
+        raise InputError(f"standard input is larger than the limit of {MAX_TEXT_BYTES // 2**20} MiB")
+    return decode(data, "stdin"), "stdin"
+
+
+def content_lines(text: str, origin: str) -> list[str]:
+    """Every line, stripped. Prompts, code fences and pip's remarks become empty, so that line numbers hold."""
+    if text.count("\n") > MAX_LINES:
+        raise InputError(f"`{origin}` has more than the limit of {MAX_LINES} lines")
+    lines = [line.strip() for line in text.split("\n")]
+    for number, line in enumerate(lines, 1):
+        if len(line) > MAX_LINE_LENGTH and not line.startswith(("[", "{")):
+            raise InputError(f"{origin}:{number}: the line is longer than the limit of {MAX_LINE_LENGTH} characters")
+    return ["" if _PROMPT.match(line) or _CHATTER.match(line) else line for line in lines]
+
+
+def leading_json(text: str, origin: str) -> tuple[Any, str]:
+    """The JSON value that `text` begins with, and what follows it."""
+    try:
+        value, end = json.JSONDecoder().raw_decode(text)
+    except ValueError as error:
+        raise InputError(f"{origin}: not valid JSON: {error}") from error
+    except RecursionError as error:
+        raise InputError(f"{origin}: the JSON is nested too deeply") from error
+    return value, text[end:]
+
+
+def quoted(text: str) -> str:
+    """Part of a line, fit for a message."""
+    # Cut at a space: half a URL could hold a password that is no longer recognisable as one.
+    head = text if len(text) <= 2000 else text[:2000].rpartition(" ")[0]
+    safe = hide_secrets(head)
+    return f"`{safe}`" if len(text) <= 160 else f"`{safe[:160]}...`"

@@ -1,0 +1,115 @@
+"""Recognise and read whatever lists the versions in an environment."""
+
+from __future__ import annotations
+
+import re
+from collections.abc import Sequence
+from pathlib import Path
+
+from packaging.utils import canonicalize_name
+
+from provisioner.errors import InputError
+from provisioner.inputs.inventory import Inventory, Listing, is_package_version
+from provisioner.inputs.lines import Line, content_lines, leading_json, read_source
+from provisioner.inputs.locations import NAME, parse_location
+from provisioner.inputs.package_lists import read_json_list, read_rows
+from provisioner.inputs.reports import is_report, read_report
+from provisioner.inputs.requirements import MAX_ENTRIES, Entry, read_entries
+from provisioner.tables import Table, parse_toml
+
+__all__ = ["Listing", "read_listing"]
+
+_FORMS = "Give a requirements file, a pylock.toml, or the output of pip freeze, pip list, conda list or collect_env."
+_PYLOCK = re.compile(r"""["']?lock[-_]version["']?\s*=""", re.IGNORECASE)
+_TOML_HEADER = re.compile(r"\[\[?[A-Za-z][\w.-]*\]\]?")
+_JSON = re.compile(r"\[\s*[{\]]|\{")
+_REQUIREMENT = re.compile(rf"{NAME}(?:\[[\w, .-]*\])?\s*(?:[=<>!~]=|[<>@])|-[rce] ")
+_ARBITRARY = re.compile(rf"{NAME}===(\S+)")
+
+
+def read_listing(path: Path) -> Listing:
+    """`-` is standard input, and a lock folder stands for its pylock.toml."""
+    if path.name != "-" and _is_lock_folder(path):
+        path /= "pylock.toml"
+    text, origin = read_source(path)
+    lines = content_lines(text, origin)
+    listing = read_report(lines, origin) if is_report(lines) else _read_packages(lines, origin, path)
+    if len(listing.requirements) + len(listing.skipped) > MAX_ENTRIES:
+        raise InputError(f"`{origin}` holds more than the limit of {MAX_ENTRIES} packages")
+    if not listing.requirements and not listing.skipped:
+        raise InputError(f"`{origin}` lists no packages", hint=_FORMS)
+    return listing
+
+
+def _is_lock_folder(path: Path) -> bool:
+    try:
+        return (path / "pylock.toml").is_file()
+    except OSError:
+        return False
+
+
+def _read_packages(lines: Sequence[str], origin: str, path: Path) -> Listing:
+    inventory = Inventory()
+    body = "\n".join(lines)
+    if any(_PYLOCK.match(line) for line in lines):
+        _read_pylock(Table(parse_toml(body, origin), origin), inventory)
+    elif _JSON.match(body.lstrip()):
+        packages, rest = leading_json(body.lstrip(), origin)
+        read_json_list(packages, origin, inventory)
+        if rest.strip():
+            inventory.skip(" ".join(rest.split()), origin, "follows the JSON and was not understood")
+    elif any(_TOML_HEADER.fullmatch(line) for line in lines):
+        raise InputError(f"`{origin}` looks like TOML, but has no `lock-version` as a pylock.toml does", hint=_FORMS)
+    else:
+        rest_lines = read_rows(lines, origin, inventory)
+        if inventory.lines:
+            rest_lines = _set_aside_prose(rest_lines, origin, inventory)
+        _add_entries(read_entries(rest_lines, origin, path), inventory)
+    return inventory.listing()
+
+
+def _set_aside_prose(lines: Sequence[str], origin: str, inventory: Inventory) -> list[str]:
+    """Beside a table, a stray word is a title or a cut-off row, and not a requirement."""
+    kept = []
+    for number, line in enumerate(lines, 1):
+        is_prose = line and not line.startswith(("#", "--hash")) and not _REQUIREMENT.match(line)
+        if is_prose:
+            inventory.skip(line, f"{origin}:{number}", "was not understood")
+        kept.append("" if is_prose else line)
+    return kept
+
+
+def _add_entries(entries: Sequence[Entry], inventory: Inventory) -> None:
+    required = {_name(entry.text) for entry in entries if entry.kind == "requirement"}
+    for entry in entries:
+        if entry.kind == "option":
+            inventory.skip(entry.text, entry.place, "is an installer's option")
+        elif entry.kind == "editable":
+            inventory.skip(entry.text, entry.place, "is an editable install, with no version")
+        elif entry.kind == "constraint" and _name(entry.text) not in required:
+            inventory.skip(entry.text, entry.place, "constrains a package that the list does not ask for")
+        elif location := parse_location(entry.text):
+            if location.version:
+                inventory.lines.append(Line(location.pinned(), entry.place))
+            else:
+                inventory.skip(entry.text, entry.place, "has no version in its address")
+        elif (arbitrary := _ARBITRARY.fullmatch(entry.text)) and not is_package_version(arbitrary[1]):
+            inventory.skip(entry.text, entry.place, "has no standard version")
+        else:
+            inventory.lines.append(Line(entry.text, entry.place))
+
+
+def _name(requirement: str) -> str:
+    return canonicalize_name(re.split(r"[=<>!~@;\[(]", requirement, maxsplit=1)[0].strip())
+
+
+def _read_pylock(lock: Table, inventory: Inventory) -> None:
+    version = lock.text("lock-version").strip()
+    if version.partition(".")[0] != "1":
+        raise lock.error("lock-version", f"is {version}, and this provisioner reads 1.x", "Upgrade provisioner.")
+    for package in lock.tables("packages"):
+        name, place = package.text("name").strip(), f"{lock.file}: {package.path}"
+        if release := package.optional_text("version"):
+            inventory.pin(name, release.strip(), place, package.optional_text("marker"))
+        else:
+            inventory.skip(name, place, "is locked without a version")

@@ -1,0 +1,75 @@
+"""Requirements that name a file, a folder or a URL."""
+
+from __future__ import annotations
+
+import os
+import re
+from dataclasses import dataclass
+from pathlib import Path
+from urllib.parse import unquote
+
+from packaging.utils import canonicalize_name, parse_sdist_filename, parse_wheel_filename
+
+NAME = r"[A-Za-z0-9](?:[A-Za-z0-9._-]{0,200}[A-Za-z0-9])?"
+
+_NAMED = re.compile(rf"({NAME})\s*(\[[^\]]*\])?\s*@\s*(.+)")
+_URL = re.compile(r"[a-z][a-z0-9+.-]{1,20}://|file:", re.IGNORECASE)
+_PATH = re.compile(r"[./~\\]|[A-Za-z]:[\\/]|[\w.-]+[/\\]")
+_ARCHIVES = (".whl", ".tar.gz", ".zip")
+_EGG = re.compile(rf"[#&]egg=({NAME})(\[[^\]]*\])?")
+
+
+@dataclass(frozen=True, kw_only=True)
+class Location:
+    """`name` and `version` are None where neither the line nor the file's name tells them."""
+
+    address: str
+    name: str | None
+    version: str | None
+    extras: str
+    marker: str
+
+    def pinned(self) -> str:
+        return f"{self.name}{self.extras}=={self.version}" + (f" ; {self.marker}" if self.marker else "")
+
+    def reference(self, folder: Path) -> str:
+        """`name @ URL`, with a path taken from `folder`."""
+        url = self.address if _URL.match(self.address) else _local_path(self.address, folder).as_uri()
+        return f"{self.name}{self.extras} @ {url}" + (f" ; {self.marker}" if self.marker else "")
+
+
+def is_url(text: str) -> bool:
+    return bool(_URL.match(text))
+
+
+def _local_path(text: str, folder: Path) -> Path:
+    return Path(os.path.abspath(folder / os.path.expanduser(text.replace("\\", "/"))))
+
+
+def parse_location(text: str) -> Location | None:
+    """None for an ordinary requirement."""
+    named = _NAMED.fullmatch(text)
+    name, extras, rest = (named[1], named[2] or "", named[3]) if named else (None, "", text)
+    # A URL may itself hold a `;`, so there only one with a space beside it starts the marker.
+    address, *marker = (part.strip() for part in re.split(r"\s;|;\s" if is_url(rest) else ";", rest, maxsplit=1))
+    if not named and address.endswith("]") and "[" in address:
+        address, _, inner = address.rpartition("[")
+        extras = f"[{inner}"
+    if not (named or is_url(address) or _PATH.match(address) or address.lower().endswith(_ARCHIVES)):
+        return None
+    file_name, version = _release(address)
+    if not name and (egg := _EGG.search(address)):
+        name, extras = egg[1], egg[2] or extras
+    if name and file_name != canonicalize_name(name):
+        version = None
+    return Location(address=address, name=name or file_name, version=version, extras=extras, marker="".join(marker))
+
+
+def _release(address: str) -> tuple[str | None, str | None]:
+    path = re.split(r"[#?]", address, maxsplit=1)[0] if is_url(address) else address
+    file = unquote(re.split(r"[/\\]", path)[-1])
+    try:
+        name, version = (parse_wheel_filename if file.endswith(".whl") else parse_sdist_filename)(file)[:2]
+    except ValueError:
+        return None, None
+    return (name, str(version)) if re.fullmatch(NAME, name) else (None, None)

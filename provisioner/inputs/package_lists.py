@@ -1,0 +1,103 @@
+"""The tables that `pip list` and `conda list` print, whole or through `grep`, and their JSON and exports."""
+
+from __future__ import annotations
+
+import re
+from collections.abc import Sequence
+from typing import Any
+
+from provisioner.errors import InputError
+from provisioner.inputs.inventory import Inventory
+from provisioner.inputs.locations import NAME
+
+_PIP_HEADER = re.compile(r"package\s+version\b", re.IGNORECASE)
+_CONDA_HEADER = re.compile(r"#?\s*name\s+version\s+build\b|(?:# |list of )packages in environment", re.IGNORECASE)
+_RULE = re.compile(r"[-\u2500 ]{3,}|@EXPLICIT", re.IGNORECASE)
+_ROW = re.compile(rf"({NAME})\s+\(?(\d[^\s,()]*)\)?(?:\s+(\S+))?(?:\s+(\S+))?(?:\s.*)?")
+_EXPORTED = re.compile(rf"(?:- )?(?:[\w./-]+::)?({NAME})=(\d[^=\s]*)=([^=\s]+)")
+_EXPLICIT = re.compile(r"\S+/([^/\s]+)-([^/\s-]+)-([^/\s-]+)\.(?:conda|tar\.bz2)(?:#\S+)?")
+_PLATFORM = re.compile(r"#\s*platform:\s*linux-(64|aarch64)", re.IGNORECASE)
+_PATH = re.compile(r"[/~.]|[A-Za-z]:\\")
+_FROM_PIP = ("pypi_0", "<pip>", "<develop>", "dev_0")
+_CUDA_BUILD = re.compile(r"cuda(\d{1,2})\.?(\d)(?!\d)")
+
+
+def is_table_header(line: str) -> bool:
+    return bool(_PIP_HEADER.match(line) or _CONDA_HEADER.match(line))
+
+
+def read_rows(lines: Sequence[str], origin: str, inventory: Inventory) -> list[str]:
+    """Enter the rows of package tables, and give back `lines` with those rows empty."""
+    rest, table, section = [], "", ""
+    for number, line in enumerate(lines, 1):
+        place = f"{origin}:{number}"
+        code = line.partition(" #")[0].rstrip()
+        if is_table_header(line):
+            table = "pip" if _PIP_HEADER.match(line) else "conda"
+        elif platform := _PLATFORM.fullmatch(line):
+            inventory.arch = "x86_64" if platform[1] == "64" else "aarch64"
+        elif key := re.match(r"(name|prefix|channels|dependencies|- pip):(?:\s|$)", line):
+            section = key[1]
+        elif len(code) > 1000:
+            rest.append(line)
+            continue
+        elif conda := _EXPORTED.fullmatch(code) or _EXPLICIT.fullmatch(code):
+            add_conda_package(inventory, conda[1], conda[2], conda[3], place)
+        elif section and code.startswith("- "):
+            if section == "- pip" and "=" in code:
+                rest.append(code[2:])
+                continue
+            if section != "channels":
+                inventory.skip(code[2:], place, "names no conda build")
+        elif row := _ROW.fullmatch(code):
+            name, version, build, channel = row.groups("")
+            if table == "conda" or (not table and _is_conda_row(build, channel)):
+                add_conda_package(inventory, name, version, build, place)
+            else:
+                inventory.pin(name, version, place)
+        elif not _RULE.fullmatch(line):
+            rest.append(line)
+            continue
+        rest.append("")
+    return rest
+
+
+def read_json_list(packages: Any, origin: str, inventory: Inventory) -> None:
+    if not isinstance(packages, list):
+        raise InputError(f"{origin}: this JSON is not a list of packages", hint="Use `pip list --format=json`.")
+    for number, package in enumerate(packages):
+        place = f"{origin}[{number}]"
+        fields = {key.lower(): value for key, value in package.items()} if isinstance(package, dict) else {}
+        name, version, build = (fields.get(key) for key in ("name", "version", "build_string"))
+        if not isinstance(name, str) or not isinstance(version, str):
+            raise InputError(f"{place}: a package needs `name` and `version`, both as text in quotes")
+        if isinstance(build, str):
+            add_conda_package(inventory, name.strip(), version.strip(), build.strip(), place)
+        else:
+            inventory.pin(name.strip(), version.strip(), place)
+
+
+def add_conda_package(inventory: Inventory, name: str, version: str, build: str, place: str) -> None:
+    """conda has its own names: its `cuda-toolkit` is not PyPI's, and its `pytorch` is torch."""
+    entry, build = f"{name} {version} {build}", build.lower()
+    if build in _FROM_PIP:
+        inventory.pin(name, version, place)
+    elif name.lower() == "python" and (minor := re.match(r"\d\.\d{1,2}\b", version)):
+        inventory.python = minor[0]
+    elif name.lower() == "pytorch":
+        cuda = _CUDA_BUILD.search(build)
+        if cuda or "cpu" in build:
+            inventory.pin("torch", f"{version}+cu{cuda[1]}{cuda[2]}" if cuda else f"{version}+cpu", place)
+        else:
+            inventory.skip(entry, place, "does not say whether it was built for CUDA")
+    elif re.search(r"py(?:\d|h|_)", build):
+        inventory.pin(name, version, place)
+    else:
+        inventory.skip(entry, place, "is a conda package with no Python build")
+
+
+def _is_conda_row(third: str, fourth: str) -> bool:
+    """After the version, pip prints at most a build number and a folder."""
+    if third.isdigit():
+        return third == "0" or (bool(fourth) and not _PATH.match(fourth))
+    return bool(third) and not _PATH.match(third)
