@@ -45,11 +45,9 @@ def card_by_name(hardware: Hardware, vendor: Vendor, name: str) -> Card | None:
     if card is None or not name.rstrip().endswith(_CUT_MARKS):
         return card
     start = " ".join(words) + ("" if shown[-1:].isalnum() else " ")
-    for other in hardware.cards:
-        if other.vendor == vendor.name and other.chip != card.chip:
-            if any(" ".join(vendor.model_words(full)).startswith(start) for full in other.printed_names):
-                return None
-    return card
+    rivals = (other for other in hardware.cards if other.vendor == vendor.name and other.chip != card.chip)
+    hidden = (" ".join(vendor.model_words(full)) for other in rivals for full in other.printed_names)
+    return None if any(full.startswith(start) for full in hidden) else card
 
 
 def card_by_pci_id(hardware: Hardware, vendor: Vendor, pci_id: str) -> Card | None:

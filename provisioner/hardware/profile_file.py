@@ -14,15 +14,21 @@ FORMAT = 1
 
 
 def load_profile(hardware: Hardware, name_or_path: str | Path) -> Profile:
-    """A built-in profile by any of its spellings, or a saved one. A name wins over a file of that name."""
-    if isinstance(name_or_path, Path) or name_or_path.lower().endswith(".toml") or os.path.dirname(name_or_path):
+    """A profile of the catalog by any of its spellings, or a saved one."""
+    if is_profile_file(hardware, name_or_path):
         return _read(hardware, Table.read(Path(name_or_path)))
+    return hardware.profile(str(name_or_path))
+
+
+def is_profile_file(hardware: Hardware, name_or_path: str | Path) -> bool:
+    """A profile's name wins over a file that is called the same."""
+    if isinstance(name_or_path, Path) or name_or_path.lower().endswith(".toml") or os.path.dirname(name_or_path):
+        return True
     try:
-        return hardware.profile(name_or_path)
+        hardware.profile(name_or_path)
     except InputError:
-        if not os.path.isfile(name_or_path):
-            raise
-    return _read(hardware, Table.read(Path(name_or_path)))
+        return os.path.isfile(name_or_path)
+    return False
 
 
 def render_profile(profile: Profile) -> str:

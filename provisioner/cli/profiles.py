@@ -1,0 +1,53 @@
+"""`provisioner profiles`."""
+
+from __future__ import annotations
+
+from dataclasses import asdict
+from pathlib import Path
+
+import click
+
+from provisioner.api.profiles import ProfileEntry, profiles
+from provisioner.catalog.hardware import Profile
+from provisioner.cli.options import catalog_option, json_option, markdown_option
+from provisioner.cli.output import show_json, show_table
+
+
+@click.command("profiles")
+@click.argument("name", required=False)
+@catalog_option
+@markdown_option
+@json_option
+def command(name: str | None, catalogs: tuple[Path, ...], markdown: bool, as_json: bool) -> None:
+    """List the hardware profiles, or show one by its name or file."""
+    entries = profiles(name, catalogs=catalogs)
+    if as_json:
+        listed = [{**asdict(e.profile), "printed_names": e.printed_names, "pci_ids": e.pci_ids} for e in entries]
+        show_json({"profiles": listed})
+    elif name is None:
+        rows = [(p.name, p.vendor, p.title, _chips(p), p.arch, p.glibc) for p in (e.profile for e in entries)]
+        show_table(("Profile", "Vendor", "Hardware", "Chip", "CPU", "glibc"), rows, markdown=markdown)
+    else:
+        show_table(("Profile", entries[0].profile.name), _facts(entries[0]), markdown=markdown)
+
+
+def _chips(profile: Profile) -> str:
+    return " and ".join(map(str, profile.chips))
+
+
+def _facts(entry: ProfileEntry) -> list[tuple[str, str]]:
+    profile = entry.profile
+    facts = (
+        ("Hardware", profile.title),
+        ("Vendor", profile.vendor),
+        ("Chip", _chips(profile)),
+        ("CPU", profile.arch),
+        ("glibc", profile.glibc),
+        ("Driver", profile.driver),
+        *profile.site.items(),
+        ("Also called", ", ".join(profile.aliases)),
+        ("Printed as", ", ".join(entry.printed_names)),
+        ("PCI ids", ", ".join(entry.pci_ids)),
+        ("Source", profile.source),
+    )
+    return [(label, value) for label, value in facts if value]

@@ -1,0 +1,98 @@
+"""From the readings of a machine to one vendor and one profile. No I/O."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping, Sequence
+from dataclasses import replace
+
+from provisioner.catalog.hardware import ARCHES, Card, Chip, Hardware, Vendor
+from provisioner.errors import unknown_name
+from provisioner.hardware.matching import card_by_name, card_by_pci_id, profile_for_cards
+from provisioner.hardware.model import Detection, Device, Reading
+from provisioner.text import listed
+
+
+def chosen_vendors(hardware: Hardware, name: str | None) -> list[Vendor]:
+    if name is None:
+        return list(hardware.vendors.values())
+    if name.lower() not in hardware.vendors:
+        raise unknown_name("vendor", name, hardware.vendors)
+    return [hardware.vendors[name.lower()]]
+
+
+def merged(readings: Sequence[Reading]) -> Reading:
+    """One vendor's readings as one. The earlier counts where two disagree."""
+    listing = next((reading for reading in readings if reading.devices), Reading())
+    return replace(
+        listing,
+        driver=next((reading.driver for reading in readings if reading.driver), None),
+        site={name: version for reading in reversed(readings) for name, version in reading.site.items()},
+        details={name: version for reading in reversed(readings) for name, version in reading.details.items()},
+        problems=tuple(problem for reading in readings for problem in reading.problems),
+        warnings=tuple(warning for reading in readings for warning in reading.warnings),
+    )
+
+
+def conclude(hardware: Hardware, readings: Mapping[str, Reading], *, arch: str | None, glibc: str | None) -> Detection:
+    """`readings` holds one merged reading for each vendor that the machine shows signs of."""
+    if not readings:
+        return Detection(arch=arch, glibc=glibc)
+    name = max(readings, key=lambda name: _weight(readings[name]))
+    reading, vendor = readings[name], hardware.vendors[name]
+    problems, warnings = list(reading.problems), list(reading.warnings)
+    for other_name, other in readings.items():
+        if other_name != name:
+            # A broken tool with no card behind it is a leftover, unless nothing else was found.
+            (warnings if reading.devices and not other.devices else problems).extend(other.problems)
+            if other.devices:
+                warnings.append(f"there are also devices of the vendor `{other_name}`; choose with `--vendor`")
+
+    identified = {
+        device: None if reading.doubtful else _card(hardware, vendor, device) for device in set(reading.devices)
+    }
+    cards = [card for device in reading.devices if (card := identified[device])]
+    unknown = sorted({f"`{device.name}`" for device, card in identified.items() if card is None})
+    profile = profile_name = None
+    if unknown:
+        warnings.append(f"the catalog cannot tell which chip is in {listed(unknown[:8], 'and')}")
+    elif cards and arch not in (*ARCHES, None):
+        warnings.append(f"there are no profiles for the CPU `{arch}`")
+    elif cards:
+        base = profile_for_cards(hardware, list(dict.fromkeys(cards)))
+        profile = replace(
+            base, arch=arch or base.arch, glibc=glibc or base.glibc, driver=reading.driver, site=reading.site
+        )
+        profile_name = base.name if base.name in hardware.profiles else None
+        if profile_name is None:
+            warnings.append(f"no built-in profile covers {base.title}; save this machine's with `--save FILE`")
+    return Detection(
+        vendor=name,
+        profile=profile,
+        profile_name=profile_name,
+        driver=reading.driver,
+        devices=tuple(_described(device, identified[device]) for device in reading.devices),
+        arch=arch,
+        glibc=glibc,
+        site=reading.site,
+        details=reading.details,
+        problems=tuple(problems),
+        warnings=tuple(warnings),
+    )
+
+
+def _weight(reading: Reading) -> tuple[int, ...]:
+    """Beside a server's accelerators, another vendor's card is usually the one for the screen."""
+    memory = sum(device.memory_mib or 0 for device in reading.devices)
+    return len(reading.devices), memory, bool(reading.problems), bool(reading.driver), bool(reading.site)
+
+
+def _card(hardware: Hardware, vendor: Vendor, device: Device) -> Card | None:
+    card = card_by_pci_id(hardware, vendor, device.pci_id or "") or card_by_name(hardware, vendor, device.name)
+    if device.capability and (card is None or card.chip.capability != device.capability):
+        chip = Chip(capability=device.capability)
+        return Card(vendor=vendor.name, chip=chip, printed_names=(), pci_ids=(), source="reported by the device")
+    return card
+
+
+def _described(device: Device, card: Card | None) -> Device:
+    return replace(device, chip=card.chip.name, capability=card.chip.capability) if card else device

@@ -1,0 +1,53 @@
+"""`mthreads-gmi`: its table, `-q`, and `-q --json`."""
+
+from __future__ import annotations
+
+import re
+from collections.abc import Sequence
+
+from provisioner.hardware.model import Device, Reading, Source
+from provisioner.hardware.parsers.scanning import VERSION, find_all, find_named, mebibytes, one_driver, queried_devices
+
+_SIGN = r"(mthreads-gmi ?:|\bMTT [A-Z]\d|MTBios|0x1ED5\b)"
+# A process row also starts with the GPU's number, but has no bus id.
+_ROW = re.compile(r"(\d{1,3}) ([A-Z][^|]{0,60}?) ?\| ?([0-9a-f]{4,8}:[0-9a-f:.]*)(.*)", re.IGNORECASE)
+_MEMORY = re.compile(r"\b(\d{1,9}) ?MiB ?\((\d{1,9}) ?MiB\)", re.IGNORECASE | re.ASCII)
+_JSON_FIELD = re.compile(r'"([^"]{1,60})" ?: ?(?:"([^"]*)"|\{)')
+_FAILURES = r"^(mthreads-gmi: error .*|Error: ?failed to initialize mtml.*)"
+
+
+def parse(lines: Sequence[str]) -> Reading:
+    problems = tuple(f"mthreads-gmi failed: {line}" for line in find_all(_FAILURES, lines))
+    if not find_all(_SIGN, lines):
+        return Reading(problems=problems)
+    lines = [plain for line in lines for plain in _without_json(line)]
+    driver, warnings = one_driver(find_all(rf"Driver Version ?: ?(?=\d{{1,2}}\.){VERSION}", lines))
+    table = {}
+    for row in filter(None, map(_ROW.fullmatch, lines)):
+        memory = _MEMORY.search(row[4])
+        table[row[1], row[2]] = Device(name=row[2], memory_mib=memory and mebibytes(memory[2]))
+        if memory and int(memory[1]) > int(memory[2]):
+            warnings += (
+                f"GPU {row[1]} reports {memory[1]} MiB in use out of {memory[2]} MiB. Moore Threads puts this down to "
+                "an IOMMU that is off or not in effect (MooreThreads/tutorial_on_musa, environment FAQ)",
+            )
+    devices = queried_devices(lines) or list(table.values())
+    attached = find_all(r"^Attached GPUs ?: ?(\d{1,4})$", lines)
+    if attached and int(attached[0]) != len(devices):
+        warnings += (f"the output speaks of {attached[0]} GPUs and describes {len(devices)}",)
+    return Reading(
+        devices=tuple(devices),
+        driver=driver,
+        details=find_named({"mthreads-gmi": rf"mthreads-gmi ?: ?{VERSION}"}, lines),
+        problems=problems,
+        warnings=warnings,
+    )
+
+
+def _without_json(line: str) -> list[str]:
+    """The JSON has the keys of `-q` in the same order. Read as text, it survives being cut off."""
+    fields = list(_JSON_FIELD.finditer(line))
+    return [field[1] if field[2] is None else f"{field[1]}: {field[2]}" for field in fields] or [line]
+
+
+SOURCE = Source(vendor="musa", parse=parse, program="mthreads-gmi", arguments=((), ("-q",)), lists_devices=True)

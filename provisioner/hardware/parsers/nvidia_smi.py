@@ -1,0 +1,148 @@
+"""`nvidia-smi`: its table, `-L`, `-q` and `--query-gpu`, and the lines that `collect_env` takes from it."""
+
+from __future__ import annotations
+
+import re
+from collections.abc import Sequence
+from dataclasses import replace
+from itertools import pairwise
+
+from provisioner.hardware.model import Device, Reading, Source
+from provisioner.hardware.parsers.scanning import (
+    find_all,
+    find_named,
+    mebibytes,
+    one_driver,
+    pci_device_id,
+    queried_devices,
+)
+
+_DRIVER = r"[0-9]{3}\.[0-9]{1,3}(?:\.[0-9]{1,3})?"
+_CAPABILITY = r"\d{1,2}\.\d"
+_NAME = re.compile(r"(?:NVIDIA|Tesla|GeForce|Quadro|GRID|TITAN) [\w .()-]{1,80}$|A100[ -]|RTX A\d", re.IGNORECASE)
+_ROW = re.compile(
+    r"\| ?(\d{1,3}) (?!N/A)([A-Z][^|]{0,80}?) (?:On|Off|WDDM|TCC|MCDM|ERR!|N/A(?= \| \w+:)) ?(?:\||$)", re.IGNORECASE
+)
+_MEMORY = re.compile(r"MiB ?/ ?(\d{1,9}) ?MiB", re.IGNORECASE)
+_LISTED = re.compile(r"(?:GPU models and configuration ?: ?)?GPU (\d+) ?: ?(.+?)( \(UUID: .*)?", re.IGNORECASE)
+_FAILURES = (
+    r"^(Failed to initialize NVML.*|NVIDIA-SMI (?:has failed|couldn't find).*|No devices were found"
+    r"|Unable to determine the device handle.*|nvidia-smi: error .*)"
+)
+
+
+def parse(lines: Sequence[str]) -> Reading:
+    rows = _query_rows(lines)
+    drivers = find_all(rf"(?:Driver|KMD) Version ?: ?({_DRIVER})(?![\w.])", lines)
+    drivers += [row["driver_version"] for row in rows if re.fullmatch(_DRIVER, row.get("driver_version", ""))]
+    driver, warnings = one_driver(list(dict.fromkeys(drivers)))
+    table = _table(lines)
+    if find_all(r"^(\| ?MIG devices:|MIG \d+g\.\d+gb)", lines):
+        warnings += ("MIG is on: the devices are the whole cards, and a process sees one instance's memory",)
+    # The table comes last, since it cuts long names short.
+    devices = (
+        [_row_device(row) for row in rows if "name" in row]
+        or [device for device in queried_devices(lines) if _NAME.match(device.name)]
+        or _listed(lines, from_nvidia=bool(drivers))
+        or table
+    )
+    if len(table) == len(devices):
+        devices = [replace(d, memory_mib=d.memory_mib or t.memory_mib) for d, t in zip(devices, table, strict=True)]
+    return Reading(
+        devices=tuple(devices),
+        driver=driver,
+        details=find_named({"driver-cuda": r"\bCUDA (?:UMD )?Version ?: ?(\d+\.\d+)"}, lines),
+        problems=tuple(f"nvidia-smi failed: {line}" for line in find_all(_FAILURES, lines)),
+        warnings=warnings,
+    )
+
+
+def _table(lines: Sequence[str]) -> list[Device]:
+    """A table that was pasted twice counts once."""
+    devices = {}
+    filled = [*filter(None, lines), ""]
+    for line, below in pairwise(filled):
+        if row := _ROW.match(line):
+            memory = _MEMORY.search(below)
+            devices[row.groups()] = Device(name=row[2], memory_mib=memory and mebibytes(memory[1]))
+    return list(devices.values())
+
+
+def _listed(lines: Sequence[str], *, from_nvidia: bool) -> list[Device]:
+    """`collect_env` lists other makers' cards in the same words."""
+    found = (entry for line in lines if (entry := _LISTED.fullmatch(line)))
+    ours = {(entry[1], entry[2]) for entry in found if from_nvidia or entry[3] or _NAME.match(entry[2])}
+    return [Device(name=name) for _, name in sorted(ours, key=lambda pair: (len(pair[0]), pair))]
+
+
+def _query_rows(lines: Sequence[str]) -> list[dict[str, str]]:
+    """The fields come from the header or the command line above; failing both, from the cells' shapes."""
+    rows: list[dict[str, str]] = []
+    fields: list[str] = []
+    only_names = all(_NAME.match(line) for line in lines if line)
+    for line in filter(None, lines):
+        cells = [cell.strip() for cell in line.split(",")]
+        titles = [cell.partition(" ")[0].lower() for cell in cells]
+        named = {field.removeprefix("gpu_"): cell for field, cell in zip(fields, cells, strict=False)}
+        if asked := re.search(r"--query-gpu[= ][\"']?([\w.,]+)", line):
+            fields = asked[1].lower().split(",")
+        elif _is_header(cells, titles):
+            fields = titles
+        elif len(cells) == len(fields) and _is_row(named):
+            rows.append(named)
+        else:
+            fields = []
+            if (len(cells) > 1 or only_names) and (guessed := _by_shape(cells)):
+                rows.append(guessed)
+    return rows
+
+
+def _is_header(cells: Sequence[str], titles: Sequence[str]) -> bool:
+    return bool({"name", "gpu_name"} & set(titles)) and all(re.fullmatch(r"[\w.]+( \[.*\])?", cell) for cell in cells)
+
+
+def _is_row(row: dict[str, str]) -> bool:
+    """Any CSV can have a column `name`, so another cell must be nvidia-smi's if the name is not NVIDIA's."""
+    if "name" not in row:
+        return bool(re.fullmatch(_DRIVER, row.get("driver_version", "")))
+    return bool(_NAME.match(row["name"]) or {"compute_cap", "driver_version", "memory.total"} & row.keys())
+
+
+def _by_shape(cells: Sequence[str]) -> dict[str, str] | None:
+    names = [cell for cell in cells if _NAME.match(cell)]
+    if len(names) != 1 or not all(cell in names or re.match(r"[\d\[]|GPU-|P\d|N/A", cell) for cell in cells):
+        return None
+    # Of used, free and total memory, the total is the largest. A small bare number is an index or a temperature.
+    sizes = [size for cell in cells if (size := mebibytes(cell)) and size >= 1024]
+    row = {"name": names[0], "memory.total": str(max(sizes, default=""))}
+    shapes = {"compute_cap": _CAPABILITY, "driver_version": rf"(?!\d+\.00$){_DRIVER}", "pci.device_id": r"0x\w{4}10DE"}
+    for field, shape in shapes.items():
+        fitting = [cell for cell in cells if re.fullmatch(shape, cell, re.IGNORECASE | re.ASCII)]
+        if len(fitting) == 1:
+            row[field] = fitting[0]
+    return row
+
+
+def _row_device(row: dict[str, str]) -> Device:
+    capability = row.get("compute_cap", "")
+    return Device(
+        name=row["name"],
+        memory_mib=mebibytes(row.get("memory.total", "")),
+        capability=capability if re.fullmatch(_CAPABILITY, capability, re.ASCII) else None,
+        pci_id=pci_device_id(row.get("pci.device_id", "")),
+    )
+
+
+SOURCE = Source(
+    vendor="nvidia",
+    parse=parse,
+    program="nvidia-smi",
+    # An old driver fails the whole query over `compute_cap`.
+    arguments=(
+        ("--query-gpu=index,name,compute_cap,driver_version,memory.total,pci.device_id", "--format=csv"),
+        ("--query-gpu=index,name,driver_version,memory.total,pci.device_id", "--format=csv"),
+        (),
+    ),
+    program_folders=("/usr/lib/wsl/lib", "/usr/local/nvidia/bin"),
+    lists_devices=True,
+)

@@ -1,0 +1,49 @@
+"""Detection from tool output that was gathered elsewhere."""
+
+from __future__ import annotations
+
+from provisioner.catalog.hardware import ARCHES, Hardware
+from provisioner.errors import InputError
+from provisioner.hardware.conclusion import chosen_vendors, conclude, merged
+from provisioner.hardware.model import Detection, Reading
+from provisioner.hardware.parsers import SOURCES
+from provisioner.hardware.parsers.scanning import find_all
+from provisioner.hardware.pci import listed_on_bus
+from provisioner.inputs.reports import is_report, read_report
+
+MAX_OUTPUT_BYTES = 2 * 1024 * 1024
+_LONGEST_LINE = 500
+
+_ARCH = (
+    rf"^(?:(?:arch|Architecture|Platform) ?[=:] ?|Target: |Linux \S+ \d.* |)({'|'.join(ARCHES)})(?:$|-\w+-linux| GNU)"
+)
+_GLIBC = r"^(?:ldd \(.*\)|glibc) (2\.\d{1,2})$"
+
+
+def parse_pasted(hardware: Hardware, text: str, *, vendor: str | None = None) -> Detection:
+    """`text` may hold the output of several tools, and anything else between them. `vendor` looks for that one alone.
+
+    Text that no parser knows gives a result with no vendor.
+    """
+    lines = plain_lines(text)
+    readings = {}
+    for maker in chosen_vendors(hardware, vendor):
+        found = [source.parse(lines) for source in SOURCES if source.vendor == maker.name]
+        if reading := merged([*found, Reading(devices=listed_on_bus(hardware, maker, lines))]):
+            readings[maker.name] = reading
+    arch = next((name.lower() for name in find_all(_ARCH, lines)), None)
+    glibc = next(iter(find_all(_GLIBC, lines)), None)
+    if is_report(lines):
+        report = read_report(lines, "the report")
+        arch, glibc = report.arch or arch, report.glibc or glibc
+    return conclude(hardware, readings, arch=arch, glibc=glibc)
+
+
+def plain_lines(text: str) -> list[str]:
+    """Lines with single spaces and no quoting marks, as the parsers expect them: pasting keeps no column in place."""
+    if len(text) > MAX_OUTPUT_BYTES:
+        raise InputError(f"the tool output is larger than the limit of {MAX_OUTPUT_BYTES // 2**20} MiB")
+    lines = (" ".join(line.lstrip("> \t").split()) for line in text.splitlines())
+    # Only JSON comes in lines this long, and it may be parted after any field.
+    parts = (line.replace('",', '",\n').split("\n") if len(line) > _LONGEST_LINE else [line] for line in lines)
+    return [part.strip()[:_LONGEST_LINE] for line in parts for part in line]
