@@ -73,6 +73,10 @@ class Hardware:
     profiles: Mapping[str, Profile]
     cards: tuple[Card, ...] = ()
 
+    @property
+    def chip_names(self) -> frozenset[str]:
+        return frozenset(card.chip.name for card in self.cards if card.chip.name)
+
     def profile(self, spelling: str) -> Profile:
         """Find a profile by its name, its title, an alias or a printed name, in any letter case and spacing."""
         wanted = squashed(spelling)
