@@ -50,7 +50,7 @@ def _is_lock_folder(path: Path) -> bool:
 
 def _read_packages(lines: Sequence[str], origin: str, path: Path) -> Listing:
     inventory = Inventory()
-    body = "\n".join(lines)
+    body = "\n".join("" if line.startswith("#") else line for line in lines)
     if any(_PYLOCK.match(line) for line in lines):
         _read_pylock(Table(parse_toml(body, origin), origin), inventory)
     elif _JSON.match(body.lstrip()):

@@ -33,7 +33,7 @@ def is_report(lines: Sequence[str]) -> bool:
 
 
 def read_report(lines: Sequence[str], origin: str) -> Listing:
-    fields = report_fields(lines, origin)
+    fields = _fields(lines, origin)
     values = {key: field.text for key, field in fields.items()}
     text = "\n".join(lines)
     listed = _listed_packages(lines, origin)
@@ -54,7 +54,7 @@ def read_report(lines: Sequence[str], origin: str) -> Listing:
     )
 
 
-def report_fields(lines: Sequence[str], origin: str) -> dict[str, Line]:
+def _fields(lines: Sequence[str], origin: str) -> dict[str, Line]:
     """The first value of each `Key: value`, by its key in lower case."""
     fields: dict[str, Line] = {}
     for number, line in enumerate(lines, 1):

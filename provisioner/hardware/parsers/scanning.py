@@ -47,11 +47,12 @@ def queried_devices(lines: Sequence[str]) -> list[Device]:
     for line in filter(None, lines):
         key, colon, value = (part.strip() for part in line.partition(":"))
         key = key.lower()
+        is_total = (key, heading) == ("total", "fb memory usage") and value.lower().endswith("mib")
         if not colon:
             heading = key
         elif key == "product name":
             blocks.append({key: [value]})
-        elif blocks and (key == "device id" or (key, heading) == ("total", "fb memory usage")):
+        elif blocks and (key == "device id" or is_total):
             blocks[-1].setdefault(key, []).append(value)
     return [
         Device(

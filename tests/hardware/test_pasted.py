@@ -1,0 +1,214 @@
+import json
+
+import pytest
+from hypothesis import HealthCheck, given, settings
+from hypothesis import strategies as st
+
+from provisioner.catalog.hardware import Chip
+from provisioner.errors import InputError
+from provisioner.hardware.pasted import MAX_OUTPUT_BYTES, parse_pasted
+from provisioner.hardware.profile_file import load_profile, render_profile
+from provisioner.text import decode
+from tests.support.tools import PASTED_FORMS, cann_install_file, gmi_table, npu_table, nvidia_table
+
+H100, A100 = ("NVIDIA H100 80GB HBM3", 81559), ("NVIDIA A100-SXM4-40GB", 40960)
+MIG = """
+| MIG devices:                                                  |
+|  0    3   0   0  |     19MiB / 9856MiB | 14      0 |  1   0 |
+|                  |      0MiB / 16383MiB |           |        |
+| Processes:                                                    |
+|    0    3    0     881      C   python              9000MiB |
+"""
+WSL_BANNER = "NVIDIA-SMI 560.35.02    Driver Version: 560.94    CUDA Version: 12.6"
+WSL_PROCESS = "|    0   N/A  N/A        31      G   /Xwayland                N/A      |\n"
+QUERY = """Driver Version : 550.54.15
+GPU 00000000:07:00.0
+    Product Name : NVIDIA L40S
+    PCI
+        Device Id : 0x26B910DE
+    FB Memory Usage
+        Total : 46068 MiB
+    BAR1 Memory Usage
+        Total : 65536 MiB
+"""
+GMI_JSON = {
+    "Driver Version": "3.3.8-server",
+    "GPU": [{"Product Name": "X10000", "PCI": {"Device ID": "0x0400"}, "FB Memory Usage": {"Total": "81920MiB"}}] * 9,
+    "MTBios Version": "1",
+}
+LAYOUTS = {
+    "table": (nvidia_table(H100, H100), "h100", "570.86.10", [H100] * 2),
+    "pasted twice": (nvidia_table(H100) * 2, "h100", "570.86.10", [H100]),
+    "mig": (nvidia_table(A100, below=MIG), "a100", "570.86.10", [A100]),
+    "wsl": (
+        nvidia_table(("NVIDIA GeForce RTX 4090", 24564), banner=WSL_BANNER, below=WSL_PROCESS),
+        "rtx-4090",
+        "560.94",
+        [("NVIDIA GeForce RTX 4090", 24564)],
+    ),
+    "windows": (nvidia_table(A100, mode="TCC"), "a100", "570.86.10", [A100]),
+    "head cut off": ("\n".join(nvidia_table(H100).splitlines()[4:]) + "\n", "h100", None, [H100]),
+    "tail cut off": (nvidia_table(H100).partition("| 30%")[0], "h100", "570.86.10", [(H100[0], None)]),
+    "list completes a cut name": (
+        nvidia_table(("NVIDIA GeForce ...", 24576)) + "GPU 0: NVIDIA GeForce RTX 3090 (UUID: GPU-1)\n",
+        "rtx-3090",
+        "570.86.10",
+        [("NVIDIA GeForce RTX 3090", 24576)],
+    ),
+    "-q": (QUERY, "l40s", "550.54.15", [("NVIDIA L40S", 46068)]),
+    "csv with header": (
+        "memory.used [MiB], name, memory.total [MiB]\n9 MiB, Tesla T4, 15360 MiB\n",
+        "t4",
+        None,
+        [("Tesla T4", 15360)],
+    ),
+    "csv under its command": (
+        "$ nvidia-smi --query-gpu=name,power.draw,memory.free --format=csv,noheader,nounits\nNVIDIA L4, 420.12, 9000\n",
+        "l4",
+        None,
+        [("NVIDIA L4", None)],
+    ),
+    "unlisted card": ("0, NVIDIA RTX 9999, 8.9, 575.57.08\n", "sm-89", "575.57.08", [("NVIDIA RTX 9999", None)]),
+    "lspci -nn": (
+        "17:00.0 3D controller [0302]: NVIDIA Corporation GH100 [10de:2335] (rev a1)\n"
+        "05:00.0 Bridge [0680]: NVIDIA Corporation Device [10de:22a3]\n",
+        "h200",
+        None,
+        [("NVIDIA H200", None)],
+    ),
+    "lspci": (
+        "01:00.0 Processing accelerators: Huawei Technologies Co., Ltd. Device d802 (rev 20)\n"
+        "02:00.0 VGA compatible controller: Huawei Technologies Co., Ltd. Hi171x Series [iBMC]\n",
+        "atlas-800i-a2",
+        None,
+        [("Atlas 800I A2", None)],
+    ),
+    "a2": (npu_table("910B4-1", cards=(2, 5), memory=32768), "atlas-800i-a2", "25.5.1", [("910B4-1", 32768)] * 2),
+    "first 910": (npu_table("910B"), "ascend-910a", "25.5.1", [("910B", 65536)]),
+    "a3": (
+        npu_table("Ascend910", dies=2, second_column="Phy-ID"),
+        "atlas-800i-a3",
+        "25.5.1",
+        [("Ascend910", 65536)] * 2,
+    ),
+    "910 of one die": (npu_table("Ascend910"), None, "25.5.1", [("Ascend910", 65536)]),
+    "npu memory cut off": (npu_table("910B2").partition("536")[0] + "\n", "atlas-800i-a2", "25.5.1", [("910B2", None)]),
+    "gmi": (gmi_table("MTT S5000", "MTT S5000"), "mtt-s5000", "5.2.0-server", [("MTT S5000", 81920)] * 2),
+    "gmi json on one line": (json.dumps(GMI_JSON) + "\n", "mtt-s5000", "3.3.8-server", [("X10000", 81920)] * 9),
+}
+
+
+def summary(found):
+    return found.profile_name, found.driver, [(device.name, device.memory_mib) for device in found.devices]
+
+
+@pytest.mark.parametrize("layout", LAYOUTS)
+def test_layout_in_every_pasted_form(hardware, layout):
+    text, *expected = LAYOUTS[layout]
+    assert summary(parse_pasted(hardware, text)) == tuple(expected)
+    for form, save in PASTED_FORMS.items():
+        assert summary(parse_pasted(hardware, decode(save(text), form))) == tuple(expected), form
+
+
+def test_mixed_cards_keep_every_chip(hardware):
+    found = parse_pasted(hardware, nvidia_table(H100, A100, H100))
+    assert found.profile_name is None
+    assert found.profile.chips == (Chip(capability="9.0"), Chip(capability="8.0"))
+
+
+def test_one_unknown_card_leaves_no_profile(hardware):
+    found = parse_pasted(hardware, nvidia_table(H100, ("NVIDIA Mystery", 1)))
+    assert found.profile is None
+    assert "`NVIDIA Mystery`" in found.warnings[0]
+
+
+def test_the_reported_capability_outranks_the_name(hardware):
+    assert parse_pasted(hardware, "0, NVIDIA A10, 12.0").profile_name == "sm-120"
+
+
+def test_site_takes_cann_and_the_sdk_but_never_a_cuda_toolkit(hardware):
+    ascend = parse_pasted(hardware, npu_table("910B3") + cann_install_file("9.1.0"))
+    sdk = '{"mudnn": {"version": "3.1.0"}, "musa_toolkits": {"git tag": "x", "version": "5.2.0"}}'
+    musa = parse_pasted(hardware, gmi_table("MTT S4000") + sdk)
+    nvidia = parse_pasted(hardware, nvidia_table(H100) + "Cuda compilation tools, release 12.4, V12.4.131")
+    assert (ascend.profile.site, musa.profile.site, nvidia.profile.site) == (
+        {"cann": "9.1.0"},
+        {"musa-sdk": "5.2.0"},
+        {},
+    )
+    assert nvidia.details["system-cuda"] == "12.4.131"
+
+
+def test_cpu_and_glibc_come_from_the_paste(hardware):
+    profile = parse_pasted(hardware, npu_table("910B3") + "$ uname -m\nx86_64\nldd (GNU libc) 2.38\n").profile
+    assert (profile.arch, profile.glibc) == ("x86_64", "2.38")
+
+
+@pytest.mark.parametrize(
+    ("text", "warning"),
+    [
+        (nvidia_table(A100, below=MIG), "MIG is on"),
+        (npu_table("910B3", health="Alarm"), "`Alarm`"),
+        (gmi_table("MTT S4000", used=40000, memory=32768), "IOMMU"),
+        (nvidia_table(H100) + nvidia_table(H100, driver="535.54.03"), "several drivers"),
+        (nvidia_table(("Tesla T4", 15360)) + npu_table("910B3"), "`--vendor`"),
+    ],
+)
+def test_warnings(hardware, text, warning):
+    assert any(warning in line for line in parse_pasted(hardware, text).warnings)
+
+
+def test_two_vendors_do_not_share_a_driver(hardware):
+    text = nvidia_table(H100) + gmi_table("MTT S5000")
+    assert parse_pasted(hardware, text, vendor="musa").driver == "5.2.0-server"
+    assert parse_pasted(hardware, text, vendor="NVIDIA").driver == "570.86.10"
+
+
+@pytest.mark.parametrize(
+    ("text", "vendor"),
+    [
+        ("NVIDIA-SMI has failed because it couldn't communicate with the NVIDIA driver.", "nvidia"),
+        ("dcmi module initialize failed. ret is -8005", "ascend"),
+        ("Error: failed to initialize mtml.", "musa"),
+    ],
+)
+def test_a_pasted_failure_is_a_problem(hardware, text, vendor):
+    found = parse_pasted(hardware, text)
+    assert found.vendor == vendor
+    assert text in found.problems[0]
+
+
+@pytest.mark.parametrize("text", ["", "name, age\nAda, 36", "GPU 0: AMD Instinct MI300X", "version=1.2.3"])
+def test_other_text_is_no_machine(hardware, text):
+    assert parse_pasted(hardware, text).vendor is None
+
+
+def test_size_limit(hardware):
+    with pytest.raises(InputError, match="limit of 2 MiB"):
+        parse_pasted(hardware, "x" * (MAX_OUTPUT_BYTES + 1))
+
+
+@pytest.mark.parametrize("layout", ["table", "a2", "a3", "gmi", "-q"])
+def test_a_cut_never_gives_a_wrong_answer(hardware, layout):
+    text, profile, driver, devices = LAYOUTS[layout]
+    for end in range(len(text)):
+        found = parse_pasted(hardware, text[:end])
+        assert {device.memory_mib for device in found.devices} <= {None, devices[0][1]}, text[:end]
+        if "|" in text:
+            assert found.profile_name in (None, profile), text[:end]
+            assert found.driver in (None, driver) or not found.devices, text[:end]
+
+
+@settings(max_examples=250, suppress_health_check=[HealthCheck.function_scoped_fixture])
+@given(st.data())
+def test_damaged_output_gives_a_profile_that_loads_or_none(hardware, tmp_path, data):
+    texts = st.sampled_from([layout[0] for layout in LAYOUTS.values()] + [cann_install_file("8.3.RC1")])
+    text = data.draw(texts) + data.draw(texts)
+    for _ in range(data.draw(st.integers(0, 6))):
+        start = data.draw(st.integers(0, len(text)))
+        noise = data.draw(st.text(max_size=4) | st.text('0123456789.|,:" \n\u0663', max_size=6) | st.just("9" * 5000))
+        text = text[:start] + noise + text[start + data.draw(st.integers(0, 12)) :]
+    if profile := parse_pasted(hardware, text).profile:
+        (tmp_path / "saved.toml").write_text(render_profile(profile))
+        loaded = load_profile(hardware, tmp_path / "saved.toml")
+        assert (loaded.chips, loaded.driver, loaded.site) == (profile.chips, profile.driver, profile.site)
