@@ -1,0 +1,45 @@
+"""`provisioner bundle`."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from pathlib import Path
+
+from provisioner.catalog.loader import load_catalog
+from provisioner.events import Reporter, ignore
+from provisioner.images.bundle import SBOM_FILE, write_bundle
+from provisioner.images.folder import open_lock
+from provisioner.index.client import IndexClient
+from provisioner.index.settings import Indexes
+
+
+@dataclass(frozen=True, kw_only=True)
+class BundleResult:
+    folder: Path
+    sbom: Path
+    files: tuple[str, ...]  # the names under `wheels/`
+    size: int  # of those files, in bytes
+    downloaded: int  # bytes that this run received
+
+
+def bundle(
+    lock: str | Path,
+    *,
+    out: str | Path,
+    indexes: Indexes | None = None,
+    catalogs: Sequence[str | Path] = (),
+    report: Reporter = ignore,
+) -> BundleResult:
+    """Fetch every file of a lock, for its target, into a folder that installs with no network."""
+    folder, locked = open_lock(lock)
+    client = IndexClient(indexes or Indexes(), locked.indexes)
+    written = write_bundle(locked, folder, Path(out), load_catalog(catalogs), client, report)
+    files = sorted(written.folder / path for path in written.hashes if path.startswith("wheels/"))
+    return BundleResult(
+        folder=written.folder,
+        sbom=written.folder / SBOM_FILE,
+        files=tuple(file.name for file in files),
+        size=sum(file.stat().st_size for file in files),
+        downloaded=client.http.bytes_received,
+    )

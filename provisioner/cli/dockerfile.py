@@ -1,0 +1,23 @@
+from __future__ import annotations
+
+from pathlib import Path
+
+import click
+
+from provisioner.api.dockerfile import dockerfile
+from provisioner.cli.options import PATH, catalog_option, json_option
+from provisioner.cli.output import show_json
+
+
+@click.command("dockerfile")
+@click.argument("lock", type=PATH)
+@click.option("--base-image", metavar="IMAGE", help="Build on this image instead of the catalog's.")
+@catalog_option
+@json_option
+def command(lock: Path, base_image: str | None, catalogs: tuple[Path, ...], as_json: bool) -> None:
+    """Print the Dockerfile of a lock. The lock folder is its build context."""
+    text = dockerfile(lock, base_image=base_image, catalogs=catalogs)
+    if as_json:
+        show_json({"dockerfile": text})
+    else:
+        click.echo(text, nl=False)  # A file's exact bytes: masking an address in it would break the build.

@@ -1,0 +1,116 @@
+"""An offline bundle: a lock folder with every file that it installs, and the hash of each."""
+
+from __future__ import annotations
+
+import hashlib
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass, replace
+from pathlib import Path
+from typing import TYPE_CHECKING
+
+from provisioner.errors import InputError, OutsideError, ProvisionerError
+from provisioner.events import Reporter
+from provisioner.images.context import render_context
+from provisioner.images.fetching import fetch_all
+from provisioner.images.folder import SUMS_FILE, bundled_files, bundled_path, is_bundle, read_sums
+from provisioner.images.sbom import render_sbom
+from provisioner.images.step_files import file_name, installed_packages
+from provisioner.index.client import IndexClient
+from provisioner.locking.files import PYLOCK_FILE, read_lock, render_lock
+from provisioner.locking.model import Lock, LockedFile, LockedPackage
+from provisioner.storage import sha256_of, write_atomically
+
+if TYPE_CHECKING:
+    from provisioner.catalog.model import Catalog
+
+SBOM_FILE = "sbom.cdx.json"
+_BUSY_FILE = ".bundling"
+_UNFINISHED_FILE = ".unfinished"
+
+
+@dataclass(frozen=True)
+class Bundle:
+    folder: Path
+    lock: Lock
+    hashes: Mapping[str, str]  # by relative path
+
+    def path_of(self, package: LockedPackage) -> Path:
+        """The package's file; for a git package, the archive that `build_wheel` takes as `checkout`."""
+        return self.folder / bundled_path(package)
+
+
+def read_bundle(folder: Path) -> Bundle:
+    """Open a bundle, after checking every byte of it."""
+    lock, hashes = read_lock(folder), read_sums(folder)
+    hashes |= {f"wheels/{name}": file.sha256 for name, file in bundled_files(folder, lock).items()}
+    damaged = [path for path, sha256 in hashes.items() if not _has_hash(folder / path, sha256)]
+    if damaged:
+        more = f" and {len(damaged) - 1} more" if damaged[1:] else ""
+        problem = f"the bundle `{folder}` is damaged: `{damaged[0]}`{more} missing or changed"
+        raise ProvisionerError(problem, hint="Copy it again, or run `provisioner bundle` on it where it was made.")
+    return Bundle(folder, lock, hashes)
+
+
+def write_bundle(
+    lock: Lock, folder: Path, out: Path, catalog: Catalog, client: IndexClient, report: Reporter
+) -> Bundle:
+    """Fill `out`, keeping what an earlier run fetched. An earlier bundle there stays whole until all is fetched."""
+    from filelock import FileLock, Timeout
+
+    ours = is_bundle(out) or (out / _UNFINISHED_FILE).exists()
+    if out.exists() and not ours and (not out.is_dir() or any(entry.name != _BUSY_FILE for entry in out.iterdir())):
+        raise InputError(f"`{out}` exists and is not a bundle", hint="Name a new or empty folder.")
+    out.mkdir(parents=True, exist_ok=True)
+    try:
+        with FileLock(out / _BUSY_FILE, timeout=0):
+            (out / _UNFINISHED_FILE).touch()
+            hashes = _fill(lock, folder, out, catalog, client, report)
+            (out / _UNFINISHED_FILE).unlink()
+            (out / _BUSY_FILE).unlink(missing_ok=True)
+    except Timeout as error:
+        raise OutsideError(f"another run is writing `{out}`") from error
+    return Bundle(out, lock, hashes)
+
+
+def _fill(
+    lock: Lock, folder: Path, out: Path, catalog: Catalog, client: IndexClient, report: Reporter
+) -> dict[str, str]:
+    earlier = read_sums(out) if is_bundle(out) else {}
+
+    def place(package: LockedPackage, fetch: Callable[[Path], None]) -> Path:
+        path = out / bundled_path(package)
+        if package.git and not _has_hash(path, earlier.get(bundled_path(package), "")):
+            path.unlink(missing_ok=True)
+        fetch(path)
+        return path
+
+    fetched = fetch_all(lock, folder, place, client, report)
+    bundled = {}
+    for package in installed_packages(lock):
+        name = file_name(package)
+        sha256 = package.file.sha256 if package.file else sha256_of(fetched[name])
+        bundled[name] = LockedFile(
+            name=name, sha256=sha256, size=fetched[name].stat().st_size, path=bundled_path(package)
+        )
+    local = tuple(replace(p, file=bundled[p.file.name]) if p.file else p for p in lock.packages)
+    texts = {
+        **render_lock(lock),
+        **render_context(lock, catalog, bundled=bundled),
+        # pip follows a pylock's addresses even when it is told to use no index.
+        "pylock.offline.toml": render_lock(replace(lock, packages=local))[PYLOCK_FILE],
+        SBOM_FILE: render_sbom(lock, fetched),
+    }
+    hashes = {f"wheels/{name}": file.sha256 for name, file in bundled.items()}
+    for path, text in texts.items():
+        write_atomically(out / path, text.encode())
+        hashes[path] = hashlib.sha256(text.encode()).hexdigest()
+    (out / "install.sh").chmod(0o755)
+    write_atomically(out / SUMS_FILE, "".join(f"{hashes[path]}  {path}\n" for path in sorted(hashes)).encode())
+    for path in earlier.keys() - hashes.keys():
+        if (out / path).parent.resolve().is_relative_to(out.resolve()):
+            (out / path).unlink(missing_ok=True)
+    return hashes
+
+
+def _has_hash(path: Path, sha256: str) -> bool:
+    return path.is_file() and sha256_of(path) == sha256

@@ -1,0 +1,158 @@
+"""The files that make a lock folder installable and a complete build context."""
+
+from __future__ import annotations
+
+from collections.abc import Iterable, Sequence
+from dataclasses import replace
+from itertools import takewhile
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+from provisioner.catalog.versions import vendor_version
+from provisioner.errors import InputError
+from provisioner.images import quoting
+from provisioner.images.hardware import brings_packages, container_needs, default_base, why_no_base
+from provisioner.images.quoting import checked
+from provisioner.images.step_files import Bundled, local_path, needed_by, render_manifest, render_step, tools_of
+from provisioner.index.settings import DEFAULT_INDEX, mirror_variable
+from provisioner.locking.model import Lock, Step
+from provisioner.storage import data_folder
+
+if TYPE_CHECKING:
+    from jinja2 import Environment
+
+    from provisioner.catalog.model import Catalog
+
+INSTALLER = Path(__file__).parent / "installer"
+MAX_DOCKERFILE_BYTES = 1024 * 1024
+_PREFIX = "/opt/venv"
+_USER_ID = 10001
+_MAX_PACKAGES_NAMED = 3
+
+
+def render_context(lock: Lock, catalog: Catalog, *, bundled: Bundled | None = None) -> dict[str, str]:
+    """install.sh, the Dockerfile and what they read, by relative path."""
+    bundled = bundled or {}
+    values, templates = _values(lock, catalog, bundled), _templates()
+    files = {
+        "install.sh": templates.get_template("install.sh.j2").render(values),
+        "Dockerfile": _dockerfile(lock, templates, values),
+        "manifest.json": render_manifest(lock, container_needs(lock, catalog.images), bundled),
+        **{f"steps/{step.name}/step.json": render_step(lock, step, bundled) for step in lock.steps},
+        **{f"installer/{path.name}": path.read_text("utf-8") for path in sorted(INSTALLER.glob("*.[ps][yh]"))},
+    }
+    if values["scripts"]:
+        files["installer/environment.sh"] = templates.get_template("environment.sh.j2").render(values)
+    return files
+
+
+def render_dockerfile(
+    lock: Lock, catalog: Catalog, *, base_image: str | None = None, bundled: Bundled | None = None
+) -> str:
+    if base_image is not None:
+        lock = replace(lock, image=replace(lock.image, base=checked(base_image, "image name")))
+    return _dockerfile(lock, _templates(), _values(lock, catalog, bundled or {}))
+
+
+def _dockerfile(lock: Lock, templates: Environment, values: dict[str, Any]) -> str:
+    if lock.image.template is None:
+        return templates.get_template(values["vendor_template"]).render(values)
+    try:
+        text = ""
+        for piece in templates.from_string(lock.image.template).generate(values):
+            text += piece
+            if len(text) > MAX_DOCKERFILE_BYTES:
+                raise OverflowError(f"its output is larger than the limit of {MAX_DOCKERFILE_BYTES >> 20} MiB")
+    except Exception as error:  # A template is a program, and can fail in any way.
+        line = f", line {error.lineno}" if hasattr(error, "lineno") else ""
+        raise InputError(f"your Dockerfile template{line}: {type(error).__name__}: {error}") from error
+    return text
+
+
+def _templates() -> Environment:
+    from jinja2 import FileSystemLoader, StrictUndefined
+    from jinja2.sandbox import ImmutableSandboxedEnvironment
+
+    templates = ImmutableSandboxedEnvironment(
+        loader=FileSystemLoader(data_folder("templates")),
+        undefined=StrictUndefined,
+        trim_blocks=True,
+        keep_trailing_newline=True,
+    )
+    templates.filters.update(
+        shell=quoting.shell,
+        quoted=quoting.quoted,
+        before=quoting.before,
+        comment=quoting.comment,
+        names=lambda steps: " ".join(step.name for step in steps),
+        describe=_describe,
+        mirror_variables=_mirror_variables,
+    )
+    return templates
+
+
+def _describe(step: Step) -> str:
+    few = len(step.packages) <= _MAX_PACKAGES_NAMED
+    return f"{', '.join(step.packages) if few else f'{len(step.packages)} packages'}: {step.reason}"
+
+
+def _mirror_variables(steps: Sequence[Step]) -> list[str]:
+    indexes = {step.index for step in steps if step.index and step.index != DEFAULT_INDEX}
+    return sorted(checked(mirror_variable(index), "variable name") for index in indexes)
+
+
+def _values(lock: Lock, catalog: Catalog, bundled: Bundled) -> dict[str, Any]:
+    """What a template can use. Every name in it has been checked; free text still needs a filter."""
+    target, needs, shared = lock.target, container_needs(lock, catalog.images), brings_packages(lock)
+    checked(target.python, "version")
+    steps = [
+        replace(step, name=checked(step.name, "step name"), tools=tuple(tools_of(lock, step, bundled)))
+        for step in lock.steps
+    ]
+    stack_steps = list(takewhile(lambda step: step.layer == "stack", steps))
+    search_paths: dict[str, list[str]] = {}
+    for entry in needs:
+        for name, folder in _variables(entry.search_paths.items()).items():
+            if not (shared and "{prefix}" in folder):
+                search_paths.setdefault(name, []).append(folder.replace("{prefix}", _PREFIX))
+    base = default_base(lock, catalog.images)
+    stack = ", ".join(f"{component} {version}" for component, version in sorted(lock.stack.items()))
+    summary = f"{target.profile}, {target.arch}, Python {target.python}" + (f": {stack}" if stack else "")
+    vendor_template = f"{target.vendor}.Dockerfile.j2"
+    shipped = {path.name for path in data_folder("templates").iterdir()}
+    return {
+        "lock": lock,
+        "target": target,
+        "summary": summary,
+        "vendor_template": vendor_template if vendor_template in shipped else "base.Dockerfile.j2",
+        "base": base and checked(base, "image name"),
+        "no_base_reason": why_no_base(lock, catalog.images),
+        "shared": shared,
+        "prefix": _PREFIX,
+        "user_id": _USER_ID,
+        "seeds_setuptools": vendor_version(target.python) < vendor_version("3.12"),
+        "steps": steps,
+        "stack_steps": stack_steps,
+        "app_steps": steps[len(stack_steps) :],
+        "local_files": {
+            step.name: [path for package in needed_by(lock, step) if (path := local_path(package, bundled))]
+            for step in steps
+        },
+        "tools": [checked(tool, "system package") for entry in needs for tool in entry.tools],
+        "system_packages": [checked(name, "system package") for name in lock.image.system_packages],
+        "hardware_variables": _variables(pair for entry in needs for pair in entry.variables.items()),
+        "search_paths": search_paths,
+        "scripts": [script for entry in needs for script in entry.scripts],
+        "variables": _variables([*lock.variables.items(), *lock.image.variables.items()]),
+        "labels": {
+            "org.opencontainers.image.title": target.profile,
+            "org.opencontainers.image.description": summary,
+            "provisioner.lock.digest": lock.digest,
+            "provisioner.profile": target.profile,
+            "provisioner.stack": stack,
+        },
+    }
+
+
+def _variables(pairs: Iterable[tuple[str, str]]) -> dict[str, str]:
+    return {checked(name, "variable name"): value for name, value in pairs}

@@ -1,0 +1,62 @@
+"""What the catalog says about a lock's container: its base image, and how to run it."""
+
+from __future__ import annotations
+
+import re
+import shlex
+
+from provisioner.catalog.images import ContainerNeeds, Images
+from provisioner.catalog.versions import vendor_version
+from provisioner.locking.model import Lock
+from provisioner.text import listed
+
+_DOCKER_ARCHES = {"x86_64": "amd64", "aarch64": "arm64"}
+
+
+def docker_arch(arch: str) -> str:
+    return _DOCKER_ARCHES.get(arch, arch)
+
+
+def container_needs(lock: Lock, images: Images) -> list[ContainerNeeds]:
+    target = lock.target
+    return [e for e in images.needs if e.applies(vendor=target.vendor, chips=target.chips, packages=lock.by_name)]
+
+
+def brings_packages(lock: Lock) -> bool:
+    return any(package.origin == "provided" for package in lock.packages)
+
+
+def default_base(lock: Lock, images: Images) -> str | None:
+    """The user's base, else a tag that is known to exist and to fit."""
+    if lock.image.base or brings_packages(lock):
+        return lock.image.base
+    target = lock.target
+    for base in images.bases:
+        if base.vendor == target.vendor and vendor_version(base.glibc) >= vendor_version(lock.glibc_needed):
+            tag = base.tag_for(python=target.python, arch=target.arch, chips=target.chips, stack=lock.stack)
+            if tag:
+                return tag
+    return None
+
+
+def why_no_base(lock: Lock, images: Images) -> str:
+    if brings_packages(lock):
+        return "This lock counts on packages that its base image provides, and does not name that image."
+    target = lock.target
+    components = {component for base in images.bases if base.vendor == target.vendor for component in base.stack}
+    wanted = [f"{component} {lock.stack[component]}" for component in sorted(components & lock.stack.keys())]
+    wanted += [f"Python {target.python}", f"glibc {lock.glibc_needed} or newer"]
+    return f"The catalog knows no published image for {target.profile} on {target.arch} with {listed(wanted, 'and')}."
+
+
+def run_command(lock: Lock, images: Images, image: str) -> str:
+    options = [option for entry in container_needs(lock, images) for option in entry.run]
+    return " ".join(["docker run --rm -it", *options, shlex.quote(image)])
+
+
+def image_name(folder_name: str) -> str:
+    return re.sub(r"[^a-z0-9]+", "-", folder_name.lower())[:100].strip("-") or "lock"
+
+
+def default_tag(folder_name: str, lock: Lock) -> str:
+    return f"provisioner-{image_name(folder_name)}:{image_name(lock.digest.rpartition(':')[2][:12])}"

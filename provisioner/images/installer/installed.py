@@ -1,0 +1,82 @@
+"""What this interpreter has installed, and whether that is what the lock asked for."""
+
+from __future__ import annotations
+
+import base64
+import csv
+import os
+import shutil
+import subprocess
+import sys
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from importlib import metadata
+from pathlib import Path
+from typing import Any
+
+from .steps import Failure, canonical, digest_of, say
+
+
+def distributions(path: Sequence[str] | None = None) -> dict[str, metadata.Distribution]:
+    """By canonical name; of two with one name, the one that an import would find."""
+    found: dict[str, metadata.Distribution] = {}
+    for distribution in metadata.distributions(path=list(sys.path if path is None else path)):
+        if distribution.read_text("METADATA") or distribution.read_text("PKG-INFO"):
+            found.setdefault(canonical(distribution.metadata["Name"] or ""), distribution)
+    return found
+
+
+def recorded_files(distribution: metadata.Distribution) -> Iterator[tuple[Path, str]]:
+    """Each path of its RECORD with its hash, which may be empty."""
+    for row in csv.reader((distribution.read_text("RECORD") or "").splitlines()):
+        if len(row) > 1:
+            yield Path(os.path.normpath(str(distribution.locate_file(row[0])))), row[1]
+
+
+def version_problems(wanted: Mapping[str, str | None], role: str) -> Iterator[str]:
+    """None stands for any version. A version without a `+label` matches any label."""
+    present = distributions()
+    for name, version in wanted.items():
+        if name not in present:
+            yield f"{name} is {role}, but is not installed"
+            continue
+        found, place = present[name].version.lower(), present[name].locate_file("")
+        if version and canonical(version) not in (canonical(found), canonical(found.partition("+")[0])):
+            yield f"{name} {version} is {role}, but Python finds {found}, in {place}"
+
+
+def verify(manifest: Mapping[str, Any], scratch: Path) -> None:
+    problems = [*version_problems(manifest["installs"], "locked"), *version_problems(manifest["provided"], "provided")]
+    if problems:
+        raise Failure("\n".join(problems))
+    present = distributions()
+    for name in manifest["installs"]:
+        wins = name in manifest["winners"]
+        files = [(path, recorded) for path, recorded in recorded_files(present[name]) if recorded]
+        wrong = [path for path, recorded in files if not (path.is_file() and (not wins or _matches(path, recorded)))]
+        if wrong:
+            raise Failure(f"{len(wrong)} files of {name} are missing or differ from its RECORD, such as {wrong[0]}")
+        if wins:
+            say(f"{name}: all {len(files)} files match its RECORD")
+    for module in manifest["imports"]:
+        command = [sys.executable, "-c", "import importlib, sys; importlib.import_module(sys.argv[1])", module]
+        if subprocess.run(command, cwd=scratch, env={**os.environ, **manifest["variables"]}).returncode:
+            raise Failure(f"everything is installed, but `import {module}` fails; its error is above.")
+        say(f"import {module}: ok")
+
+
+def _matches(path: Path, recorded: str) -> bool:
+    algorithm, _, value = recorded.partition("=")
+    digest = digest_of(path, algorithm)
+    return value.rstrip("=") in (base64.urlsafe_b64encode(digest).decode().rstrip("="), digest.hex())
+
+
+def export(names: Iterable[str], to: Path) -> None:
+    """Copy these packages' files under `to`, at their full paths: the content of one image layer."""
+    present = distributions()
+    to.mkdir(parents=True, exist_ok=True)
+    for name in names:
+        for path, _ in recorded_files(present[name]):
+            if path.is_file():
+                copy = to / path.parent.resolve().relative_to("/") / path.name
+                copy.parent.mkdir(parents=True, exist_ok=True)
+                shutil.copy2(path, copy)

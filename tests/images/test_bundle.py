@@ -1,0 +1,139 @@
+import json
+import shutil
+import subprocess
+import sys
+import zipfile
+
+import pytest
+from filelock import FileLock
+
+from provisioner.errors import ProvisionerError
+from provisioner.images.bundle import read_bundle
+from provisioner.images.source_build import build_wheel
+from tests.support.lock_folders import git_package, locked, make_lock, provided, step, twins, write_lock
+from tests.support.wheels import sdist, source_tree, wheel
+
+SMALL = wheel("small", "1.0")
+
+
+@pytest.fixture
+def small_lock(index):
+    return write_lock(make_lock(step("app", locked(SMALL))))
+
+
+@pytest.fixture
+def bundle(cli, index, monkeypatch):
+    monkeypatch.setenv("PROVISIONER_HTTP_RETRIES", "0")
+    index.add(SMALL)
+    return lambda lock, *options: cli("bundle", lock, "--out", "out", "--index-url", index.url, *options)
+
+
+def test_a_bundle_installs_with_every_source_gone(bundle, index, vendor_index, env, tmp_path):
+    wheels, steps = twins()
+    source, tool, mate = sdist("plugin", "1.0", before_build="import tool"), wheel("tool", "1"), wheel("mate", "1+musa")
+    index.add(*wheels, source, tool, wheel("mate", "1+musa", files={})).login = "user:secret"
+    vendor_index.add(mate)
+    from_git = git_package(tmp_path / "repository", "kernels", "2.0", source_tree("kernels", "2.0"))
+    lock = make_lock(
+        *steps,
+        step("vendor", locked(mate, "musa")),
+        step("plugin", locked(source), kind="build"),
+        step("kernels", from_git, kind="build"),
+        build_packages=(locked(tool),),
+        indexes={"musa": "https://vendor.invalid/simple"},
+    )
+    with_login = index.url.replace("://", "://user:secret@")
+    result = bundle(write_lock(lock), "--index-url", with_login, "--mirror", f"musa={vendor_index.url}", "--json")
+    assert (result.status, len(result.json["files"])) == (0, 6), result.err
+    moved = (tmp_path / "out").rename(tmp_path / "moved")
+    assert not [path for path in moved.rglob("*") if path.is_file() and b"user:secret" in path.read_bytes()]
+    subprocess.run(["sha256sum", "--check", "--quiet", "SHA256SUMS"], cwd=moved, check=True)
+    shutil.rmtree(tmp_path / "repository")
+    index.requests.clear()
+
+    installed = env.install(moved, "--index-url", index.url)
+
+    assert (installed.returncode, index.requests) == (0, []), installed.stderr
+    assert env.packages() == ["kernels-2.0", "mate-1+musa", "plugin-1.0", "twin_base-1.0", "twin_cu13-1.0"]
+    assert env.evaluate("twin, mate", "twin.FLAVOUR") == "cu13"
+    checkout = read_bundle(moved).path_of(from_git)
+    assert zipfile.is_zipfile(build_wheel(env.python, lock.steps[-1], from_git.git, [], tmp_path, checkout=checkout))
+
+
+@pytest.mark.parametrize("path", [f"wheels/{SMALL.name}", "sbom.cdx.json", "steps/app/step.json"])
+@pytest.mark.parametrize("damage", ["byte", "gone"])
+def test_any_damage_stops_the_install_before_it_starts(bundle, small_lock, env, tmp_path, path, damage):
+    assert bundle(small_lock).status == 0
+    file = tmp_path / "out" / path
+    file.unlink() if damage == "gone" else file.write_bytes(file.read_bytes()[:-1] + b" ")
+
+    result = env.install(tmp_path / "out")
+
+    assert (result.returncode, env.packages()) == (1, [])
+    assert path in result.stderr
+    with pytest.raises(ProvisionerError, match=path):
+        read_bundle(tmp_path / "out")
+    assert bundle(small_lock).status == 0
+    assert read_bundle(tmp_path / "out").lock.pins == {"small": "1.0"}
+
+
+def test_a_cut_download_resumes_and_a_whole_one_is_not_repeated(bundle, small_lock, index):
+    index.fail("cut", path="/files/", times=1)
+    assert bundle(small_lock).status == 3
+    sent = index.bytes_sent
+    resumed = bundle(small_lock, "--json")
+    page = sent - len(SMALL.data) // 2
+    assert resumed.json["downloaded"] == page + len(SMALL.data) - len(SMALL.data) // 2
+    assert bundle(small_lock, "--json").json["downloaded"] == 0
+
+
+@pytest.mark.parametrize("fault", ["wrong-bytes", 403, 503])
+def test_a_failed_update_leaves_the_old_bundle_whole(bundle, small_lock, index, tmp_path, fault):
+    assert bundle(small_lock).status == 0
+    newer = wheel("small", "2.0")
+    index.add(newer).fail(fault, path="/files/", times=2 if fault == "wrong-bytes" else 1)
+    next_lock = write_lock(make_lock(step("app", locked(newer))), "next")
+
+    assert bundle(next_lock).status == 3
+    assert read_bundle(tmp_path / "out").lock.pins == {"small": "1.0"}
+    assert bundle(next_lock).status == 0
+    assert [path.name for path in (tmp_path / "out" / "wheels").iterdir()] == [newer.name]
+
+
+def test_a_folder_of_the_users_is_left_alone(bundle, small_lock, tmp_path):
+    (tmp_path / "out").mkdir()
+    (tmp_path / "out" / "Dockerfile").write_text("mine")
+    assert bundle(small_lock).status == 2
+    assert [path.read_text() for path in (tmp_path / "out").iterdir()] == ["mine"]
+
+
+def test_two_runs_do_not_share_a_folder(bundle, small_lock, tmp_path):
+    with FileLock(tmp_path / "out" / ".bundling"):
+        result = bundle(small_lock)
+    assert (result.status, "another run" in result.err) == (3, True)
+
+
+def test_pip_installs_the_offline_pylock(bundle, small_lock, env, tmp_path):
+    bundle(small_lock)
+    command = [sys.executable, "-m", "pip", "--python", env.python, "install", "--no-index", "-r"]
+    subprocess.run([*command, tmp_path / "out" / "pylock.offline.toml"], check=True)
+    assert env.packages() == ["small-1.0"]
+
+
+def test_the_sbom_tells_vendors_packages_and_build_tools_apart(bundle, index, vendor_index, tmp_path):
+    mate, tool = wheel("mate", "1+musa"), wheel("tool", "1")
+    index.add(tool)
+    lock = make_lock(
+        step("vendor", locked(mate, "musa")),
+        given=[provided("torch", "2.9.1")],
+        build_packages=(locked(tool),),
+        indexes={"musa": "https://vendor.invalid/simple"},
+    )
+    assert bundle(write_lock(lock), "--mirror", f"musa={vendor_index.add(mate).url}").status == 0
+    sbom = json.loads((tmp_path / "out" / "sbom.cdx.json").read_text())
+    assert [(part["purl"], part["scope"]) for part in sbom["components"]] == [
+        ("pkg:pypi/mate@1%2Bmusa?repository_url=https:%2F%2Fvendor.invalid%2Fsimple", "required"),
+        ("pkg:pypi/torch@2.9.1", "required"),
+        ("pkg:pypi/tool@1", "excluded"),
+    ]
+    assert sbom["components"][0]["hashes"] == [{"alg": "SHA-256", "content": mate.sha256}]

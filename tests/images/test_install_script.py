@@ -1,0 +1,168 @@
+import os
+import subprocess
+import sys
+import zipfile
+from dataclasses import replace
+
+import pytest
+
+from tests.support.lock_folders import Environment, locked, make_lock, provided, step, twins, write_lock
+from tests.support.wheels import wheel
+
+SMALL = wheel("small", "1.0")
+
+
+def unpack(artifact, env, tmp_path):
+    zipfile.ZipFile(artifact.save(tmp_path / "unpacked")).extractall(env.site)
+
+
+def test_the_winner_ends_on_disk_and_an_old_release_takes_no_file_with_it(env, index, tmp_path):
+    wheels, steps = twins()
+    owner = wheel("new-owner", "2.0", files={"moved.py": "WHERE = 'new'\n"})
+    empty = wheel("old-owner", "2.0", files={})
+    index.add(*wheels, owner, empty)
+    unpack(wheel("old-owner", "1.0", files={"moved.py": "WHERE = 'old'\n"}), env, tmp_path)
+    lock = make_lock(
+        *steps, step("app", locked(owner), locked(empty)), imports=("twin",), variables={"MODE": "it's $on"}
+    )
+
+    result = env.install(write_lock(lock, "a lock"), "--index-url", index.url, shell="bash")
+
+    assert result.returncode == 0, result.stderr
+    assert env.evaluate("twin, moved", "twin.FLAVOUR, moved.WHERE") == "cu13 new"
+    assert "twin-cu13: all 3 files match its RECORD" in result.stderr
+    assert subprocess.check_output(["sh", "-c", result.stdout + 'echo "$MODE"'], text=True) == "it's $on\n"
+    assert not list((tmp_path / "a lock").rglob("__pycache__"))
+
+
+def test_no_stranger_is_taken_or_kept_whatever_pip_is_told(env, index, vendor_index, tmp_path):
+    ours = wheel("mate", "0.2.0", files={"mate/__init__.py": "WHO = 'vendor'\n"})
+    stranger = wheel("mate", "0.2.0", files={"mate/__init__.py": "WHO = 'stranger'\n", "mate/extra.py": ""})
+    index.add(stranger, SMALL).login = "user:secret"
+    vendor_index.add(ours, wheel("mate", "0.2.0+other")).lists_hashes = False
+    unpack(stranger, env, tmp_path)
+    (tmp_path / "constraints.txt").write_text("mate<0.1\nsmall<1\n")
+    main = index.url.replace("://", "://user:secret@")
+    (tmp_path / "pip.conf").write_text(
+        f"[global]\nindex-url = {main}\nextra-index-url = {main}\nconstraint = {tmp_path}/constraints.txt\n"
+        f"find-links = {stranger.save(tmp_path / 'links').parent}\n[install]\ntarget = {tmp_path}/elsewhere\n"
+    )
+    lock = make_lock(
+        step("vendor", locked(ours, "musa")), step("app", locked(SMALL)), indexes={"musa": index.url + "/nothing"}
+    )
+
+    result = env.install(
+        write_lock(lock),
+        PIP_CONFIG_FILE=str(tmp_path / "pip.conf"),
+        PIP_INDEX_URL="",
+        PROVISIONER_MIRROR_MUSA=vendor_index.url,
+    )
+
+    assert result.returncode == 0, result.stderr
+    assert env.evaluate("mate, small", "mate.WHO") == "vendor"
+    assert not (env.site / "mate" / "extra.py").exists()
+    assert not [path for path in index.requests if "mate" in path]
+    assert "secret" not in result.stderr + result.stdout
+
+
+@pytest.mark.parametrize("fault", ["wrong-bytes", 404])
+def test_a_failing_vendor_index_changes_nothing(env, index, vendor_index, tmp_path, fault):
+    ours = wheel("mate", "0.2.0")
+    index.add(SMALL, ours)
+    vendor_index.add(ours).fail(fault, path="/files/")
+    unpack(wheel("small", "0.9"), env, tmp_path)
+    lock = make_lock(step("first", locked(SMALL)), step("vendor", locked(ours, "musa")), indexes={"musa": index.url})
+
+    result = env.install(write_lock(lock), f"--index-url={index.url}", "--mirror", f"musa={vendor_index.url}")
+
+    assert (result.returncode, env.packages()) == (3, ["small-0.9"])
+    assert "--mirror musa=URL" in result.stderr
+
+
+def test_files_come_from_the_lock_folder_an_address_and_a_wheel_folder(index, tmp_path):
+    env = Environment(tmp_path / "with-pip", with_pip=True)
+    own, remote = wheel("own", "1.0"), wheel("remote", "1.0")
+    index.add(remote)
+    in_folder = locked(own, None, origin="file", file=replace(locked(own).file, url=None, path=f"wheels/{own.name}"))
+    at_url = locked(remote, None, origin="url", file=replace(locked(remote).file, url=index.file_url(remote)))
+    folder = write_lock(make_lock(step("direct", in_folder, at_url), step("app", locked(SMALL))))
+    own.save(folder / "wheels")
+    links = SMALL.save(tmp_path / "my links").parent
+
+    result = env.install(
+        folder, "--python", env.folder, "--find-links", links, "--index-url", index.url, VIRTUAL_ENV="/nowhere"
+    )
+
+    assert result.returncode == 0, result.stderr
+    assert {"own-1.0", "remote-1.0", "small-1.0"} <= set(env.packages())
+    assert index.requests == [f"/files/{remote.name}"]
+
+
+@pytest.mark.parametrize(
+    ("lock", "message"),
+    [
+        (make_lock(step("s", locked(SMALL)), python="3.9"), "the lock is for Python 3.9"),
+        (make_lock(step("s", locked(SMALL)), arch="riscv64"), "on the riscv64 CPU"),
+        (make_lock(step("s", locked(wheel("small", "1.0", tag="py3-none-manylinux_2_99_x86_64")))), "glibc 2.99"),
+        (make_lock(step("s", locked(SMALL)), given=[provided("torch", "2.9.0")]), "torch is expected to be provided"),
+        (make_lock(step("s", locked(SMALL), tools=("no-such-compiler",))), "lacks no-such-compiler"),
+    ],
+)
+def test_a_machine_that_does_not_fit_is_told_so_first(env, index, lock, message):
+    result = env.install(write_lock(lock), "--index-url", index.url)
+    assert (result.returncode, index.requests) == (1, [])
+    assert message in result.stderr
+
+
+@pytest.mark.parametrize(("version", "status"), [("2.9.0", 0), ("2.9.0+cpu", 0), ("2.9.0+cu130", 1), ("2.9.1", 1)])
+def test_a_provided_package_must_be_the_locked_build(env, tmp_path, version, status):
+    unpack(wheel("torch", "2.9.0+cpu"), env, tmp_path)
+    assert env.install(write_lock(make_lock(given=[provided("torch", version)]))).returncode == status
+
+
+def test_a_system_interpreter_needs_leave(env):
+    folder, system = write_lock(make_lock()), os.path.realpath(env.python)
+    if os.path.isdir(os.path.join(sys.base_prefix, "conda-meta")):
+        pytest.skip("the base interpreter is conda's")
+    refused = env.install(folder, PYTHON=system)
+    assert (refused.returncode, "pass --system" in refused.stderr) == (2, True)
+    assert env.install(folder, "--system", PYTHON=system).returncode == 0  # The lock is empty.
+
+
+@pytest.mark.parametrize(
+    ("options", "message"),
+    [
+        (["--extra-index-url=https://u:secret@host.invalid"], "unknown argument --extra-index-url"),
+        (["--index-url"], "--index-url needs a value"),
+        (["--mirror", "muza=http://127.0.0.1:1"], "--mirror takes NAME=URL"),
+        (["--find-links", "/no/such/folder"], "is not a folder"),
+        (["--python", "/no/such/python"], "needs Python"),
+    ],
+)
+def test_bad_options_are_named(env, options, message):
+    result = env.install(write_lock(make_lock()), *options)
+    assert result.returncode == 2
+    assert message in result.stderr
+    assert "secret" not in result.stderr
+
+
+@pytest.mark.parametrize(
+    ("spoil", "message"),
+    [
+        (lambda steps: make_lock(*reversed(steps)), "1 files of twin-cu13 are missing or differ"),
+        (lambda steps: make_lock(*steps, imports=("twin.absent",)), "`import twin.absent` fails"),
+    ],
+)
+def test_the_last_check_can_fail(env, index, spoil, message):
+    wheels, steps = twins()
+    result = env.install(write_lock(spoil(steps)), "--index-url", index.add(*wheels).url)
+    assert result.returncode == 1
+    assert message in result.stderr
+
+
+@pytest.mark.parametrize(("text", "message"), [('{"format": 2}', "reads up to 1"), ("{", "cannot read")])
+def test_a_newer_or_damaged_manifest_is_refused(env, text, message):
+    folder = write_lock(make_lock())
+    (folder / "manifest.json").write_text(text)
+    result = env.install(folder)
+    assert (result.returncode, message in result.stderr) == (2, True)

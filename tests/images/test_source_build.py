@@ -1,0 +1,81 @@
+import subprocess
+import zipfile
+
+import pytest
+
+from provisioner.errors import OutsideError
+from provisioner.images.source_build import build_wheel
+from tests.support.lock_folders import git_package, locked, make_lock, step, write_lock
+from tests.support.wheels import sdist, source_tree, wheel
+
+RUNTIME = wheel("runtime", "1.0", files={"toolkit/include/runtime.h": "", "runtime.py": ""})
+COMPILER = wheel("compiler", "2.0", files={"toolkit/include/compiler.h": "", "compiler/__init__.py": "NEW = True\n"})
+# Fails unless the locked packages and the build packages are seen together, in one tree.
+NEEDS_BOTH = """
+import runtime, compiler, os
+assert compiler.NEW and not os.path.exists(os.path.dirname(compiler.__file__) + '/old.py')
+assert sorted(os.listdir(os.environ['TOOLKIT'] + '/include')) == ['compiler.h', 'runtime.h']
+assert os.environ['PATH'].startswith(os.environ['TOOLKIT'] + '/bin:') and int(os.environ['MAX_JOBS']) > 0
+"""
+SETTINGS = {"kind": "build", "variables": {"TOOLKIT": "{site}/toolkit"}, "path": ("{site}/toolkit/bin",)}
+
+
+def test_a_build_sees_the_locked_packages_and_leaves_its_own_behind(env, index):
+    source = sdist("plugin", "1.0", build_requires=["never-fetched"], before_build=NEEDS_BOTH)
+    index.add(RUNTIME, COMPILER, source, wheel("plugin", "1.0"))
+    lock = make_lock(
+        step("stack", locked(RUNTIME)),
+        step("plugin", locked(source), **SETTINGS),
+        build_packages=(locked(COMPILER),),
+        imports=("plugin",),
+    )
+
+    result = env.install(write_lock(lock), "--index-url", index.url)
+
+    assert result.returncode == 0, result.stderr
+    assert env.packages() == ["plugin-1.0", "runtime-1.0"]
+    assert [path.name for path in (env.site / "toolkit" / "include").iterdir()] == ["runtime.h"]
+
+
+def test_a_changed_source_package_is_never_run(env, index, tmp_path):
+    index.add(sdist("plugin", "1.0", before_build=f"open({str(tmp_path / 'ran')!r}, 'w')")).lists_hashes = False
+    lock = make_lock(step("plugin", locked(sdist("plugin", "1.0")), kind="build"))
+    result = env.install(write_lock(lock), "--index-url", index.url)
+    assert (result.returncode, "DO NOT MATCH THE HASHES" in result.stderr) == (3, True)
+    assert not (tmp_path / "ran").exists()
+
+
+def test_a_git_build_takes_the_commit_its_submodules_and_its_subdirectory(env, tmp_path, monkeypatch):
+    for name, value in {"COUNT": "1", "KEY_0": "protocol.file.allow", "VALUE_0": "always"}.items():
+        monkeypatch.setenv(f"GIT_CONFIG_{name}", value)
+    inner = git_package(tmp_path / "inner", "inner", "1", {"kernel.h": ""}).git
+    outer = tmp_path / "outer"
+    subprocess.run(["git", "init", "--quiet", outer], check=True)
+    subprocess.run(["git", "submodule", "--quiet", "add", inner.url, "third"], cwd=outer, check=True)
+    subprocess.run(["git", "checkout", "--quiet", inner.commit], cwd=outer / "third", check=True)
+    tree = source_tree("plugin", "1.0+abc", before_build="open('../third/kernel.h')")
+    package = git_package(outer, "plugin", "1.0", tree, subdirectory="hopper")
+
+    result = env.install(write_lock(make_lock(step("plugin", package, kind="build"))))
+
+    assert result.returncode == 0, result.stderr
+    assert env.packages() == ["plugin-1.0+abc"]
+
+
+def test_build_wheel_hides_an_older_copy_of_a_build_package_and_changes_nothing(env, tmp_path):
+    for installed in (RUNTIME, wheel("compiler", "1.0", files={"compiler/__init__.py": "", "compiler/old.py": ""})):
+        zipfile.ZipFile(installed.save(tmp_path / "old")).extractall(env.site)
+    source = sdist("plugin", "1.0", before_build=NEEDS_BOTH)
+    before = {path: path.read_bytes() for path in env.site.rglob("*") if path.is_file()}
+
+    made, _ = step("plugin", locked(source), **SETTINGS)
+    built = build_wheel(env.python, made, source.save(tmp_path), [COMPILER.save(tmp_path)], tmp_path / "out")
+
+    assert built == tmp_path / "out" / "plugin-1.0-py3-none-any.whl"
+    assert {path: path.read_bytes() for path in env.site.rglob("*") if path.is_file()} == before
+
+
+def test_a_failed_build_shows_its_log(env, tmp_path):
+    source = sdist("plugin", "1.0", before_build="raise SystemExit('no such header')")
+    with pytest.raises(OutsideError, match="no such header"):
+        build_wheel(env.python, step("plugin", locked(source), kind="build")[0], source.save(tmp_path), [], tmp_path)
