@@ -6,9 +6,10 @@ from collections.abc import Mapping, Sequence
 from dataclasses import replace
 
 from provisioner.catalog.hardware import ARCHES, Card, Chip, Hardware, Vendor
-from provisioner.errors import unknown_name
+from provisioner.errors import InputError, unknown_name
 from provisioner.hardware.matching import card_by_name, card_by_pci_id, profile_for_cards
 from provisioner.hardware.model import Detection, Device, Reading
+from provisioner.inputs.lines import MAX_DEVICES
 from provisioner.text import listed
 
 
@@ -39,6 +40,8 @@ def conclude(hardware: Hardware, readings: Mapping[str, Reading], *, arch: str |
         return Detection(arch=arch, glibc=glibc)
     name = max(readings, key=lambda name: _weight(readings[name]))
     reading, vendor = readings[name], hardware.vendors[name]
+    if len(reading.devices) > MAX_DEVICES:
+        raise InputError(f"the tool output lists more than the limit of {MAX_DEVICES} devices")
     problems, warnings = list(reading.problems), list(reading.warnings)
     for other_name, other in readings.items():
         if other_name != name:

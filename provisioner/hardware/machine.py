@@ -101,7 +101,7 @@ class _Machine:
             if answered:
                 return merged([reading, Reading(problems=(f"{source.program} failed with exit status {status}",))])
             what = f"failed with exit status {status}" if status else "gave no answer that provisioner can read"
-            failure = f"{source.program} {what}: {next(filter(None, lines), 'it printed nothing')}"
+            failure = f"{source.program} {what}: {next(iter(lines), 'it printed nothing')}"
         raise OutsideError(failure)
 
     def _paths(self, patterns: Sequence[str]) -> Iterator[Path]:

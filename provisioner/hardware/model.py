@@ -40,7 +40,7 @@ class Source:
     """One parser, and where its text comes from on a running machine."""
 
     vendor: str
-    parse: Callable[[Sequence[str]], Reading]  # gets stripped lines, and passes over those that are not its own
+    parse: Callable[[Sequence[str]], Reading]  # gets `plain_lines`, and passes over those that are not its own
     program: str | None = None
     arguments: tuple[tuple[str, ...], ...] = ((),)  # tried in turn until one works
     program_folders: tuple[str, ...] = ()  # looked in after PATH

@@ -12,6 +12,7 @@ from provisioner.hardware.pci import listed_on_bus
 from provisioner.inputs.reports import is_report, read_report
 
 MAX_OUTPUT_BYTES = 2 * 1024 * 1024
+MAX_OUTPUT_LINES = 30_000
 _LONGEST_LINE = 500
 
 _ARCH = (
@@ -40,10 +41,13 @@ def parse_pasted(hardware: Hardware, text: str, *, vendor: str | None = None) ->
 
 
 def plain_lines(text: str) -> list[str]:
-    """Lines with single spaces and no quoting marks, as the parsers expect them: pasting keeps no column in place."""
+    """Lines as the parsers expect them: none empty or quoted, and single spaces, as a paste shifts columns."""
     if len(text) > MAX_OUTPUT_BYTES:
         raise InputError(f"the tool output is larger than the limit of {MAX_OUTPUT_BYTES // 2**20} MiB")
-    lines = (" ".join(line.lstrip("> \t").split()) for line in text.splitlines())
+    lines = filter(None, (" ".join(line.lstrip("> \t").split()) for line in text.splitlines()))
     # Only JSON comes in lines this long, and it may be parted after any field.
     parts = (line.replace('",', '",\n').split("\n") if len(line) > _LONGEST_LINE else [line] for line in lines)
-    return [part.strip()[:_LONGEST_LINE] for line in parts for part in line]
+    plain = [part.strip()[:_LONGEST_LINE] for line in parts for part in line if part]
+    if len(plain) > MAX_OUTPUT_LINES:
+        raise InputError(f"the tool output has more than the limit of {MAX_OUTPUT_LINES} lines")
+    return plain

@@ -14,6 +14,7 @@ from provisioner.text import MAX_TEXT_BYTES, decode, hide_secrets, read_text
 
 MAX_LINES = 200_000
 MAX_LINE_LENGTH = 64 * 1024
+MAX_DEVICES = 1024
 STANDARD_INPUT = Path("-")
 
 _PROMPT = re.compile(
@@ -62,7 +63,11 @@ def content_lines(text: str, origin: str) -> list[str]:
     for number, line in enumerate(lines, 1):
         if len(line) > MAX_LINE_LENGTH and not line.startswith(("[", "{")):
             raise InputError(f"{origin}:{number}: the line is longer than the limit of {MAX_LINE_LENGTH} characters")
-    return ["" if _PROMPT.match(line) or _CHATTER.match(line) else line for line in lines]
+    return ["" if is_decoration(line) else line for line in lines]
+
+
+def is_decoration(line: str) -> bool:
+    return bool(_PROMPT.match(line) or _CHATTER.match(line))
 
 
 def leading_json(text: str, origin: str) -> tuple[Any, str]:

@@ -10,7 +10,7 @@ from packaging.utils import canonicalize_name
 
 from provisioner.errors import InputError
 from provisioner.inputs.inventory import Inventory, Listing, is_package_version
-from provisioner.inputs.lines import Line, content_lines, leading_json, read_source
+from provisioner.inputs.lines import MAX_DEVICES, Line, content_lines, leading_json, read_source
 from provisioner.inputs.locations import NAME, parse_location
 from provisioner.inputs.package_lists import read_json_list, read_rows
 from provisioner.inputs.reports import is_report, read_report
@@ -36,6 +36,8 @@ def read_listing(path: Path) -> Listing:
     listing = read_report(lines, origin) if is_report(lines) else _read_packages(lines, origin, path)
     if len(listing.requirements) + len(listing.skipped) > MAX_ENTRIES:
         raise InputError(f"`{origin}` holds more than the limit of {MAX_ENTRIES} packages")
+    if len(listing.devices) > MAX_DEVICES:
+        raise InputError(f"`{origin}` lists more than the limit of {MAX_DEVICES} devices")
     if not listing.requirements and not listing.skipped:
         raise InputError(f"`{origin}` lists no packages", hint=_FORMS)
     return listing
@@ -62,7 +64,7 @@ def _read_packages(lines: Sequence[str], origin: str, path: Path) -> Listing:
         raise InputError(f"`{origin}` looks like TOML, but has no `lock-version` as a pylock.toml does", hint=_FORMS)
     else:
         rest_lines = read_rows(lines, origin, inventory)
-        if inventory.lines:
+        if inventory.lines or inventory.skipped:
             rest_lines = _set_aside_prose(rest_lines, origin, inventory)
         _add_entries(read_entries(rest_lines, origin, path), inventory)
     return inventory.listing()

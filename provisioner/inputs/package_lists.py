@@ -13,8 +13,8 @@ from provisioner.inputs.locations import NAME
 _PIP_HEADER = re.compile(r"package\s+version\b", re.IGNORECASE)
 _CONDA_HEADER = re.compile(r"#?\s*name\s+version\s+build\b|(?:# |list of )packages in environment", re.IGNORECASE)
 _RULE = re.compile(r"[-\u2500 ]{3,}|@EXPLICIT", re.IGNORECASE)
-_ROW = re.compile(rf"({NAME})\s+\(?(\d[^\s,()]*)\)?(?:\s+(\S+))?(?:\s+(\S+))?(?:\s.*)?")
-_EXPORTED = re.compile(rf"(?:- )?(?:[\w./-]+::)?({NAME})=(\d[^=\s]*)=([^=\s]+)")
+_ROW = re.compile(rf"(_*{NAME})\s+\(?(\d[^\s,()]*)\)?(?:\s+(\S+))?(?:\s+(\S+))?(?:\s.*)?")
+_EXPORTED = re.compile(rf"(?:- )?(?:[\w./-]+::)?(_*{NAME})=(\d[^=\s]*)=([^=\s]+)")
 _EXPLICIT = re.compile(r"\S+/([^/\s]+)-([^/\s-]+)-([^/\s-]+)\.(?:conda|tar\.bz2)(?:#\S+)?")
 _PLATFORM = re.compile(r"#\s*platform:\s*linux-(64|aarch64)", re.IGNORECASE)
 _PATH = re.compile(r"[/~.]|[A-Za-z]:\\")
@@ -63,6 +63,8 @@ def read_rows(lines: Sequence[str], origin: str, inventory: Inventory) -> list[s
 
 
 def read_json_list(packages: Any, origin: str, inventory: Inventory) -> None:
+    if isinstance(packages, dict):  # mamba wraps the list
+        packages = packages.get("packages")
     if not isinstance(packages, list):
         raise InputError(f"{origin}: this JSON is not a list of packages", hint="Use `pip list --format=json`.")
     for number, package in enumerate(packages):

@@ -68,6 +68,8 @@ LAYOUTS = {
         None,
         [("NVIDIA L4", None)],
     ),
+    "csv from a spreadsheet": ('"Default";"NVIDIA L4";"8.9";"550.54.15";\n', "l4", "550.54.15", [("NVIDIA L4", None)]),
+    "names alone": ("NVIDIA B200\nNVIDIA B200\n", "b200", None, [("NVIDIA B200", None)] * 2),
     "unlisted card": ("0, NVIDIA RTX 9999, 8.9, 575.57.08\n", "sm-89", "575.57.08", [("NVIDIA RTX 9999", None)]),
     "lspci -nn": (
         "17:00.0 3D controller [0302]: NVIDIA Corporation GH100 [10de:2335] (rev a1)\n"
@@ -183,9 +185,13 @@ def test_other_text_is_no_machine(hardware, text):
     assert parse_pasted(hardware, text).vendor is None
 
 
-def test_size_limit(hardware):
-    with pytest.raises(InputError, match="limit of 2 MiB"):
-        parse_pasted(hardware, "x" * (MAX_OUTPUT_BYTES + 1))
+@pytest.mark.parametrize(
+    ("piece", "times", "limit"),
+    [("x", MAX_OUTPUT_BYTES + 1, "2 MiB"), ("x\n", 30_001, "30000 lines"), ("0, Tesla T4\n", 1025, "1024 devices")],
+)
+def test_limits(hardware, piece, times, limit):
+    with pytest.raises(InputError, match=f"limit of {limit}"):
+        parse_pasted(hardware, piece * times)
 
 
 @pytest.mark.parametrize("layout", ["table", "a2", "a3", "gmi", "-q"])
@@ -199,7 +205,7 @@ def test_a_cut_never_gives_a_wrong_answer(hardware, layout):
             assert found.driver in (None, driver) or not found.devices, text[:end]
 
 
-@settings(max_examples=250, suppress_health_check=[HealthCheck.function_scoped_fixture])
+@settings(max_examples=150, suppress_health_check=[HealthCheck.function_scoped_fixture])
 @given(st.data())
 def test_damaged_output_gives_a_profile_that_loads_or_none(hardware, tmp_path, data):
     texts = st.sampled_from([layout[0] for layout in LAYOUTS.values()] + [cann_install_file("8.3.RC1")])

@@ -80,6 +80,7 @@ FORMS = {
     "conda": (CONDA, ["numpy==1.26.4", "torch==2.3.1+cu121", "six==1.17.0"], 2),
     "conda grep": ("cuda 12.4.1 0 nvidia\npytorch 2.6.0 cpu_mkl_py312_h1_100 conda-forge\n", ["torch==2.6.0+cpu"], 1),
     "conda export": ("pytorch=2.7.1=cuda129_mkl_py312_h1_302\nzlib=1.3=h1_0\n", ["torch==2.7.1+cu129"], 1),
+    "mamba json": ('{"packages": [{"name": "six", "version": "1.17", "build_string": "py_0"}]}\n', ["six==1.17"], 0),
     "conda without a build": ("pytorch=2.1.0=py311_0\n", [], 1),
     "conda explicit": ("@EXPLICIT\nhttps://x.test/noarch/a-b-1.2-pyhd8_0.conda#ab\n", ["a-b==1.2"], 0),
     "conda json": (

@@ -41,7 +41,7 @@ def parse_mindie(lines: Sequence[str]) -> Reading:
 
 
 def _find_pair(pattern: str, lines: Sequence[str]) -> list[str]:
-    return re.findall(pattern, "\n".join(filter(None, lines)), re.IGNORECASE | re.MULTILINE | re.ASCII)
+    return re.findall(pattern, "\n".join(lines), re.IGNORECASE | re.MULTILINE | re.ASCII)
 
 
 SOURCES = (

@@ -15,7 +15,7 @@ _TOOLKIT = re.compile(rf'musa_toolkits"? ?: ?\{{[^{{}}]{{0,1000}}?"version" ?: ?
 
 def parse_sdk(lines: Sequence[str]) -> Reading:
     """Every library has a `version` of its own; the SDK's is in the block `musa_toolkits`."""
-    toolkit = _TOOLKIT.search(" ".join(filter(None, lines)))
+    toolkit = _TOOLKIT.search(" ".join(lines))
     return Reading(site={"musa-sdk": toolkit[1]} if toolkit else {})
 
 

@@ -19,8 +19,7 @@ _FAILURES = r"^(dcmi mod\w+ initialize\w* failed.*|npu-smi: error .*)"
 def parse(lines: Sequence[str]) -> Reading:
     devices: dict[tuple[str, str, str], Device] = {}
     driver, warnings = one_driver(find_all(rf"^\|? ?npu-smi \S+ Version ?: ?{VERSION}", lines))
-    filled = [*filter(None, lines), ""]
-    for line, below in pairwise(filled):
+    for line, below in pairwise((*lines, "")):
         if row := _ROW.match(line):
             card, name, health = row.groups()
             second = _SECOND_ROW.fullmatch(below)

@@ -16,6 +16,7 @@ from provisioner.hardware.parsers.scanning import (
     pci_device_id,
     queried_devices,
 )
+from provisioner.inputs.lines import is_decoration
 
 _DRIVER = r"[0-9]{3}\.[0-9]{1,3}(?:\.[0-9]{1,3})?"
 _CAPABILITY = r"\d{1,2}\.\d"
@@ -60,8 +61,7 @@ def parse(lines: Sequence[str]) -> Reading:
 def _table(lines: Sequence[str]) -> list[Device]:
     """A table that was pasted twice counts once."""
     devices = {}
-    filled = [*filter(None, lines), ""]
-    for line, below in pairwise(filled):
+    for line, below in pairwise((*lines, "")):
         if row := _ROW.match(line):
             memory = _MEMORY.search(below)
             devices[row.groups()] = Device(name=row[2], memory_mib=memory and mebibytes(memory[1]))
@@ -79,9 +79,9 @@ def _query_rows(lines: Sequence[str]) -> list[dict[str, str]]:
     """The fields come from the header or the command line above; failing both, from the cells' shapes."""
     rows: list[dict[str, str]] = []
     fields: list[str] = []
-    only_names = all(_NAME.match(line) for line in lines if line)
-    for line in filter(None, lines):
-        cells = [cell.strip() for cell in line.split(",")]
+    only_names = all(_NAME.match(line) or line.startswith("#") or is_decoration(line) for line in lines)
+    for line in lines:
+        cells = [cell.strip(' "') for cell in re.split("[,;]", line.rstrip(",;"))]
         titles = [cell.partition(" ")[0].lower() for cell in cells]
         named = {field.removeprefix("gpu_"): cell for field, cell in zip(fields, cells, strict=False)}
         if asked := re.search(r"--query-gpu[= ][\"']?([\w.,]+)", line):
@@ -110,7 +110,7 @@ def _is_row(row: dict[str, str]) -> bool:
 
 def _by_shape(cells: Sequence[str]) -> dict[str, str] | None:
     names = [cell for cell in cells if _NAME.match(cell)]
-    if len(names) != 1 or not all(cell in names or re.match(r"[\d\[]|GPU-|P\d|N/A", cell) for cell in cells):
+    if len(names) != 1:
         return None
     # Of used, free and total memory, the total is the largest. A small bare number is an index or a temperature.
     sizes = [size for cell in cells if (size := mebibytes(cell)) and size >= 1024]
@@ -120,7 +120,9 @@ def _by_shape(cells: Sequence[str]) -> dict[str, str] | None:
         fitting = [cell for cell in cells if re.fullmatch(shape, cell, re.IGNORECASE | re.ASCII)]
         if len(fitting) == 1:
             row[field] = fitting[0]
-    return row
+    # A sentence can name a card between commas too.
+    is_data = all(cell in (*names, "") or re.match(r"[\d\[]|GPU-|P\d|N/A", cell) for cell in cells)
+    return row if is_data or len(row.keys() & shapes.keys()) > 1 else None
 
 
 def _row_device(row: dict[str, str]) -> Device:

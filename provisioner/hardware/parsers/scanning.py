@@ -44,7 +44,7 @@ def queried_devices(lines: Sequence[str]) -> list[Device]:
     """Indentation is often lost in a paste, so a `Total` belongs to the heading just above it."""
     blocks: list[dict[str, list[str]]] = []
     heading = ""
-    for line in filter(None, lines):
+    for line in lines:
         key, colon, value = (part.strip() for part in line.partition(":"))
         key = key.lower()
         is_total = (key, heading) == ("total", "fb memory usage") and value.lower().endswith("mib")
