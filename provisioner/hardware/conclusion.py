@@ -24,8 +24,10 @@ def chosen_vendors(hardware: Hardware, name: str | None) -> list[Vendor]:
 def merged(readings: Sequence[Reading]) -> Reading:
     """One vendor's readings as one. The earlier counts where two disagree."""
     listing = next((reading for reading in readings if reading.devices), Reading())
+    pci_ids = {device.pci_id for reading in readings for device in reading.devices if device.pci_id}
     return replace(
         listing,
+        only_pci_id=pci_ids.pop() if len(pci_ids) == 1 else None,
         driver=next((reading.driver for reading in readings if reading.driver), None),
         site={name: version for reading in reversed(readings) for name, version in reading.site.items()},
         details={name: version for reading in reversed(readings) for name, version in reading.details.items()},
@@ -50,14 +52,13 @@ def conclude(hardware: Hardware, readings: Mapping[str, Reading], *, arch: str |
             if other.devices:
                 warnings.append(f"there are also devices of the vendor `{other_name}`; choose with `--vendor`")
 
-    identified = {
-        device: None if reading.doubtful else _card(hardware, vendor, device) for device in set(reading.devices)
-    }
+    identified = {device: _card(hardware, vendor, device, reading) for device in set(reading.devices)}
     cards = [card for device in reading.devices if (card := identified[device])]
     unknown = sorted({f"`{device.name}`" for device, card in identified.items() if card is None})
     profile = profile_name = None
     if unknown:
-        warnings.append(f"the catalog cannot tell which chip is in {listed(unknown[:8], 'and')}")
+        hint = reading.hint or "the output of `lspci -nn` may tell"
+        warnings.append(f"the catalog cannot tell which chip is in {listed(unknown[:8], 'and')}; {hint}")
     elif cards and arch not in (*ARCHES, None):
         warnings.append(f"there are no profiles for the CPU `{arch}`")
     elif cards:
@@ -89,8 +90,12 @@ def _weight(reading: Reading) -> tuple[int, ...]:
     return len(reading.devices), memory, bool(reading.problems), bool(reading.driver), bool(reading.site)
 
 
-def _card(hardware: Hardware, vendor: Vendor, device: Device) -> Card | None:
-    card = card_by_pci_id(hardware, vendor, device.pci_id or "") or card_by_name(hardware, vendor, device.name)
+def _card(hardware: Hardware, vendor: Vendor, device: Device, reading: Reading) -> Card | None:
+    card = (
+        card_by_pci_id(hardware, vendor, device.pci_id or "")
+        or (None if reading.doubtful else card_by_name(hardware, vendor, device.name))
+        or card_by_pci_id(hardware, vendor, reading.only_pci_id or "")
+    )
     if device.capability and (card is None or card.chip.capability != device.capability):
         chip = Chip(capability=device.capability)
         return Card(vendor=vendor.name, chip=chip, printed_names=(), pci_ids=(), source="reported by the device")

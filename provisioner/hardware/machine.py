@@ -57,9 +57,9 @@ class _Machine:
     def read(self, vendor: Vendor) -> Reading:
         sources = [source for source in SOURCES if source.vendor == vendor.name]
         reading = merged([self._from_files(source) or self._from_program(source) for source in sources])
-        if reading.devices:
-            return reading
         on_bus = found_in_sysfs(self._hardware, vendor, self._root)
+        if reading.devices:
+            return merged([reading, Reading(devices=on_bus)])
         tools = " or ".join(source.program or "" for source in sources if source.lists_devices) or "a vendor's tool"
         if on_bus:
             warning = f"{tools} listed no devices, so these are from the PCI bus, and may not be usable from here"

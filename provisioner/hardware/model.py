@@ -25,6 +25,8 @@ class Reading:
 
     devices: tuple[Device, ...] = ()
     doubtful: bool = False  # the layout contradicts the devices' names, so they must not choose a profile
+    only_pci_id: str | None = None  # set if all of the vendor's cards on the bus are of one model
+    hint: str | None = None  # how to learn more about a device that is not recognised
     driver: str | None = None
     site: Mapping[str, str] = field(default_factory=dict)
     details: Mapping[str, str] = field(default_factory=dict)

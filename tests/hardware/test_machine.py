@@ -131,3 +131,11 @@ def test_musa(cli, host):
     outcome = cli("detect", "--json")
     assert (outcome.status, outcome.json["profile"], outcome.json["site"]) == (0, "mtt-s5000", {"musa-sdk": "5.2.0"})
     assert "mcc failed with exit status 127" in outcome.err
+
+
+def test_the_bus_identifies_a_name_that_the_catalog_lacks_unless_the_cards_differ(cli, host):
+    host.tool("mthreads-gmi", prints=gmi_table("X10000"))
+    host.card("2a:00.0", "0300", "1ed5", "0400")
+    assert cli("detect", "--json").json["profile"] == "mtt-s5000"
+    host.card("3a:00.0", "0300", "1ed5", "0323")
+    assert cli("detect", "--json").json["profile"] is None

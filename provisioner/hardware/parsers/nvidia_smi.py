@@ -51,6 +51,7 @@ def parse(lines: Sequence[str]) -> Reading:
         devices = [replace(d, memory_mib=d.memory_mib or t.memory_mib) for d, t in zip(devices, table, strict=True)]
     return Reading(
         devices=tuple(devices),
+        hint="`nvidia-smi --query-gpu=name,compute_cap,driver_version --format=csv` tells" if devices else None,
         driver=driver,
         details=find_named({"driver-cuda": r"\bCUDA (?:UMD )?Version ?: ?(\d+\.\d+)"}, lines),
         problems=tuple(f"nvidia-smi failed: {line}" for line in find_all(_FAILURES, lines)),
