@@ -39,8 +39,14 @@ def full_lock(profile="h100", *more, **fields):
         (make_lock(NEW_GLIBC, python="3.12"), "python:3.12-slim-trixie"),
         (make_lock(python="3.12", given=[provided("torch", "2.10.0")]), None),
         (make_lock(python="3.12", image=ImageSettings(base="mine:1")), "mine:1"),
-        (make_lock(profile="atlas-800i-a2", python="3.12", stack={"cann": "9.1.0"}), CANN + "9.1.0-910b-ubuntu22.04-py3.12"),
-        (make_lock(profile="ascend-950pr", python="3.11", stack={"cann": "9.0.1"}), CANN + "9.0.1-950-ubuntu22.04-py3.11"),
+        (
+            make_lock(profile="atlas-800i-a2", python="3.12", stack={"cann": "9.1.0"}),
+            CANN + "9.1.0-910b-ubuntu22.04-py3.12",
+        ),
+        (
+            make_lock(profile="ascend-950pr", python="3.11", stack={"cann": "9.0.1"}),
+            CANN + "9.0.1-950-ubuntu22.04-py3.11",
+        ),
         (make_lock(profile="atlas-800i-a2", python="3.11", stack={"cann": "9.1.0"}), None),
         (make_lock(profile="ascend-950pr", python="3.11", stack={"cann": "8.5.0"}), None),
         (make_lock(profile="mtt-s4000", python="3.10", arch="x86_64", stack={"musa-sdk": "5.2.0"}), None),
@@ -49,7 +55,7 @@ def full_lock(profile="h100", *more, **fields):
             "registry.mthreads.com/mcconline/musa_sdk:5.2.0-devel-ubuntu22.04-s5000",
         ),
     ],
-)  # fmt: skip
+)
 def test_a_base_is_named_only_where_its_tag_is_known(lock, base):
     assert default_base(lock, load_catalog().images) == base
 

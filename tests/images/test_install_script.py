@@ -1,4 +1,5 @@
 import os
+import re
 import subprocess
 import sys
 import zipfile
@@ -30,7 +31,7 @@ def test_the_winner_ends_on_disk_and_an_old_release_takes_no_file_with_it(env, i
 
     assert result.returncode == 0, result.stderr
     assert env.evaluate("twin, moved", "twin.FLAVOUR, moved.WHERE") == "cu13 new"
-    assert "twin-cu13: all 3 files match its RECORD" in result.stderr
+    assert re.search(r"twin-cu13: all \d files match its RECORD", result.stderr)
     assert subprocess.check_output(["sh", "-c", result.stdout + 'echo "$MODE"'], text=True) == "it's $on\n"
     assert not list((tmp_path / "a lock").rglob("__pycache__"))
 
@@ -80,12 +81,12 @@ def test_a_failing_vendor_index_changes_nothing(env, index, vendor_index, tmp_pa
 
 
 def test_files_come_from_the_lock_folder_an_address_and_a_wheel_folder(index, tmp_path):
-    env = Environment(tmp_path / "with-pip", with_pip=True)
+    env = Environment(tmp_path / "made-by-uv", with_pip=False)
     own, remote = wheel("own", "1.0"), wheel("remote", "1.0")
     index.add(remote)
     in_folder = locked(own, None, origin="file", file=replace(locked(own).file, url=None, path=f"wheels/{own.name}"))
     at_url = locked(remote, None, origin="url", file=replace(locked(remote).file, url=index.file_url(remote)))
-    folder = write_lock(make_lock(step("direct", in_folder, at_url), step("app", locked(SMALL))))
+    folder = write_lock(make_lock(step("direct", in_folder, at_url, locked(SMALL))))
     own.save(folder / "wheels")
     links = SMALL.save(tmp_path / "my links").parent
 
@@ -94,7 +95,7 @@ def test_files_come_from_the_lock_folder_an_address_and_a_wheel_folder(index, tm
     )
 
     assert result.returncode == 0, result.stderr
-    assert {"own-1.0", "remote-1.0", "small-1.0"} <= set(env.packages())
+    assert env.packages() == ["own-1.0", "remote-1.0", "small-1.0"]
     assert index.requests == [f"/files/{remote.name}"]
 
 

@@ -6,6 +6,7 @@ import subprocess
 import sys
 import venv
 from dataclasses import replace
+from importlib.util import find_spec
 from pathlib import Path
 
 from provisioner.catalog.hardware import Chip
@@ -90,12 +91,14 @@ def git_package(folder, name, version, files, subdirectory=None):
 
 
 class Environment:
-    """An empty venv. It has no pip, so the installer uses the one in `ensurepip`."""
+    """An empty venv. It borrows the tests' pip, which is quicker than installing one."""
 
-    def __init__(self, folder, with_pip=False):
-        venv.create(folder, symlinks=True, with_pip=with_pip)
+    def __init__(self, folder, with_pip=True):
+        venv.create(folder, symlinks=True)
         self.folder, self.python = folder, folder / "bin" / "python"
         self.site = folder / "lib" / f"python{PYTHON}" / "site-packages"
+        if with_pip:
+            (self.site / "pip").symlink_to(Path(find_spec("pip").origin).parent)
 
     def install(self, lock, *options, shell="sh", **variables):
         environ = {**os.environ, "VIRTUAL_ENV": str(self.folder), "PIP_RETRIES": "0", **variables}

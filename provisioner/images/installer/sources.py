@@ -72,21 +72,21 @@ class Sources:
         environ: Mapping[str, str] | None = None,
     ) -> None:
         """Run `pip ACTION` on exactly these files."""
-        at_hand, lines, needs_index = self.new_folder(), [], False
+        at_hand, lines, needs_index, settings = self.new_folder(), [], False, {}
         for package in packages:
             # `===`, since `==2.9.1` would also match another build such as `2.9.1+cpu`.
             wanted = f"{package.name}==={package.version}"
             if file := self.local_file(step, package):
                 (at_hand / package.file).symlink_to(file)
             elif package.url:
-                wanted = f"{package.name} @ {package.url}"
+                wanted, settings = f"{package.name} @ {package.url}", dict(self._user_settings)
             else:
-                needs_index = True
+                needs_index, settings = True, dict(self._user_settings)
             lines.append(f"{wanted} --hash=sha256:{package.sha256}\n")
         requirements = self.new_folder() / "requirements.txt"
         requirements.write_text("".join(lines), encoding="utf-8")
         # Addresses travel in the environment, where other users cannot read their passwords.
-        settings = {"PIP_FIND_LINKS": " ".join([at_hand.as_uri(), *(self._link_pages if needs_index else [])])}
+        settings["PIP_FIND_LINKS"] = " ".join([at_hand.as_uri(), *(self._link_pages if needs_index else [])])
         if not needs_index:
             settings["PIP_NO_INDEX"] = "1"
         elif index_url := self._index_of(step):
@@ -112,11 +112,12 @@ class Sources:
         fixed = {
             "PIP_CONFIG_FILE": os.devnull,
             "PIP_DISABLE_PIP_VERSION_CHECK": "1",
+            "PIP_NO_INPUT": "" if sys.stdin and sys.stdin.isatty() else "1",
             "PIP_ROOT_USER_ACTION": "ignore",
             "PIP_BREAK_SYSTEM_PACKAGES": "1",  # `check` has already demanded --system.
         }
         command = [python, "-I", "-c", _RUN_PIP, self._pip_home, *arguments]
-        environment = {**clean, **self._user_settings, **fixed, **(settings or {})}
+        environment = {**clean, **fixed, **(settings or {})}
         if subprocess.run(command, env=environment, stdout=sys.stderr).returncode:
             raise Failure(f"`pip {arguments[0]}` failed; its reason is above.", OUTSIDE_FAILURE)
 
@@ -151,5 +152,5 @@ class Sources:
             "PIP_" + key.upper().replace("-", "_"): ast.literal_eval(found[f"{section}.{key}"])
             for section in ("global", "install", ":env:")
             for key in _KEPT_SETTINGS
-            if f"{section}.{key}" in found
+            if found.get(f"{section}.{key}", "''") != "''"  # To pip, an empty value is no value.
         }
