@@ -14,7 +14,7 @@ from provisioner.images import quoting
 from provisioner.images.hardware import brings_packages, container_needs, default_base, why_no_base
 from provisioner.images.quoting import checked
 from provisioner.images.step_files import Bundled, local_path, needed_by, render_manifest, render_step, tools_of
-from provisioner.index.settings import DEFAULT_INDEX, mirror_variable
+from provisioner.index.settings import mirror_variable
 from provisioner.locking.model import Lock, Step
 from provisioner.storage import data_folder
 
@@ -86,7 +86,6 @@ def _templates() -> Environment:
         comment=quoting.comment,
         names=lambda steps: " ".join(step.name for step in steps),
         describe=_describe,
-        mirror_variables=_mirror_variables,
     )
     return templates
 
@@ -96,9 +95,9 @@ def _describe(step: Step) -> str:
     return f"{', '.join(step.packages) if few else f'{len(step.packages)} packages'}: {step.reason}"
 
 
-def _mirror_variables(steps: Sequence[Step]) -> list[str]:
-    indexes = {step.index for step in steps if step.index and step.index != DEFAULT_INDEX}
-    return sorted(checked(mirror_variable(index), "variable name") for index in indexes)
+def _mirror_variables(lock: Lock, steps: Sequence[Step]) -> list[str]:
+    indexes = {package.index for step in steps for package in needed_by(lock, step)}
+    return sorted(checked(mirror_variable(index), "variable name") for index in lock.indexes if index in indexes)
 
 
 def _values(lock: Lock, catalog: Catalog, bundled: Bundled) -> dict[str, Any]:
@@ -134,6 +133,8 @@ def _values(lock: Lock, catalog: Catalog, bundled: Bundled) -> dict[str, Any]:
         "steps": steps,
         "stack_steps": stack_steps,
         "app_steps": steps[len(stack_steps) :],
+        "stack_mirrors": _mirror_variables(lock, stack_steps),
+        "app_mirrors": _mirror_variables(lock, steps[len(stack_steps) :]),
         "local_files": {
             step.name: [path for package in needed_by(lock, step) if (path := local_path(package, bundled))]
             for step in steps

@@ -6,7 +6,8 @@ import tarfile
 import tempfile
 import threading
 from collections.abc import Callable
-from concurrent.futures import ThreadPoolExecutor, as_completed
+from concurrent.futures import CancelledError
+from multiprocessing.pool import ThreadPool
 from pathlib import Path
 
 from provisioner.errors import OutsideError, ProvisionerError
@@ -29,26 +30,32 @@ def fetch_all(lock: Lock, folder: Path, place: Placer, client: IndexClient, repo
     """By file name. `folder` is the lock's own, whose `wheels/` is looked in first."""
     packages = sorted(installed_packages(lock), key=lambda package: -_size(package))
     total, mutex, received = sum(map(_size, packages)), threading.Lock(), dict[str, int]()
+    stopped = threading.Event()
 
     def progress(package: LockedPackage, count: int) -> None:
         with mutex:
             name = file_name(package)
             received[name] = min(received.get(name, 0) + count, _size(package))
             done = sum(received.values())
-        report(Event("status", f"{len(packages)} files", task="fetch", done=done, total=total or None))
+            report(Event("status", f"{len(packages)} files", task="fetch", done=done, total=total or None))
 
-    def fetch(package: LockedPackage) -> Path:
+    def fetch(package: LockedPackage) -> tuple[str, Path]:
+        if stopped.is_set():
+            raise CancelledError
         path = place(package, lambda to: _fetch(package, folder, to, client, lambda count: progress(package, count)))
         progress(package, _size(package))
-        return path
+        return file_name(package), path
 
-    with ThreadPoolExecutor(_PARALLEL_DOWNLOADS) as pool:
+    # This pool's threads are daemons, so Ctrl-C need not wait for a server that hangs.
+    with ThreadPool(_PARALLEL_DOWNLOADS) as pool:
         try:
-            jobs = {pool.submit(fetch, package): file_name(package) for package in packages}
-            return {jobs[job]: job.result() for job in as_completed(jobs)}
-        except BaseException:
+            return dict(pool.imap_unordered(fetch, packages))
+        except BaseException as error:
+            stopped.set()
             client.http.cancel()
-            pool.shutdown(cancel_futures=True)
+            if isinstance(error, Exception):
+                pool.close()
+                pool.join()
             raise
 
 

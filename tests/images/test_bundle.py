@@ -1,14 +1,22 @@
 import json
 import shutil
+import signal
 import subprocess
 import sys
+import tempfile
+import time
 import zipfile
+from contextlib import suppress
+from pathlib import Path
 
 import pytest
 from filelock import FileLock
+from hypothesis import example, given
+from hypothesis import strategies as st
 
-from provisioner.errors import ProvisionerError
+from provisioner.errors import InputError, ProvisionerError
 from provisioner.images.bundle import read_bundle
+from provisioner.images.folder import read_sums
 from provisioner.images.source_build import build_wheel
 from tests.support.lock_folders import git_package, locked, make_lock, provided, step, twins, write_lock
 from tests.support.wheels import sdist, source_tree, wheel
@@ -137,3 +145,32 @@ def test_the_sbom_tells_vendors_packages_and_build_tools_apart(bundle, index, ve
         ("pkg:pypi/tool@1", "excluded"),
     ]
     assert sbom["components"][0]["hashes"] == [{"alg": "SHA-256", "content": mate.sha256}]
+
+
+def test_ctrl_c_does_not_wait_for_a_hanging_server(bundle, small_lock, index):
+    index.fail("hang", path="/files/", times=1)
+    command = [sys.executable, "-m", "provisioner", "bundle", small_lock, "--out", "out", "--index-url", index.url]
+    with subprocess.Popen(command, stderr=subprocess.PIPE, text=True) as process:
+        while process.poll() is None and f"/files/{SMALL.name}" not in index.requests:
+            time.sleep(0.02)
+        process.send_signal(signal.SIGINT)
+        assert process.stderr.read().strip() == "error: interrupted"
+    assert (process.returncode, bundle(small_lock).status) == (130, 0)
+
+
+def test_a_full_disk_is_an_outside_failure(bundle, small_lock, tmp_path):
+    (tmp_path / "out" / "wheels").mkdir(parents=True)
+    (tmp_path / "out" / ".unfinished").touch()
+    (tmp_path / "out" / "wheels" / f"{SMALL.name}.part").symlink_to("/dev/full")
+    result = bundle(small_lock)
+    assert (result.status, "No space left" in result.err) == (3, True)
+    assert not (tmp_path / "out" / "SHA256SUMS").exists()
+
+
+@given(st.binary(max_size=90) | st.text(max_size=20).map(lambda path: f"{'0' * 64}  {path}".encode()))
+@example(b"0" * 64 + b"  ../outside")
+def test_a_list_of_hashes_names_only_files_inside_the_bundle(data):
+    with tempfile.TemporaryDirectory() as folder:
+        Path(folder, "SHA256SUMS").write_bytes(data)
+        with suppress(InputError):
+            assert all(Path(folder, path).resolve().is_relative_to(folder) for path in read_sums(Path(folder)))

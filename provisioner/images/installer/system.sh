@@ -55,8 +55,8 @@ set -f
 # shellcheck disable=SC2086 # one word for each package
 set -- $missing
 if [ "$family" = deb ]; then
-    apt-get update
-    DEBIAN_FRONTEND=noninteractive apt-get install --yes --no-install-recommends "$@"
+    apt-get update --quiet
+    DEBIAN_FRONTEND=noninteractive apt-get install -qq -o Dpkg::Use-Pty=0 --no-install-recommends "$@"
     apt-get clean
     set +f
     rm -rf /var/lib/apt/lists/*
