@@ -1,0 +1,85 @@
+"""`check`: judge versions that already exist, offline."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from dataclasses import replace
+from pathlib import Path
+from typing import TYPE_CHECKING
+
+from provisioner.api._request import profile_of, typed_requirements
+from provisioner.catalog.hardware import ARCHES
+from provisioner.catalog.loader import load_catalog
+from provisioner.catalog.model import Catalog
+from provisioner.errors import InputError
+from provisioner.events import Event, Reporter, ignore
+from provisioner.solver import judge
+from provisioner.solver.answer import Answer
+from provisioner.solver.request import OLDEST_PYTHON, Target, make_request
+from provisioner.solver.requirement import Requirement, parse_requirement
+
+if TYPE_CHECKING:
+    from provisioner.inputs.inventory import Listing
+
+
+def check(
+    requirements: Sequence[str] = (),
+    target: Target | None = None,
+    *,
+    files: Sequence[str | Path] = (),
+    waive: Sequence[str] = (),
+    catalogs: Sequence[str | Path] = (),
+    report: Reporter = ignore,
+) -> Answer:
+    """Supported if some completion of these versions satisfies the rules.
+
+    `files` are requirements files, freezes, package lists, collect_env reports, pylocks or lock folders. What a
+    report or a lock says of its machine fills in what `target` leaves out.
+    """
+    catalog = load_catalog(catalogs)
+    target = target or Target()
+    given = typed_requirements(catalog, requirements, report)
+    skipped: list[str] = []
+    for path in map(Path, files):
+        found, target, unread = _read(catalog, path, target)
+        given += found
+        skipped += unread
+    if not given and not skipped and not target.features:
+        raise InputError("there is nothing to check", hint="Name versions, such as `torch==2.11.0`, or pass `-r FILE`.")
+    request = make_request(catalog, given, target, profile_of(catalog, target), existing=True, waivers=waive)
+    if request.profile is None:
+        report(Event("warning", "no profile was given, so no hardware is judged"))
+    answer = judge(catalog, request)
+    return replace(answer, not_judged=(*answer.not_judged, *skipped))
+
+
+def _read(catalog: Catalog, path: Path, target: Target) -> tuple[list[Requirement], Target, Sequence[str]]:
+    if path.name == "stack.toml" or (path / "stack.toml").is_file():
+        from provisioner.locking.audit import locked_request
+        from provisioner.locking.files import read_lock
+
+        locked = locked_request(catalog, read_lock(path))
+        return list(locked.requirements), _filled(target, locked.target), ()
+
+    from provisioner.inputs.listings import read_listing
+
+    listing = read_listing(path)
+    found = [parse_requirement(line.text, line.place) for line in listing.requirements]
+    return found, _filled(target, _reported_target(catalog, listing)), listing.skipped
+
+
+def _reported_target(catalog: Catalog, listing: Listing) -> Target:
+    from provisioner.hardware.matching import profile_for_devices
+
+    python = listing.python if listing.python and int(listing.python.split(".")[1]) >= OLDEST_PYTHON else None
+    return Target(
+        profile=profile_for_devices(catalog.hardware, listing.devices) if listing.devices else None,
+        python=python,
+        arch=listing.arch if listing.arch in ARCHES else None,
+        glibc=listing.glibc,
+        driver=listing.driver,
+    )
+
+
+def _filled(given: Target, found: Target) -> Target:
+    return Target(**{name: value or getattr(found, name) for name, value in vars(given).items()})

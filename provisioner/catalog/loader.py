@@ -1,0 +1,70 @@
+"""Finds the catalog's files, and keeps the validated result in the cache, since parsing costs more than solving."""
+
+from __future__ import annotations
+
+import hashlib
+import os
+import pickle
+import sys
+from collections.abc import Sequence
+from contextlib import suppress
+from pathlib import Path
+
+from provisioner.catalog.model import Catalog
+from provisioner.errors import InputError
+from provisioner.storage import cache_folder, data_folder, write_atomically
+from provisioner.text import read_text
+
+_loaded: dict[str, Catalog] = {}
+
+
+def load_catalog(folders: Sequence[str | Path] = ()) -> Catalog:
+    """The built-in catalog, then the folders in `PROVISIONER_CATALOG`, then `folders`."""
+    from_environment = filter(None, os.environ.get("PROVISIONER_CATALOG", "").split(os.pathsep))
+    layers = [_texts(Path(folder)) for folder in (data_folder("profiles"), *from_environment, *folders)]
+    digest = hashlib.sha256("\1".join("\0".join(layer.values()) for layer in layers).encode()).hexdigest()
+    if digest not in _loaded:
+        cached = cache_folder("catalogs") / f"{digest[:32]}-{_code_stamp()}.pickle"
+        _loaded[digest] = _from_cache(cached) or _validate(layers, digest, cached)
+    return _loaded[digest]
+
+
+def _texts(folder: Path) -> dict[str, str]:
+    if not folder.is_dir():
+        raise InputError(f"the catalog folder `{folder}` does not exist")
+    paths = sorted((path for path in folder.rglob("*.toml") if not path.name.startswith(".")), key=Path.as_posix)
+    if not paths:
+        raise InputError(f"the catalog folder `{folder}` holds no .toml file")
+    return {str(path): read_text(path) for path in paths}
+
+
+def _code_stamp() -> str:
+    """Changes with the classes that the cache holds."""
+    with os.scandir(Path(__file__).parent) as entries:
+        files = sorted((e.name, e.stat().st_size, e.stat().st_mtime_ns) for e in entries if e.name.endswith(".py"))
+    return hashlib.sha256(repr((sys.version, files)).encode()).hexdigest()[:16]
+
+
+def _from_cache(path: Path) -> Catalog | None:
+    try:
+        with path.open("rb") as stream:
+            # Loading a pickle runs code, so take none that another user could have written.
+            status = os.fstat(stream.fileno())
+            if hasattr(os, "getuid") and (status.st_uid != os.getuid() or status.st_mode & 0o022):
+                return None
+            catalog = pickle.load(stream)
+    except Exception:  # A damaged pickle can raise anything.
+        return None
+    return catalog if isinstance(catalog, Catalog) else None
+
+
+def _validate(layers: list[dict[str, str]], digest: str, cached: Path) -> Catalog:
+    from provisioner.catalog.reading import read_catalog
+    from provisioner.tables import Table, parse_toml
+
+    tables = [[Table(parse_toml(text, name), name) for name, text in layer.items()] for layer in layers]
+    catalog = read_catalog(tables, digest)
+    with suppress(OSError):
+        write_atomically(cached, pickle.dumps(catalog), durable=False)
+        cached.chmod(0o600)
+    return catalog

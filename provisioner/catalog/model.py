@@ -1,0 +1,77 @@
+"""The whole catalog, as one immutable value."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping
+from dataclasses import dataclass
+from functools import cached_property
+
+from provisioner.catalog.components import Component, Release, plain_name
+from provisioner.catalog.hardware import Hardware, squashed
+from provisioner.catalog.images import Images
+from provisioner.catalog.known_issues import KnownIssues
+from provisioner.catalog.rules import Feature, KnownSet, Matrix, Rule
+from provisioner.catalog.source_builds import SourceBuild
+from provisioner.errors import unknown_name
+
+DRIVER = "driver"
+
+
+@dataclass(frozen=True, kw_only=True)
+class VendorIndex:
+    url: str
+    vendor: str | None = None
+    packages: tuple[str, ...] = ()  # on that vendor's hardware, these never come from another index
+
+
+@dataclass(frozen=True, kw_only=True)
+class Catalog:
+    digest: str
+    hardware: Hardware
+    images: Images
+    known_issues: KnownIssues
+    vendor_indexes: Mapping[str, VendorIndex]
+    components: Mapping[str, Component]
+    releases: Mapping[str, tuple[Release, ...]]  # newest first
+    rules: tuple[Rule, ...]  # those of the matrices too
+    matrices: Mapping[str, Matrix]
+    features: Mapping[str, Feature]
+    known_sets: tuple[KnownSet, ...]
+    source_builds: tuple[SourceBuild, ...]
+
+    @property
+    def indexes(self) -> dict[str, str]:
+        return {name: index.url for name, index in self.vendor_indexes.items()}
+
+    @cached_property
+    def packages(self) -> dict[str, Component]:
+        """Every catalogued package, whatever the vendor. `find` tells namesakes apart."""
+        return {c.package: c for c in self.components.values() if c.package}
+
+    @cached_property
+    def spellings(self) -> dict[str, list[Component]]:
+        found: dict[str, list[Component]] = {}
+        for component in self.components.values():
+            for name in {component.name, component.package or component.name, *component.aliases}:
+                found.setdefault(name, []).append(component)
+        return found
+
+    def find(self, spelling: str, vendor: str | None) -> Component | None:
+        """The component that a name means on that vendor's hardware."""
+        return next((c for c in self.spellings.get(plain_name(spelling), ()) if c.only_for in (None, vendor)), None)
+
+    def of_package(self, package: str, vendor: str | None) -> Component | None:
+        return next(
+            (c for c in self.spellings.get(package, ()) if c.package == package and c.only_for in (None, vendor)), None
+        )
+
+    def component(self, spelling: str) -> Component:
+        if plain_name(spelling) not in self.spellings:
+            raise unknown_name("component", spelling, self.components)
+        return self.spellings[plain_name(spelling)][0]
+
+    def feature(self, spelling: str) -> Feature:
+        for feature in self.features.values():
+            if squashed(feature.id) == squashed(spelling):
+                return feature
+        raise unknown_name("feature", spelling, self.features)

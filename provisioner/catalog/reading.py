@@ -1,0 +1,148 @@
+"""From TOML tables to a validated `Catalog`."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator, Mapping, Sequence
+
+from provisioner.catalog.components import Component, Release, package_name, read_component, read_releases
+from provisioner.catalog.conditions import FEATURE_PREFIX, Condition, Vocabulary
+from provisioner.catalog.hardware import Hardware, read_hardware
+from provisioner.catalog.images import read_images
+from provisioner.catalog.known_issues import read_known_issues
+from provisioner.catalog.model import DRIVER, Catalog, VendorIndex
+from provisioner.catalog.rules import (
+    Feature,
+    Matrix,
+    Rule,
+    matrix_rules,
+    read_feature,
+    read_known_set,
+    read_matrix,
+    read_pairing,
+    read_rule,
+)
+from provisioner.catalog.source_builds import read_source_build
+from provisioner.tables import Table
+from provisioner.text import listed
+
+FORMAT = 1
+
+
+def read_catalog(layers: Sequence[Sequence[Table]], digest: str = "") -> Catalog:
+    """Each layer is one folder's files. A later layer overrides entries of the same name or id."""
+    files = [file for layer in layers for file in layer]
+    for file in files:
+        file.format_version(FORMAT, default=1)
+    hardware = read_hardware(files)
+    indexes = {name: _index(name, table, hardware) for name, table in _named(files, "index")}
+    tables = list(_named(files, "component"))
+    names = {DRIVER, *(name for name, _ in tables)}
+    driver = Component(name=DRIVER, title=DRIVER, aliases=tuple(v.driver for v in hardware.vendors.values()), open=True)
+    components = {DRIVER: driver} | {n: read_component(n, table, names, hardware.vendors) for n, table in tables}
+    releases = _releases(files, components, indexes)
+    groups = [file.table("group") for file in files]
+    features = list(_named(files, "feature"))
+    words = Vocabulary(
+        components=components,
+        groups={name: table.texts(name, choices=components) for table in groups for name in table.names()},
+        vendors=hardware.vendors,
+        chips={chip.name for card in hardware.cards if (chip := card.chip).name},
+        features={name for name, _ in features},
+        builds={n: {*c.labels, *(r.build for r in releases[n] if r.build)} for n, c in components.items()},
+    )
+    by_id = {name: read_feature(name, table, words) for name, table in features}
+    matrices: dict[str, Matrix] = {}
+    for table in _with_ids(layers, "matrix"):
+        matrix = read_matrix(table, components, matrices)
+        matrices[matrix.id] = matrix
+    rules = {rule.id: [rule] for rule in _vendor_rules(components, by_id, hardware)}
+    rules |= {matrix.id: list(matrix_rules(matrix, components)) for matrix in matrices.values()}
+    rules |= {table.text("id"): read_pairing(table, components) for table in _with_ids(layers, "pairing")}
+    rules |= {table.text("id"): read_rule(table, words) for table in _with_ids(layers, "rule")}
+    known_sets = {table.text("id"): read_known_set(table, words) for table in _with_ids(layers, "known-set")}
+    source_builds = {}
+    for table in _with_ids(layers, "source-build"):
+        table.text("source")
+        when = words.conditions(table.table("when"))
+        source_builds[table.text("id")] = read_source_build(table, when=when, components=components)
+    catalog = Catalog(
+        digest=digest,
+        hardware=hardware,
+        images=read_images(files),
+        known_issues=read_known_issues(files),
+        vendor_indexes=indexes,
+        components=components,
+        releases=releases,
+        rules=tuple(rule for parts in rules.values() for rule in parts),
+        matrices=matrices,
+        features=by_id,
+        known_sets=tuple(known_sets.values()),
+        source_builds=tuple(source_builds.values()),
+    )
+    for file in files:
+        file.finish()
+    return catalog
+
+
+def _named(files: Sequence[Table], key: str) -> Iterator[tuple[str, Table]]:
+    for file in files:
+        yield from file.named_tables(key).items()
+
+
+def _with_ids(layers: Sequence[Sequence[Table]], key: str) -> Iterator[Table]:
+    for layer in layers:
+        seen: dict[str, str] = {}
+        for table in (table for file in layer for table in file.tables(key)):
+            name = table.text("id")
+            if name in seen:
+                raise table.error("id", f"`{name}` is already used in {seen[name]}")
+            seen[name] = table.file
+            yield table
+
+
+def _index(name: str, table: Table, hardware: Hardware) -> VendorIndex:
+    table.text("source")
+    url = table.text("url")
+    if name == "default" or name != table.parsed("", package_name, name):
+        raise table.error("", "an index needs a name of lower-case letters, digits and `-`, other than `default`")
+    if not url.startswith(("https://", "http://")) or "@" in url or " " in url:
+        raise table.error("url", "must be an http or https URL without credentials", "Pass those with `--mirror`.")
+    packages = tuple(table.parsed("packages", package_name, package) for package in table.texts("packages"))
+    vendor = table.optional_text("vendor", choices=hardware.vendors)
+    if packages and not vendor:
+        raise table.missing("vendor")
+    return VendorIndex(url=url, vendor=vendor, packages=packages)
+
+
+def _releases(
+    files: Sequence[Table], components: Mapping[str, Component], indexes: Mapping[str, VendorIndex]
+) -> dict[str, tuple[Release, ...]]:
+    found: dict[str, dict[object, Release]] = {name: {} for name in components}
+    for group in (group for file in files for group in file.tables("releases")):
+        for name, release in read_releases(group, components, indexes):
+            found[name][release.full, release.arches] = release
+    return {
+        name: tuple(sorted(rows.values(), key=lambda r: components[name].sort_key(r.full), reverse=True))
+        for name, rows in found.items()
+    }
+
+
+def _vendor_rules(
+    components: Mapping[str, Component], features: Mapping[str, Feature], hardware: Hardware
+) -> Iterator[Rule]:
+    tied: list[tuple[str, str, str, tuple[str, ...], str]] = [
+        (c.name, c.name, c.title, (c.vendor,), f"the catalog's entry for {c.title}")
+        for c in components.values()
+        if c.vendor
+    ]
+    tied += [(f.id, FEATURE_PREFIX + f.id, f"{f.title} (`{f.id}`)", f.vendors, f.source) for f in features.values()]
+    for name, variable, title, vendors, source in tied:
+        owners = listed([hardware.vendors[vendor].title for vendor in vendors])
+        yield Rule(
+            id=f"{name}-vendor",
+            message=f"{title} is for {owners} hardware only",
+            source=source,
+            known="vendor-document",
+            when=(Condition(variable=variable),),
+            require=(Condition(variable="vendor", patterns=vendors),),
+        )

@@ -1,0 +1,209 @@
+"""Rules, vendors' matrices, features and the sets known to have run."""
+
+from __future__ import annotations
+
+import re
+from collections.abc import Iterator, Mapping
+from dataclasses import dataclass, field, replace
+
+from provisioner.catalog.components import Component
+from provisioner.catalog.conditions import FEATURE_PREFIX, Condition, Vocabulary
+from provisioner.catalog.source_builds import read_requirements, read_variables
+from provisioner.catalog.versions import vendor_version
+from provisioner.tables import Table
+from provisioner.text import listed
+
+VERDICTS = ("refused", "unknown", "warning", "note")
+CERTAIN = ("vendor-table", "vendor-document", "read-in-source", "read-in-wheel", "reproduced", "derived")
+UNCERTAIN = ("reported", "unverified")
+_CELLS = {"Y": "Y", "N": "N", "/": "N", "?": "?"}
+
+
+@dataclass(frozen=True, kw_only=True)
+class Rule:
+    """While `when` holds, the rest must. A rule that asks for nothing gives its verdict whenever `when` holds.
+
+    One entry of the catalog may become several of these, with one `id` and each its own `detail`.
+    """
+
+    id: str
+    message: str
+    source: str
+    known: str
+    verdict: str | None = "refused"  # None: it only adds to the stack
+    detail: str | None = None
+    when: tuple[Condition, ...] = ()
+    require: tuple[Condition, ...] = ()  # of what is in the stack anyway
+    needs: tuple[Condition, ...] = ()  # also brings the component in
+    needs_one_of: tuple[str, ...] = ()
+    prefer: tuple[Condition, ...] = ()
+    same_version: tuple[str, ...] = ()
+    parts: int | None = None
+    avoid: bool = False
+    about_wheels: bool = False  # `check` judges what is already there, so for it this only warns
+    if_unrecorded: str = "unknown"
+    previously: tuple[Condition, ...] = ()  # of the lock that is being replaced
+    adds: tuple[str, ...] = ()
+    variables: Mapping[str, str] = field(default_factory=dict)
+    imports: tuple[str, ...] = ()
+
+
+@dataclass(frozen=True, kw_only=True)
+class Feature:
+    id: str
+    title: str
+    vendors: tuple[str, ...]
+    source: str
+
+
+@dataclass(frozen=True, kw_only=True)
+class KnownSet:
+    """Versions that ran together. It counts for a stack that has its first component."""
+
+    id: str
+    members: tuple[Condition, ...]
+    source: str
+
+
+@dataclass(frozen=True, kw_only=True)
+class Matrix:
+    id: str
+    rows: str
+    columns: str
+    cells: Mapping[str, Mapping[str, str]]  # row: column: Y, N or ?
+    source: str
+    unlisted: str
+
+
+def read_rule(table: Table, words: Vocabulary) -> list[Rule]:
+    when = table.table("when")
+    features = when.texts("feature", choices=words.features)
+    rule = Rule(
+        id=table.text("id"),
+        message=table.text("message"),
+        source=table.text("source"),
+        known=table.text("known", choices=CERTAIN + UNCERTAIN),
+        when=words.conditions(when, skip="feature"),
+        require=words.conditions(table.table("require"), groups=True),
+        needs=words.conditions(table.table("needs"), components_only=True),
+        needs_one_of=table.texts("needs-one-of", choices=words.components),
+        prefer=words.conditions(table.table("prefer"), groups=True),
+        same_version=table.texts("same-version", choices=words.components),
+        parts=table.integer("parts", 0) or None,
+        avoid=table.flag("avoid"),
+        about_wheels=table.flag("about-wheels"),
+        if_unrecorded=table.text("if-unrecorded", "unknown", choices=("unknown", "warning")),
+        previously=words.conditions(table.table("previously"), components_only=True),
+        adds=read_requirements(table, "adds", words.components),
+        variables=read_variables(table, "variables"),
+        imports=table.texts("imports"),
+    )
+    for module in rule.imports:
+        if not re.fullmatch(r"[A-Za-z_]\w*(\.[A-Za-z_]\w*)*", module, re.ASCII):
+            raise table.error("imports", f"`{module}` is not a module name")
+    constrains = rule.require or rule.needs or rule.needs_one_of or rule.same_version
+    verdict = table.optional_text("verdict", choices=VERDICTS) or ("refused" if constrains else None)
+    if not (verdict or rule.prefer or rule.adds or rule.variables or rule.imports):
+        raise table.error("verdict", "is missing, and the rule has no other effect")
+    if verdict == "refused" and rule.known in UNCERTAIN:
+        raise table.error("verdict", f"a fact that is only {rule.known} may warn, but never refuses")
+    if rule.previously and verdict != "note":
+        raise table.error("previously", 'goes with `verdict = "note"`')
+    rule = replace(rule, verdict=verdict)
+    return [replace(rule, when=(Condition(variable=FEATURE_PREFIX + f), *rule.when)) for f in features] or [rule]
+
+
+def read_pairing(table: Table, components: Mapping[str, Component]) -> list[Rule]:
+    """The version of one component that the vendor pairs with each version of another."""
+    rows, columns = (components[table.text(key, choices=components)] for key in ("rows", "columns"))
+    name, source = table.text("id"), table.text("source")
+    return [
+        Rule(
+            id=name,
+            message=f"The vendor pairs {rows.title} {row} with {columns.title} {column}",
+            source=source,
+            known="vendor-table",
+            verdict=None,
+            when=(table.parsed("pairs", _among, rows, [row]),),
+            prefer=(table.parsed("pairs", _among, columns, [column]),),
+        )
+        for row, column in table.mapping("pairs").items()
+    ]
+
+
+def _among(component: Component, labels: list[str], *, negated: bool = False) -> Condition:
+    return Condition(variable=component.name, ranges=tuple(map(component.range, labels)), negated=negated)
+
+
+def read_feature(name: str, table: Table, words: Vocabulary) -> Feature:
+    vendors = table.texts("vendor", choices=words.vendors)
+    if not vendors:
+        raise table.missing("vendor")
+    return Feature(id=name, title=table.text("title"), vendors=vendors, source=table.text("source"))
+
+
+def read_known_set(table: Table, words: Vocabulary) -> KnownSet:
+    members = words.conditions(table.table("versions"), components_only=True)
+    if not members:
+        raise table.missing("versions")
+    return KnownSet(id=table.text("id"), members=members, source=table.text("source"))
+
+
+def read_matrix(table: Table, components: Mapping[str, Component], earlier: Mapping[str, Matrix]) -> Matrix:
+    """A matrix with the id of an earlier one adds to its cells."""
+    rows, columns = (components[table.text(key, choices=components)] for key in ("rows", "columns"))
+    grid = table.raw("table")
+    if not isinstance(grid, list) or len(grid) < 2 or not all(isinstance(line, list) and line for line in grid):
+        raise table.error("table", "must be a list of rows, the first of which is the header")
+    header, *lines = ([table.as_text("table", cell) for cell in line] for line in grid)
+    before = earlier.get(table.text("id"))
+    if before and (before.rows, before.columns) != (rows.name, columns.name):
+        raise table.error("id", f"is taken by the matrix of `{before.rows}` and `{before.columns}`")
+    cells = {row: dict(line) for row, line in before.cells.items()} if before else {}
+    for column in header[1:]:
+        table.parsed("table", columns.range, column)
+        table.parsed("table", vendor_version, column.rstrip(".*"))
+    for row, *marks in lines:
+        table.parsed("table", rows.range, row)
+        if len(marks) != len(header) - 1:
+            raise table.error("table", f"row `{row}` has {len(marks)} cells under {len(header) - 1} columns")
+        marks = [_CELLS[table.as_text("table", mark.upper(), _CELLS)] for mark in marks]
+        cells.setdefault(row, {}).update(zip(header[1:], marks, strict=True))
+    source = table.text("source")
+    return Matrix(
+        id=table.text("id"),
+        rows=rows.name,
+        columns=columns.name,
+        cells=cells,
+        source=f"{before.source}; {source}" if before else source,
+        unlisted=table.text("unlisted", before.unlisted if before else "unknown", choices=("unknown", "warning")),
+    )
+
+
+def matrix_rules(matrix: Matrix, components: Mapping[str, Component]) -> Iterator[Rule]:
+    """An N refuses. A pair without a Y or an N is not covered, which is never the same as refused."""
+    rows, columns = components[matrix.rows], components[matrix.columns]
+    base = Rule(
+        id=matrix.id,
+        message=f"The vendor's table says which {columns.title} each {rows.title} takes",
+        source=matrix.source,
+        known="vendor-table",
+    )
+    for row, line in matrix.cells.items():
+        yes, no = ([column for column, mark in line.items() if mark == wanted] for wanted in "YN")
+        takes = (
+            listed(sorted(yes, key=lambda label: vendor_version(label.rstrip(".*"))))
+            or "no version that the table lists"
+        )
+        here = replace(base, when=(_among(rows, [row]),), detail=f"{rows.title} {row} takes {columns.title} {takes}")
+        if no:
+            yield replace(here, require=(_among(columns, no, negated=True),))
+        covered = _among(columns, yes) if yes else Condition(variable=columns.name, negated=True)
+        detail = f"{here.detail}; the table says nothing of this one"
+        yield replace(here, require=(covered,), verdict=matrix.unlisted, detail=detail)
+    yield replace(
+        base,
+        when=(_among(rows, list(matrix.cells), negated=True), Condition(variable=columns.name)),
+        verdict=matrix.unlisted,
+        detail=f"The table of {rows.title} and {columns.title} has no row for this {rows.title}",
+    )

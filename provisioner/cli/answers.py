@@ -1,0 +1,111 @@
+"""An answer of the solver, as text and as JSON."""
+
+from __future__ import annotations
+
+import shutil
+import sys
+import textwrap
+from collections.abc import Iterable, Mapping
+from dataclasses import asdict
+from typing import Any
+
+from provisioner.cli.output import show, show_json, tell
+from provisioner.errors import ExitStatus
+from provisioner.events import Event
+from provisioner.solver.answer import Answer, Fix, Reason
+
+_COLOURS = {"supported": "green", "refused": "red", "unknown": "yellow"}
+_LABEL = 15
+_MOST_LISTED = 12
+
+
+def status_of(answers: Iterable[Answer], *, allow_unknown: bool) -> ExitStatus:
+    verdicts = {answer.verdict for answer in answers}
+    if "refused" in verdicts:
+        return ExitStatus.FAULT
+    return ExitStatus.UNKNOWN if "unknown" in verdicts and not allow_unknown else ExitStatus.OK
+
+
+def warn(event: Event) -> None:
+    tell(f"warning: {event.message}", colour="yellow")
+
+
+def show_targets_json(results: Mapping[str, dict[str, Any]]) -> None:
+    """One target's keys stand at the top; with several, the top has the worst verdict."""
+    verdicts = [result["verdict"] for result in results.values()]
+    worst = min(verdicts, key=["refused", "unknown", "supported"].index)
+    only = next(iter(results.values())) if len(results) == 1 else {}
+    show_json({**only, "verdict": worst, "targets": results})
+
+
+def answer_json(answer: Answer) -> dict[str, Any]:
+    return asdict(answer)
+
+
+def wrapped(text: str, first: str = "", indent: int | None = None) -> str:
+    """Folded to the terminal. Output that is piped keeps its sentences on one line, for grep."""
+    if not sys.stdout.isatty():
+        return first + text
+    width = min(shutil.get_terminal_size().columns, 120)
+    rest = " " * (len(first) if indent is None else indent)
+    return textwrap.fill(
+        text, width, initial_indent=first, subsequent_indent=rest, break_long_words=False, break_on_hyphens=False
+    )
+
+
+def _row(label: str, text: str) -> None:
+    show(wrapped(text, f"  {label:<{_LABEL}}"))
+
+
+def show_answer(answer: Answer, *, installs: bool = True) -> None:
+    show(wrapped(answer.summary, f"{answer.verdict}: ", 2), colour=_COLOURS[answer.verdict])
+    show()
+    for demand in answer.conflict:
+        _row("you asked for" if "=" in demand or demand.startswith("--") else "given", demand)
+    for number, reason in enumerate(answer.reasons):
+        _row("and" if number else "but" if answer.conflict else "because", reason.message)
+        _row("", f"({reason.rule}: {reason.source})")
+    if answer.verdict != "refused":
+        if answer.reasons:
+            show()
+        _show_stack(answer, installs=installs)
+    if answer.not_judged and (not installs or answer.verdict != "refused"):
+        hidden = len(answer.not_judged) - _MOST_LISTED
+        more = f", and {hidden} more (see --json)" if hidden > 0 else ""
+        _row("not judged", ", ".join(answer.not_judged[:_MOST_LISTED]) + more)
+    _show_fixes(answer.fixes)
+    show_remarks(answer.warnings, answer.notes)
+
+
+def _show_stack(answer: Answer, *, installs: bool) -> None:
+    labels = {"python": "Python ", "glibc": "glibc ", "driver": "driver "}
+    if answer.target:
+        _row("target", ", ".join(labels.get(name, "") + value for name, value in answer.target.items()))
+    if answer.stack:
+        builds = {name: f" ({build})" for name, build in answer.builds.items()}
+        parts = (f"{name} {version}{builds.get(name, '')}" for name, version in answer.stack.items())
+        _row("stack" if installs else "judged as", ", ".join(parts))
+    if installs and answer.requirements:
+        _row("installs", " ".join(answer.requirements))
+    for index in sorted(set(answer.indexes.values())) if installs else ():
+        _row("from " + index, ", ".join(name for name, other in answer.indexes.items() if other == index))
+    for name, wanted in answer.needs.items():
+        _row("needs", f"{name} {wanted}")
+    for name, value in answer.variables.items():
+        _row("set", f"{name}={value}")
+
+
+def _show_fixes(fixes: tuple[Fix, ...]) -> None:
+    if fixes:
+        show()
+        show(("This works:", "Either of these works:", "Any of these works:")[len(fixes) - 1])
+    for fix in fixes:
+        show(wrapped(" and ".join(fix.changes), "  "))
+        for warning in fix.warnings:
+            show(wrapped(warning.message, "      warning: ", 6))
+
+
+def show_remarks(warnings: Iterable[Reason], notes: Iterable[Reason]) -> None:
+    for label, colour, reasons in (("warning", "yellow", warnings), ("note", None, notes)):
+        for reason in reasons:
+            tell(wrapped(f"{reason.message} ({reason.rule}: {reason.source})", f"{label}: ", 2), colour=colour)

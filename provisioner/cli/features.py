@@ -1,0 +1,43 @@
+from __future__ import annotations
+
+from dataclasses import asdict
+from pathlib import Path
+
+import click
+
+from provisioner.api.solve import features
+from provisioner.cli.answers import warn, wrapped
+from provisioner.cli.output import show, show_json
+from provisioner.cli.stack_options import stack_options
+from provisioner.solver.request import Target
+
+_MARKS = {True: ("yes", "green"), False: ("no", "red"), None: ("unknown", "yellow")}
+_OBSTACLES = {"chip": "the chip", "library": "the library's version", "driver": "the driver", "build": "the build"}
+
+
+@click.command("features", short_help="What this hardware can do, and why not.")
+@stack_options
+def command(
+    requirements: tuple[str, ...],
+    target: Target,
+    files: tuple[Path, ...],
+    waive: tuple[str, ...],
+    catalogs: tuple[Path, ...],
+    as_json: bool,
+) -> None:
+    """What this hardware can do with this stack, what stands in the way, and what would lift it."""
+    answers = features(target, requirements, files=files, waive=waive, catalogs=catalogs, report=warn)
+    if as_json:
+        show_json({"features": {name: asdict(answer) for name, answer in answers.items()}})
+        return
+    foreign = [name for name, answer in answers.items() if answer.obstacle == "chip" and not answer.reasons]
+    for name, answer in answers.items():
+        if name not in foreign:
+            mark, colour = _MARKS[answer.available]
+            obstacle = f": the obstacle is {_OBSTACLES[answer.obstacle]}" if answer.obstacle else ""
+            show(f"{name:<20}{mark}{obstacle}", colour=colour)
+            show(wrapped(answer.reason, "    "))
+            if answer.lift and answer.obstacle != "chip":
+                show(wrapped(answer.lift, "    What lifts it: ", 4))
+    if foreign:
+        show(wrapped(", ".join(foreign), "For other vendors' hardware: ", 4))

@@ -1,0 +1,78 @@
+"""The TARGET and REQ arguments of the commands that solve."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Sequence
+from functools import wraps
+from pathlib import Path
+from typing import Any
+
+import click
+
+from provisioner.cli.options import PATH, catalog_option, json_option, together
+from provisioner.errors import InputError
+from provisioner.solver.request import Target
+
+
+def _gathered(command: Callable[..., Any]) -> Callable[..., Any]:
+    @wraps(command)
+    def with_target(**options: Any) -> Any:
+        parts = {name: options.pop(name) for name in ("profile", "python", "arch", "glibc", "driver", "features")}
+        return command(target=Target(**parts), **options)
+
+    return with_target
+
+
+def _completer(names: Callable[[Any], Any]) -> Callable[[click.Context, click.Parameter, str], list[str]]:
+    def complete(context: click.Context, parameter: click.Parameter, start: str) -> list[str]:
+        from provisioner.catalog.loader import load_catalog
+
+        return [name for name in names(load_catalog()) if name.startswith(start)]
+
+    return complete
+
+
+complete_component = _completer(lambda catalog: catalog.components)
+
+stack_options = together(
+    click.argument("requirements", nargs=-1, metavar="[REQ]...", shell_complete=complete_component),
+    click.option(
+        "--profile",
+        metavar="NAME|FILE",
+        shell_complete=_completer(lambda catalog: catalog.hardware.profiles),
+        help="The hardware: see `provisioner profiles`.",
+    ),
+    click.option("--python", metavar="X.Y", help="Default: that of the stack's known set, else 3.12."),
+    click.option("--arch", metavar="x86_64|aarch64", help="Default: the profile's."),
+    click.option("--glibc", metavar="X.Y", help="Default: the profile's."),
+    click.option("--driver", metavar="V", help="Without it, the stack states the driver that it needs."),
+    click.option(
+        "--feature",
+        "features",
+        multiple=True,
+        metavar="ID",
+        shell_complete=_completer(lambda catalog: catalog.features),
+        help="A feature that the stack must have.",
+    ),
+    click.option(
+        "-r", "--requirement", "files", multiple=True, type=PATH, metavar="FILE", help="Read REQs from a file."
+    ),
+    click.option("--waive", multiple=True, metavar="RULE", help="Let one rule only warn."),
+    catalog_option,
+    json_option,
+    _gathered,
+)
+allow_unknown_option = click.option("--allow-unknown", is_flag=True, help="Go on where the catalog has no answer.")
+manifest_options = together(
+    click.option("--manifest", type=PATH, metavar="FILE", help="Default: provisioner.toml, else pyproject.toml."),
+    click.option("--target", "only", multiple=True, metavar="NAME", help="Only this target of the manifest."),
+)
+
+
+def uses_manifest(
+    target: Target, requirements: Sequence[str], files: Sequence[Path], manifest: Path | None, only: Sequence[str]
+) -> bool:
+    direct = target.profile is not None or bool(requirements or files)
+    if direct and (manifest or only):
+        raise InputError("`--manifest` and `--target` cannot be combined with `--profile`, `-r` or requirements")
+    return not direct

@@ -1,0 +1,58 @@
+"""What the solver says."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping
+from dataclasses import dataclass, field
+from typing import Literal
+
+Verdict = Literal["supported", "refused", "unknown"]
+
+
+@dataclass(frozen=True, kw_only=True)
+class Reason:
+    rule: str
+    message: str
+    source: str
+    known: str = "derived"  # how the rule is known: vendor-table, read-in-wheel, reproduced, ...
+    packages: tuple[str, ...] = ()
+
+
+@dataclass(frozen=True, kw_only=True)
+class Fix:
+    """A changed request that has been solved, and is supported."""
+
+    requirements: tuple[str, ...]  # the whole corrected list
+    target: tuple[str, ...]  # the whole corrected target, as command-line arguments
+    changes: tuple[str, ...]
+    stack: Mapping[str, str] = field(default_factory=dict)
+    warnings: tuple[Reason, ...] = ()
+
+
+@dataclass(frozen=True, kw_only=True)
+class Answer:
+    verdict: Verdict
+    summary: str
+    target: Mapping[str, str] = field(default_factory=dict)  # profile, python, arch, glibc, driver
+    stack: Mapping[str, str] = field(default_factory=dict)  # component: version
+    builds: Mapping[str, str] = field(default_factory=dict)  # component: build label
+    pins: Mapping[str, str] = field(default_factory=dict)  # canonical package name: version
+    requirements: tuple[str, ...] = ()  # the stack as requirements, with extras and undeclared needs
+    indexes: Mapping[str, str] = field(default_factory=dict)  # package: the vendor's index that it must come from
+    needs: Mapping[str, str] = field(default_factory=dict)  # what the site must have, such as the driver
+    variables: Mapping[str, str] = field(default_factory=dict)
+    conflict: tuple[str, ...] = ()  # the demands that clash
+    reasons: tuple[Reason, ...] = ()  # why it is refused or unknown
+    fixes: tuple[Fix, ...] = ()
+    warnings: tuple[Reason, ...] = ()
+    notes: tuple[Reason, ...] = ()
+    not_judged: tuple[str, ...] = ()  # requirements that no rule speaks of
+
+
+@dataclass(frozen=True, kw_only=True)
+class FeatureAnswer:
+    available: bool | None  # None: the catalog does not cover it
+    reason: str
+    obstacle: Literal["chip", "library", "driver", "build"] | None = None
+    lift: str | None = None  # what would remove the obstacle
+    reasons: tuple[Reason, ...] = ()

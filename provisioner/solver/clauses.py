@@ -1,0 +1,120 @@
+"""Rules as conjunctions over the variables' values."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Iterator, Sequence
+from dataclasses import dataclass, field, replace
+from itertools import combinations
+
+from provisioner.catalog.components import UNRECORDED, Release
+from provisioner.catalog.conditions import DEVICE_FACTS, Condition
+from provisioner.catalog.hardware import Chip
+from provisioner.catalog.model import Catalog
+from provisioner.catalog.rules import Rule
+from provisioner.catalog.versions import vendor_version
+from provisioner.solver.demands import Demand
+from provisioner.solver.domains import Domains, brought_by
+from provisioner.solver.request import Request
+from provisioner.solver.search import Conjunction, Literal
+
+
+@dataclass(eq=False, kw_only=True)
+class Clause:
+    """A rule is active while `when` holds, and broken while one of `broken` does."""
+
+    rule: Rule
+    when: Conjunction = ()
+    broken: list[Conjunction] = field(default_factory=list)
+    unjudged: list[Conjunction] = field(default_factory=list)  # it turns on something that is not known
+    brings: tuple[Condition, ...] = ()
+    is_link: bool = False  # it only says what a release pins
+
+
+def device_holds(condition: Condition, chip: Chip) -> bool | None:
+    fact = chip.name if condition.variable == "chip" else chip.capability
+    return None if fact is None else condition.holds(Release(version=fact))
+
+
+def is_about_hardware(rule: Rule) -> bool:
+    return any(condition.variable in (*DEVICE_FACTS, "vendor") for condition in (*rule.when, *rule.require))
+
+
+class Compiler:
+    def __init__(self, catalog: Catalog, request: Request, demands: Sequence[Demand], domains: Domains) -> None:
+        self.catalog, self.request, self.demands, self.domains = catalog, request, demands, domains
+        self._truths: dict[Condition, list[bool | None]] = {}
+
+    def where(self, name: str, test: Callable[[Release], object]) -> Literal:
+        return name, frozenset(i for i, value in enumerate(self.domains.values[name]) if test(value))
+
+    def literal(self, condition: Condition, *truths: bool | None) -> Literal:
+        if condition not in self._truths:
+            self._truths[condition] = [condition.holds(v) for v in self.domains.values.get(condition.variable, ())]
+        return condition.variable, frozenset(i for i, truth in enumerate(self._truths[condition]) if truth in truths)
+
+    def clause(self, rule: Rule) -> Clause | None:
+        """None if the rule can never be active for this request."""
+        chips: Sequence[Chip] = self.request.profile.chips if self.request.profile else ()
+        on_device = [condition for condition in rule.when if condition.variable in DEVICE_FACTS]
+        chips = [chip for chip in chips if all(device_holds(condition, chip) for condition in on_device)]
+        when = tuple(self.literal(condition, True) for condition in rule.when if condition not in on_device)
+        if (on_device and not chips) or not is_possible(when):
+            return None
+        clause = Clause(rule=rule, when=when, brings=brought_by(rule, self.request, self.demands))
+        for condition in rule.require:
+            if condition.variable in DEVICE_FACTS:
+                truths = {device_holds(condition, chip) for chip in chips}
+                clause.broken += [when] if False in truths else []
+                clause.unjudged += [when] if None in truths else []
+            else:
+                clause.broken.append((*when, self.literal(condition, False)))
+                clause.unjudged.append((*when, self.literal(condition, None)))
+        for condition in clause.brings:
+            clause.broken.append((*when, self.unmet(condition)))
+        clause.broken += [(*when, *pair) for pair in self._differing_versions(rule)]
+        if not (rule.require or rule.needs or rule.needs_one_of or rule.same_version):
+            clause.broken.append(when)
+        clause.broken = list(filter(is_possible, clause.broken))
+        clause.unjudged = list(filter(is_possible, clause.unjudged))
+        return self.adjusted(clause)
+
+    def unmet(self, need: Condition) -> Literal:
+        """An unlisted release of unknown version already makes the verdict unknown, so it meets any need."""
+        return (
+            self.literal(need, False, None)
+            if self.catalog.components[need.variable].open
+            else self.literal(need, False)
+        )
+
+    def adjusted(self, clause: Clause) -> Clause:
+        """What is waived, or concerns wheels of something that already exists, only warns."""
+        rule = clause.rule
+        if rule.id in self.request.waivers and rule.verdict in ("refused", "unknown", None):
+            message = f"Waived: {rule.detail or rule.message}"
+            verdict = rule.verdict and "warning"
+            clause.rule = replace(rule, verdict=verdict, avoid=True, detail=message, adds=(), if_unrecorded="warning")
+            clause.brings = tuple(need for need in clause.brings if not need.is_presence)
+        elif rule.about_wheels and self.request.existing:
+            clause.rule = replace(rule, verdict="warning", avoid=True, if_unrecorded="warning")
+        return clause
+
+    def _differing_versions(self, rule: Rule) -> Iterator[Conjunction]:
+        def key(value: Release) -> object:
+            if value.version == UNRECORDED:
+                return None
+            parts = vendor_version(value.version.rpartition("!")[2]).parts
+            size = rule.parts or 12
+            return (parts + ((1, 0),) * size)[:size]
+
+        members = [name for name in rule.same_version if name in self.domains.values]
+        keys = {name: [key(value) for value in self.domains.values[name]] for name in members}
+        for first, second in combinations(members, 2):
+            for version in filter(None, dict.fromkeys(keys[first])):
+                yield (
+                    (first, frozenset(i for i, other in enumerate(keys[first]) if other == version)),
+                    (second, frozenset(i for i, other in enumerate(keys[second]) if other not in (version, None))),
+                )
+
+
+def is_possible(conjunction: Conjunction) -> bool:
+    return all(values for _, values in conjunction)

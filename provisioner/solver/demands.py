@@ -1,0 +1,106 @@
+"""A request as a list of demands, each on one variable, which a refusal can name and a fix can change."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator
+from dataclasses import dataclass
+from typing import Literal
+
+from provisioner.catalog.conditions import FEATURE_PREFIX
+from provisioner.catalog.model import DRIVER, Catalog
+from provisioner.catalog.versions import VersionRange
+from provisioner.solver.request import DEFAULT_PYTHON, Request
+from provisioner.solver.requirement import Requirement
+
+Kind = Literal["requirement", "extra", "constraint", "override", "provided", "site", "entered", "feature", "target"]
+_BRINGING = ("requirement", "extra", "entered", "feature", "target")
+
+
+@dataclass(frozen=True, kw_only=True, eq=False)
+class Demand:
+    kind: Kind
+    variable: str
+    text: str
+    wanted: VersionRange | None = None  # None: any version
+    value: str | None = None  # of Python, the CPU or glibc
+    literal: bool = False  # it states a version that exists, so a missing `+label` means that there is none
+    requirement: Requirement | None = None
+    extra: str | None = None
+
+    @property
+    def brings(self) -> bool:
+        """Whether it puts its variable into the stack, or only limits it if something else does."""
+        return self.kind in _BRINGING
+
+    @property
+    def exact(self) -> str | None:
+        return self.wanted.exact if self.wanted else None
+
+
+def demands_of(catalog: Catalog, request: Request) -> list[Demand]:
+    demands = list(_on_components(catalog, request))
+    named = {demand.variable for demand in demands if demand.wanted}
+    for name, version in request.profile.site.items() if request.profile else ():
+        component = catalog.component(name)
+        if component.name not in named:
+            text = f"{component.title} {version} on this machine"
+            demands.append(Demand(kind="site", variable=component.name, text=text, wanted=component.range(version)))
+    demands += [Demand(kind="entered", variable=n, text=f"{n}, as a dependency") for n in request.entered]
+    demands += [feature_demand(name) for name in request.target.features]
+
+    # A marker has been judged for some Python, so the stack must keep to that one.
+    marked = any("python" in (r.marker or "") and catalog.find(r.name, request.vendor) for r in request.requirements)
+    python = request.target.python or (DEFAULT_PYTHON if marked else None)
+    for variable, value in (("python", python), ("arch", request.arch), ("glibc", request.glibc)):
+        if value:
+            text = {"python": f"Python {value}", "arch": value, "glibc": f"glibc {value}"}[variable]
+            demands.append(Demand(kind="target", variable=variable, text=text, value=value))
+    if driver := request.driver:
+        wanted = catalog.components[DRIVER].range(driver)
+        demands.append(Demand(kind="target", variable=DRIVER, text=f"driver {driver}", wanted=wanted, literal=True))
+    return demands
+
+
+def feature_demand(name: str) -> Demand:
+    return Demand(kind="feature", variable=FEATURE_PREFIX + name, text=f"--feature {name}")
+
+
+def _on_components(catalog: Catalog, request: Request) -> Iterator[Demand]:
+    markers = request.markers
+    overridden = overridden_components(catalog, request)
+    groups: tuple[tuple[Kind, tuple[Requirement, ...]], ...] = (
+        ("requirement", request.requirements),
+        ("constraint", request.constraints),
+        ("override", request.overrides),
+    )
+    for kind, requirements in groups:
+        for requirement in requirements:
+            component = catalog.find(requirement.name, request.vendor)
+            if component is None or not requirement.applies(markers):
+                continue
+            replaced = kind != "override" and component.name in overridden
+            wanted = component.range("" if replaced else requirement.versions)
+            arbitrary = any(sign == "===" for sign, _ in wanted.clauses)
+            text = requirement.written() if requirement.url else requirement.text
+            yield Demand(
+                kind=kind,
+                variable=component.name,
+                text=text,
+                wanted=wanted if wanted.clauses else None,
+                literal=request.existing or arbitrary or bool(requirement.url) or component.name == DRIVER,
+                requirement=requirement,
+            )
+            for extra in requirement.extras if kind == "requirement" else ():
+                if extra in component.extras:
+                    variable = component.extras[extra]
+                    yield Demand(kind="extra", variable=variable, text=text, requirement=requirement, extra=extra)
+    for name, version in request.provided.items():
+        if component := catalog.find(name, request.vendor):
+            text = f"{name} {version}, which is provided"
+            wanted = component.range(version)
+            yield Demand(kind="provided", variable=component.name, text=text, wanted=wanted, literal=True)
+
+
+def overridden_components(catalog: Catalog, request: Request) -> set[str]:
+    found = (catalog.find(r.name, request.vendor) for r in request.overrides if r.applies(request.markers))
+    return {component.name for component in found if component}

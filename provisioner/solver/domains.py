@@ -1,0 +1,230 @@
+"""The finite set of values that each variable may take for one request."""
+
+from __future__ import annotations
+
+from collections import defaultdict
+from collections.abc import Iterable, Mapping, Sequence
+from dataclasses import replace
+
+from provisioner.catalog.components import UNRECORDED, Component, Release
+from provisioner.catalog.conditions import DEVICE_FACTS, FEATURE_PREFIX, Condition
+from provisioner.catalog.hardware import ARCHES
+from provisioner.catalog.model import Catalog
+from provisioner.catalog.rules import Rule
+from provisioner.catalog.versions import VersionRange, package_version, vendor_version
+from provisioner.solver.demands import Demand
+from provisioner.solver.request import Request
+
+NO_VENDOR = "none"
+TARGET_VARIABLES = ("vendor", "python", "arch", "glibc")
+_PYTHONS = ("3.12", "3.11", "3.13", "3.10", "3.14", "3.9", "3.15", "3.8")  # in order of preference
+
+
+def pins_of(component: Component, release: Release) -> Mapping[str, str]:
+    return {**component.labels.get(release.build or "", {}), **release.pins}
+
+
+def brought_by(rule: Rule, request: Request, demands: Sequence[Demand]) -> tuple[Condition, ...]:
+    """`needs-one-of` takes its first name unless the request has picked one. What exists needs no default."""
+    asked = {demand.variable for demand in demands if demand.brings}
+    if rule.needs_one_of and not request.existing and not asked.intersection(rule.needs_one_of):
+        return (*rule.needs, Condition(variable=rule.needs_one_of[0]))
+    return rule.needs
+
+
+class Domains:
+    """Only what the demands can bring in becomes a variable, and only the rules on those variables count."""
+
+    def __init__(self, catalog: Catalog, request: Request, demands: Sequence[Demand]) -> None:
+        self._catalog, self._request, self._demands = catalog, request, demands
+        self._on: dict[str, list[Demand]] = defaultdict(list)
+        for demand in demands:
+            self._on[demand.variable].append(demand)
+        self._vendors = [request.profile.vendor] if request.profile else [NO_VENDOR, *catalog.hardware.vendors]
+        self.values: dict[str, list[Release]] = {}
+        self.rules: list[Rule] = []
+        self._reach()
+        self._share_unlisted_versions()
+        self._fill_open_variables()
+        self._fill_target_variables()
+
+    def admitted(self, demand: Demand) -> list[Release]:
+        values = self.values.get(demand.variable, [])
+        if demand.value:
+            return [value for value in values if value.version == demand.value]
+        if demand.variable not in self._catalog.components:
+            return values
+        unlisted = [value for value in values if value.version == UNRECORDED and not value.listed]
+        return self._fitting(demand, values) or unlisted
+
+    def _fitting(self, demand: Demand, values: Sequence[Release]) -> list[Release]:
+        component = self._catalog.components[demand.variable]
+        if demand.wanted is None:
+            unknowable = demand.requirement and demand.requirement.url and not component.open
+            return [] if unknowable else list(values)
+        exact = demand.exact
+        if demand.literal and exact:
+            if same := [v for v in values if v.version != UNRECORDED and _is_published_as(component, v, exact)]:
+                return [v for v in same if not component.open or not v.label_optional] or same
+            if component.open:
+                return []
+        clauses = tuple(("==" if sign == "===" else sign, bound) for sign, bound in demand.wanted.clauses)
+        wanted = replace(demand.wanted, clauses=clauses)
+        return [value for value in values if value.version != UNRECORDED and wanted.contains(value.full)]
+
+    def _reach(self) -> None:
+        waiting = [demand.variable for demand in self._demands if demand.brings]
+        dormant = [rule for rule in self._catalog.rules if not rule.previously]
+        self.values.update((name, []) for name in TARGET_VARIABLES)
+        while True:
+            while waiting:
+                name = waiting.pop()
+                if name not in self.values:
+                    self.values[name] = self._listed_and_asked(name)
+                    component = self._catalog.components.get(name)
+                    waiting += [o for v in self.values[name] for o in pins_of(component, v)] if component else []
+            awake = {id(rule) for rule in dormant if all(map(self._may_hold, rule.when))}
+            if not awake:
+                break
+            for rule in dormant:
+                if id(rule) in awake:
+                    self.rules.append(rule)
+                    waiting += [need.variable for need in brought_by(rule, self._request, self._demands)]
+            dormant = [rule for rule in dormant if id(rule) not in awake]
+        order = {id(rule): number for number, rule in enumerate(self._catalog.rules)}
+        self.rules.sort(key=lambda rule: order[id(rule)])
+
+    def _may_hold(self, condition: Condition) -> bool:
+        if condition.variable == "vendor":
+            return any(condition.holds(Release(version=vendor)) for vendor in self._vendors)
+        return condition.variable in self.values or condition.variable in DEVICE_FACTS
+
+    def _listed_and_asked(self, name: str) -> list[Release]:
+        if name.startswith(FEATURE_PREFIX):
+            return [Release(version="on")]
+        component = self._catalog.components[name]
+        if component.open:
+            values = [release for release in self._catalog.releases[name] if not release.pins]
+            return values + [self._open_value(component, d.exact) for d in self._on[name] if d.exact]
+        values = self._for_this_cpu([r for r in self._catalog.releases[name] if self._is_offered(component, r)])
+        for demand in self._on[name]:
+            if not self._fitting(demand, values):
+                values.append(_unlisted(component, demand.exact or UNRECORDED))
+        return values
+
+    def _is_offered(self, component: Component, release: Release) -> bool:
+        exact = [d.exact for d in self._on[component.name] if d.exact]
+        if any("+" in text and _is_published_as(component, release, text) for text in exact):
+            return True
+        owner = self._catalog.vendor_indexes[release.index].vendor if release.index else None
+        if owner not in (None, self._request.vendor, component.vendor):
+            return False
+        return not release.by_name_only or self._is_singled_out(component, release)
+
+    def _is_singled_out(self, component: Component, release: Release) -> bool:
+        """By a demand for exactly what it pins, or by a feature that needs this build."""
+        for other, pinned in pins_of(component, release).items():
+            is_site = not self._catalog.components[other].package
+            if is_site and any(
+                demand.exact and demand.wanted == self._catalog.components[other].range(pinned)
+                for demand in self._on[other]
+            ):
+                return True
+        return any(
+            condition.variable == component.name and condition.on_build and condition.holds(release)
+            for rule in self._catalog.rules
+            if rule.when and rule.when[0].variable.startswith(FEATURE_PREFIX) and self._on[rule.when[0].variable]
+            for condition in rule.require
+        )
+
+    def _for_this_cpu(self, releases: list[Release]) -> list[Release]:
+        """A missing wheel only warns about what exists, so another CPU's build must not stand in for this one's."""
+        arch = self._request.arch
+        if not self._request.existing or not arch:
+            return releases
+        here = {(release.pin, release.index) for release in releases if arch in release.arches}
+        return [r for r in releases if arch in r.arches or (r.pin, r.index) not in here]
+
+    def _open_value(self, component: Component, text: str) -> Release:
+        value = replace(_unlisted(component, text), listed=True)
+        row = next((r for r in self._catalog.releases[component.name] if r.version == value.version and r.pins), None)
+        return replace(value, pins=row.pins, source=row.source) if row else value
+
+    def _share_unlisted_versions(self) -> None:
+        """Parts that share a version have the unlisted one too, or it would be refused for being new."""
+        for rule in self.rules:
+            members = [name for name in rule.same_version if name in self.values]
+            unlisted = {v.version for name in members for v in self.values[name] if not v.listed}
+            if rule.parts and unlisted:  # They share only the first parts, so the others' versions cannot be told.
+                unlisted = {UNRECORDED}
+            for name in members:
+                component, values = self._catalog.components[name], self.values[name]
+                for version in sorted(unlisted - {value.version for value in values}):
+                    if version == UNRECORDED or not component.package or _is_package_version(version):
+                        values.append(_unlisted(component, version))
+
+    def _fill_open_variables(self) -> None:
+        """Any version will do for these, so one value on each bound and one just above it stand for all."""
+        ranges: dict[str, list[VersionRange]] = defaultdict(list)
+        unrecorded = set()
+        for rule in self.rules:
+            for condition in (*rule.when, *rule.require, *rule.needs, *rule.prefer):
+                ranges[condition.variable] += condition.ranges
+        components = self._catalog.components
+        for name in filter(components.__contains__, self.values):
+            ranges[name] += [demand.wanted for demand in self._on[name] if demand.wanted]
+            for other, pinned in {p for v in self.values[name] for p in pins_of(components[name], v).items()}:
+                if pinned == UNRECORDED:
+                    unrecorded.add(other)
+                else:
+                    ranges[other].append(components[other].range(pinned))
+        for name, values in self.values.items():
+            if name in components and components[name].open:
+                bounds = {bound.removesuffix(".*") for wanted in ranges[name] for _, bound in wanted.clauses}
+                known = {value.full for value in values}
+                extra = (t for t in _witnesses(components[name], bounds) if t not in known)
+                values += [replace(_unlisted(components[name], text), listed=True) for text in extra]
+                if name in unrecorded:
+                    values.append(Release(version=UNRECORDED))
+
+    def _fill_target_variables(self) -> None:
+        floors = {value.glibc for values in self.values.values() for value in values if value.glibc}
+        choices = {"vendor": self._vendors, "python": _PYTHONS, "arch": ARCHES}
+        for name, texts in (*choices.items(), ("glibc", sorted(floors | {"2.17"}, key=vendor_version))):
+            given = [demand.value for demand in self._on[name] if demand.value]
+            self.values[name] = [Release(version=text) for text in dict.fromkeys([*texts, *given])]
+
+
+def _witnesses(component: Component, bounds: Iterable[str]) -> list[str]:
+    ordered = sorted(bounds, key=lambda text: (component.sort_key(text), text))
+    if not component.package:
+        return [*ordered, "0", "99999"]
+    above = [".".join(map(str, (*package_version(bound).release, 0, 0, 0, 1))) for bound in ordered]
+    return list(dict.fromkeys([*ordered, *above, "0", "99999"]))
+
+
+def _unlisted(component: Component, text: str) -> Release:
+    if text == UNRECORDED or not component.package:
+        return Release(version=text, listed=False)
+    version = package_version(text)
+    return Release(
+        version=version.public,
+        build=version.local or component.default_build,
+        labelled=bool(version.local),
+        listed=False,
+    )
+
+
+def _is_published_as(component: Component, release: Release, text: str) -> bool:
+    spellings = {release.pin, release.full, *([release.version] if release.label_optional else [])}
+    return any(component.sort_key(spelling) == component.sort_key(text) for spelling in spellings)
+
+
+def _is_package_version(text: str) -> bool:
+    from packaging.version import InvalidVersion, Version
+
+    try:
+        Version(text)
+    except InvalidVersion:
+        return False
+    return True

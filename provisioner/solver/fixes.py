@@ -1,0 +1,143 @@
+"""The smallest changes that make a request supported. Each is solved afresh before it is offered."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass, replace
+from itertools import islice
+
+from provisioner.catalog.conditions import FEATURE_PREFIX
+from provisioner.catalog.model import DRIVER, Catalog
+from provisioner.solver.answer import Fix
+from provisioner.solver.demands import Demand
+from provisioner.solver.problem import Problem
+from provisioner.solver.refusal import Clash, hardware_passes
+from provisioner.solver.request import Request
+from provisioner.solver.requirement import Requirement, parse_requirement
+from provisioner.solver.search import Switch
+from provisioner.solver.stack import Stack
+from provisioner.text import hide_secrets
+
+MOST_FIXES = 3
+_MOST_TRIES = 6
+
+
+@dataclass(frozen=True)
+class Proposal:
+    request: Request
+    changes: tuple[str, ...]
+    gives_up: bool = False  # it drops something that was asked for
+
+
+def find_fixes(problem: Problem, clash: Clash | None) -> tuple[Fix, ...]:
+    """Other versions first, then other hardware, and last, doing without."""
+    catalog = problem.catalog
+    fixes: list[Fix] = []
+    giving_up: list[Proposal] = []
+    for proposal in changed_demands(problem, problem.demands):
+        if proposal.gives_up:
+            giving_up.append(proposal)
+            break
+        fixes += proven(catalog, [proposal])
+        if len(fixes) == MOST_FIXES:
+            return tuple(fixes)
+    if clash and clash.hardware_rules:
+        fixes += islice(proven(catalog, _other_hardware(catalog, problem.request, clash)), 1)
+    if len(fixes) < MOST_FIXES:
+        fixes += proven(catalog, giving_up)
+    return tuple(fixes)
+
+
+def proven(catalog: Catalog, proposals: Sequence[Proposal]) -> Iterator[Fix]:
+    for proposal in proposals:
+        problem = Problem(catalog, proposal.request)
+        assignment = problem.best(problem.demands)
+        stack = None if assignment is None else Stack(problem, assignment, problem.demands)
+        if stack and not stack.findings["unknown"]:
+            yield Fix(
+                requirements=tuple(hide_secrets(r.text) for r in proposal.request.requirements),
+                target=tuple(proposal.request.target.arguments()),
+                changes=proposal.changes,
+                stack={name: release.version for name, release in stack.releases.items() if name != DRIVER},
+                warnings=stack.findings["warning"],
+            )
+
+
+def changed_demands(problem: Problem, demands: Sequence[Demand], keep: Sequence[Demand] = ()) -> Iterator[Proposal]:
+    """From the smallest change upwards; none holds an earlier one."""
+    on = problem.all_on((*demands, *keep))
+    free = problem.changeable.intersection(problem.switches_of(demands))
+    for _ in range(_MOST_TRIES):
+        found = problem.search.best(on, free)
+        if found is None or not found[1]:
+            return
+        assignment, off = found
+        kept = [demand for demand in (*demands, *keep) if off.isdisjoint(problem.switches_of([demand]))]
+        stack = Stack(problem, assignment, kept)
+        if stack.findings["unknown"]:
+            return
+        yield _proposal(problem, stack, [demand for demand in demands if demand not in kept], off)
+        on.add(problem.search.keep_one_of(off))
+        if len(off) == 1:  # Dropping a requirement goes further than changing its version, so it is no new fix.
+            free -= {pair.presence for pair in problem.demand_switches.values() if pair.version in off}
+
+
+def _proposal(problem: Problem, stack: Stack, changed: Sequence[Demand], off: set[Switch]) -> Proposal:
+    request = problem.request
+    target, changes, gives_up = request.target, [], False
+    requirements: list[Requirement | None] = list(request.requirements)
+    for demand in changed:
+        dropped = problem.demand_switches[demand].presence in off
+        gives_up |= dropped and demand.kind != "extra"
+        if demand.kind == "feature":
+            name = demand.variable.removeprefix(FEATURE_PREFIX)
+            target = replace(target, features=tuple(other for other in target.features if other != name))
+            changes.append(f"leave out {demand.text}")
+        elif demand.kind == "target":
+            value = stack.values[demand.variable].version
+            target = replace(target, **{demand.variable: value})  # type: ignore[arg-type]
+            changes.append(f"--{demand.variable} {value}")
+        elif demand.requirement is None:
+            changes.append(demand.variable + _versions(stack, demand))
+            requirements.append(parse_requirement(changes[-1]))
+        else:
+            place = next(i for i, r in enumerate(request.requirements) if r is demand.requirement)
+            if before := requirements[place]:
+                after = requirements[place] = _rewritten(before, demand, stack, dropped=dropped)
+                changes.append(after.text if after else f"leave out {demand.text}")
+    corrected = replace(request, target=target, requirements=tuple(filter(None, requirements)))
+    return Proposal(corrected, tuple(changes), gives_up)
+
+
+def _rewritten(requirement: Requirement, demand: Demand, stack: Stack, *, dropped: bool) -> Requirement | None:
+    if demand.kind == "extra":
+        rest = replace(requirement, extras=tuple(extra for extra in requirement.extras if extra != demand.extra))
+        return parse_requirement(rest.written())
+    return None if dropped else parse_requirement(requirement.written(versions=_versions(stack, demand)))
+
+
+def _versions(stack: Stack, demand: Demand) -> str:
+    name = demand.variable
+    if name in stack.releases or name == DRIVER:
+        return f"=={(stack.releases.get(name) or stack.values[name]).pin}"
+    return stack.range_of(name)
+
+
+def _other_hardware(catalog: Catalog, request: Request, clash: Clash) -> list[Proposal]:
+    here = request.profile
+    if here is None:
+        return []
+    fitting = [
+        profile
+        for profile in catalog.hardware.profiles.values()
+        if not profile.generic and (profile.vendor, profile.chips) != (here.vendor, here.chips)
+        if all(hardware_passes(rule, profile) for rule in clash.hardware_rules)
+    ]
+    fitting.sort(key=lambda profile: (profile.vendor != here.vendor, profile.arch != request.arch))
+    proposals: dict[object, Proposal] = {}
+    for profile in fitting:
+        driver = request.target.driver if profile.vendor == here.vendor else None
+        target = replace(request.target, profile=profile.name, driver=driver)
+        moved = replace(request, profile=profile, vendor=profile.vendor, target=target)
+        proposals.setdefault((profile.vendor, profile.chips), Proposal(moved, (f"--profile {profile.name}",)))
+    return list(proposals.values())[:_MOST_TRIES]

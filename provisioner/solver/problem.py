@@ -1,0 +1,91 @@
+"""One request, compiled and ready to be searched."""
+
+from __future__ import annotations
+
+from collections.abc import Iterable, Iterator, Sequence
+from dataclasses import dataclass
+
+from provisioner.catalog.model import Catalog
+from provisioner.solver.clauses import Clause, Compiler, is_possible
+from provisioner.solver.demands import Demand, demands_of
+from provisioner.solver.domains import TARGET_VARIABLES, Domains
+from provisioner.solver.preferences import Priority, costs_of, known_set_choice
+from provisioner.solver.release_clauses import release_clauses
+from provisioner.solver.request import Request
+from provisioner.solver.search import Assignment, Cost, Search, Switch
+
+# What a fix pays to change a demand's version, and on top of that to drop it. Others cannot be changed.
+_CHANGE_COST = {"requirement": 2, "python": 2, "driver": 3, "site": 3, "glibc": 3, "arch": 5}
+_DROP_COST = {"extra": 2, "requirement": 20, "feature": 20}
+
+
+@dataclass(frozen=True)
+class DemandSwitches:
+    presence: Switch
+    version: Switch
+
+
+class Problem:
+    """`optional` demands are compiled too, and count only where a caller names them."""
+
+    def __init__(self, catalog: Catalog, request: Request, optional: Sequence[Demand] = ()) -> None:
+        self.catalog, self.request = catalog, request
+        self.demands = demands_of(catalog, request)
+        every_demand = [*self.demands, *optional]
+        self.domains = Domains(catalog, request, every_demand)
+        self.demands = [demand for demand in self.demands if demand.variable in self.domains.values]
+        self._compiler = compiler = Compiler(catalog, request, every_demand, self.domains)
+        self.clauses = [*filter(None, map(compiler.clause, self.domains.rules)), *release_clauses(compiler)]
+        self.rule_switches = {clause: switch for clause in self.clauses if (switch := _switch(clause))}
+        self.demand_switches = {demand: self._demand_switches(demand) for demand in (*self.demands, *optional)}
+
+        sizes, self.base, costs = known_set_choice(compiler)
+        self.base.brings += [((), name) for name in TARGET_VARIABLES]
+        self.base.forbids += filter(is_possible, self._rejected())
+        changes = list(self._change_costs())
+        self.changeable = {cost.off for cost in changes if cost.off}
+        self.search = Search(
+            sizes | {name: len(values) for name, values in self.domains.values.items()},
+            [self.base, *self.rule_switches.values(), *self.switches_of(self.demand_switches)],
+            [*costs, *changes, *costs_of(compiler, self.clauses)],
+        )
+
+    def switches_of(self, demands: Iterable[Demand]) -> list[Switch]:
+        return [s for d in demands for s in (self.demand_switches[d].presence, self.demand_switches[d].version)]
+
+    def all_on(self, demands: Iterable[Demand]) -> set[Switch]:
+        return {self.base, *self.rule_switches.values(), *self.switches_of(demands)}
+
+    def best(self, demands: Iterable[Demand]) -> Assignment | None:
+        found = self.search.best(self.all_on(demands))
+        return found[0] if found else None
+
+    def _demand_switches(self, demand: Demand) -> DemandSwitches:
+        admitted = set(self.domains.admitted(demand))
+        others = (self._compiler.where(demand.variable, lambda value: value not in admitted),)
+        return DemandSwitches(
+            presence=Switch(brings=[((), demand.variable)] if demand.brings else []),
+            version=Switch(forbids=[others] if is_possible(others) else []),
+        )
+
+    def _change_costs(self) -> Iterator[Cost]:
+        for demand, switches in self.demand_switches.items():
+            kind = demand.variable if demand.kind == "target" else demand.kind
+            if kind in _CHANGE_COST and switches.version.forbids:
+                yield Cost(Priority.SMALLEST_CHANGE, _CHANGE_COST[kind], off=switches.version)
+            if kind in _DROP_COST:
+                yield Cost(Priority.SMALLEST_CHANGE, _DROP_COST[kind], off=switches.presence)
+
+    def _rejected(self) -> Iterator[tuple[tuple[str, frozenset[int]], ...]]:
+        for pins in self.request.rejected:
+            if pins.keys() <= self.domains.values.keys():
+                yield tuple(
+                    (name, frozenset(i for i, value in enumerate(self.domains.values[name]) if value.pin == pin))
+                    for name, pin in pins.items()
+                )
+
+
+def _switch(clause: Clause) -> Switch | None:
+    forbids = clause.broken if clause.rule.verdict == "refused" else []
+    brings = [(clause.when, need.variable) for need in clause.brings]
+    return Switch(forbids=forbids, brings=brings) if forbids or brings else None

@@ -1,0 +1,114 @@
+"""The smallest set of demands and rules that cannot all hold."""
+
+from __future__ import annotations
+
+from collections import defaultdict
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+
+from provisioner.catalog.components import Release
+from provisioner.catalog.conditions import DEVICE_FACTS, FEATURE_PREFIX, Condition
+from provisioner.catalog.hardware import Profile
+from provisioner.catalog.model import Catalog
+from provisioner.catalog.rules import Rule
+from provisioner.solver.answer import Reason
+from provisioner.solver.clauses import Clause, device_holds, is_about_hardware
+from provisioner.solver.demands import Demand
+from provisioner.solver.problem import Problem
+from provisioner.solver.search import Switch
+from provisioner.solver.stack import reason_of
+from provisioner.text import listed
+
+_MOST_DETAILS = 2
+
+
+@dataclass(frozen=True)
+class Clash:
+    demands: tuple[Demand, ...]
+    clauses: tuple[Clause, ...]
+
+    @property
+    def texts(self) -> tuple[str, ...]:
+        return tuple(dict.fromkeys(demand.text for demand in self.demands))
+
+    @property
+    def hardware_rules(self) -> list[Rule]:
+        return [clause.rule for clause in self.clauses if is_about_hardware(clause.rule)]
+
+
+def find_clash(problem: Problem, demands: Sequence[Demand]) -> Clash:
+    """Of several clashes, name the one that is hardest to get round: the chip, then a rule, then a missing wheel."""
+    components = problem.catalog.components
+    stages: tuple[Callable[[Clause], bool], ...] = (
+        lambda clause: any(not any(name in components for name, _ in broken) for broken in clause.broken),
+        lambda clause: not clause.rule.about_wheels,
+        lambda clause: True,
+    )
+    by_demand: dict[object, list[Switch]] = {demand: problem.switches_of([demand]) for demand in demands}
+    for stage in stages:
+        clauses = sorted(filter(stage, problem.rule_switches), key=lambda clause: not clause.is_link)
+        by_rule: dict[object, list[Switch]] = defaultdict(list)
+        for clause in clauses:
+            by_rule[clause.rule.id].append(problem.rule_switches[clause])
+        core = problem.search.minimal_core(dict(reversed(by_demand.items())) | by_rule, [problem.base])
+        if core is not None:
+            break
+    assert core is not None
+    # One rule may be many clauses, such as the rows of a table. Find those that matter.
+    blamed = tuple(demand for demand in demands if demand in core)
+    parts = {clause: [problem.rule_switches[clause]] for clause in clauses if clause.rule.id in core}
+    return Clash(blamed, tuple(problem.search.minimal_core(parts, [problem.base, *problem.switches_of(blamed)]) or ()))
+
+
+def explain(problem: Problem, clash: Clash) -> tuple[Reason, ...]:
+    by_rule: dict[str, list[Clause]] = defaultdict(list)
+    for clause in clash.clauses:
+        by_rule[clause.rule.id].append(clause)
+    reasons = []
+    for clauses in by_rule.values():
+        details = list(dict.fromkeys(clause.rule.detail or clause.rule.message for clause in clauses))
+        message = "; ".join(details) if len(details) <= _MOST_DETAILS else clauses[0].rule.message
+        reasons.append(reason_of(problem.catalog, clauses[0], message + _hardware_remark(problem, clauses[0])))
+    if not reasons:
+        message = "A stack has one version of each component, and no version meets all of these"
+        reasons.append(Reason(rule="one-version", message=message, source="the request"))
+    return tuple(reasons)
+
+
+def _hardware_remark(problem: Problem, clause: Clause) -> str:
+    profile, rule = problem.request.profile, clause.rule
+    if not profile or clause.when not in clause.broken or not any(c.variable in DEVICE_FACTS for c in rule.require):
+        return ""
+    remark = f". {profile.name} has {listed([str(chip) for chip in profile.chips], 'and')}"
+    features = [c.variable.removeprefix(FEATURE_PREFIX) for c in rule.when if c.variable.startswith(FEATURE_PREFIX)]
+    if features and (names := [other.name for other in hardware_with(problem.catalog, features[0])]):
+        remark += f"; hardware that has `{features[0]}`: {', '.join(names)}"
+    return remark
+
+
+def hardware_with(catalog: Catalog, feature: str) -> list[Profile]:
+    """The profiles whose chips pass every gate of the feature."""
+    own = (FEATURE_PREFIX + feature, "vendor", *DEVICE_FACTS)
+    gates = [
+        rule
+        for rule in catalog.rules
+        if rule.verdict == "refused" and rule.when and rule.when[0].variable == own[0]
+        if all(condition.variable in own for condition in rule.when)
+    ]
+    profiles = (profile for profile in catalog.hardware.profiles.values() if not profile.generic)
+    return [profile for profile in profiles if all(hardware_passes(rule, profile) for rule in gates)]
+
+
+def hardware_passes(rule: Rule, profile: Profile) -> bool:
+    """Whether this hardware meets the rule's demands on hardware, or is not what the rule speaks of."""
+
+    def all_hold(conditions: Sequence[Condition]) -> bool:
+        return all(
+            condition.holds(Release(version=profile.vendor))
+            if condition.variable == "vendor"
+            else all(device_holds(condition, chip) for chip in profile.chips)
+            for condition in conditions
+            if condition.variable in ("vendor", *DEVICE_FACTS)
+        )
+
+    return not all_hold(rule.when) or all_hold(rule.require)

@@ -1,0 +1,139 @@
+"""The rules that follow from the rows of releases: what each pins, which wheels it has, and what is not listed."""
+
+from __future__ import annotations
+
+from collections import defaultdict
+from collections.abc import Iterator, Sequence
+from functools import partial
+
+from provisioner.catalog.components import UNRECORDED, Component, Release
+from provisioner.catalog.conditions import Condition
+from provisioner.catalog.rules import Rule
+from provisioner.catalog.versions import vendor_version
+from provisioner.solver.clauses import Clause, Compiler, is_possible
+from provisioner.solver.demands import overridden_components
+from provisioner.solver.domains import pins_of
+from provisioner.solver.request import pin_rule, wheels_rule
+from provisioner.solver.search import Conjunction
+from provisioner.text import listed
+
+UNLISTED_RULE = "not-in-catalog"
+
+
+def release_clauses(compiler: Compiler) -> Iterator[Clause]:
+    overridden = overridden_components(compiler.catalog, compiler.request)
+    provided = {demand.variable for demand in compiler.demands if demand.kind == "provided"}
+    for name, values in compiler.domains.values.items():
+        if component := compiler.catalog.components.get(name):
+            yield from _pins(compiler, component, values, overridden)
+            yield from _unlisted(component, values)
+            if component.package and not component.open and name not in provided:
+                yield from _wheels(compiler, component, values)
+
+
+def _pins(compiler: Compiler, component: Component, values: Sequence[Release], skip: set[str]) -> Iterator[Clause]:
+    rows: dict[tuple[str, str], list[int]] = defaultdict(list)
+    for number, value in enumerate(values):
+        for other, pinned in pins_of(component, value).items():
+            rows[other, pinned].append(number)
+    for (name, pinned), numbers in rows.items():
+        if name in skip or name not in compiler.domains.values:
+            continue
+        other = compiler.catalog.components[name]
+        when: Conjunction = ((component.name, frozenset(numbers)),)
+        asked = {
+            id(v)
+            for d in compiler.demands
+            if d.variable == component.name and d.wanted
+            for v in compiler.domains.admitted(d)
+        }
+        shown = [values[i] for i in numbers if id(values[i]) in asked] or [values[i] for i in numbers]
+        which = f"{component.title} {listed(list(dict.fromkeys(v.pin for v in shown))[:4])}"
+        rule = partial(
+            Rule,
+            id=pin_rule(component.name, name),
+            message=f"Each {component.title} goes with a certain {other.title}",
+            source=shown[0].source or f"the build label of {component.title}",
+            known="read-in-wheel",
+        )
+        if pinned == UNRECORDED:
+            # Versions that already exist are facts; a wish for one cannot be held against a pin that nobody read.
+            stated = any(d.variable == name and d.literal and d.exact for d in compiler.demands)
+            guessed = compiler.where(name, lambda value: value.version != UNRECORDED)
+            wished = any(d.variable == name and d.wanted for d in compiler.demands)
+            detail = f"The catalog does not record which {other.title} {which} pins"
+            yield Clause(
+                rule=rule(detail=detail, verdict="unknown" if wished else "refused"),
+                when=when,
+                broken=[] if stated else [(*when, guessed)],
+                brings=(Condition(variable=name),),
+                is_link=True,
+            )
+            continue
+        need = Condition(variable=name, ranges=(other.range(pinned),))
+        detail = f"{which} goes with {other.title} {need}".rstrip()
+        broken = list(filter(is_possible, [(*when, compiler.unmet(need))]))
+        yield compiler.adjusted(
+            Clause(rule=rule(detail=detail), when=when, broken=broken, brings=(need,), is_link=True)
+        )
+
+
+def _unlisted(component: Component, values: Sequence[Release]) -> Iterator[Clause]:
+    for number, value in enumerate(values):
+        if not value.listed:
+            which = f"such a {component.title}" if value.version == UNRECORDED else f"{component.title} {value.pin}"
+            rule = Rule(
+                id=UNLISTED_RULE,
+                message=f"The catalog does not list {which}",
+                source=f"`provisioner matrix {component.name}`",
+                known="derived",
+                verdict="unknown",
+            )
+            when: Conjunction = ((component.name, frozenset([number])),)
+            yield Clause(rule=rule, when=when, broken=[when])
+
+
+def _wheels(compiler: Compiler, component: Component, values: Sequence[Release]) -> Iterator[Clause]:
+    by_version: dict[str, list[int]] = defaultdict(list)
+    for number, value in enumerate(values):
+        by_version[value.pin].append(number)
+    missing: dict[object, list[Conjunction]] = {}
+    for pin, numbers in by_version.items():
+        broken: list[Conjunction] = []
+        for number in numbers:
+            release = values[number]
+            coverage = (release.form == "none", release.arches, release.python, release.glibc)
+            if coverage not in missing:
+                missing[coverage] = list(filter(is_possible, _targets_without_wheel(compiler, release)))
+            broken += [((component.name, frozenset([number])), *target) for target in missing[coverage]]
+        if broken:
+            rows = [values[number] for number in numbers]
+            published = "; ".join(dict.fromkeys(coverage_text(row) for row in rows))
+            rule = Rule(
+                id=wheels_rule(component.name),
+                message=f"No {component.title} that would fit has a wheel for this Python, CPU and glibc",
+                detail=f"{component.title} {pin} is {published}",
+                source=rows[0].source,
+                known="read-in-wheel",
+                about_wheels=True,
+            )
+            yield compiler.adjusted(Clause(rule=rule, when=((component.name, frozenset(numbers)),), broken=broken))
+
+
+def _targets_without_wheel(compiler: Compiler, release: Release) -> Iterator[Conjunction]:
+    if release.form == "none":
+        yield ()
+    yield (compiler.where("arch", lambda arch: arch.version not in release.arches),)
+    if python := release.python:
+        yield (compiler.where("python", lambda value: not python.contains(value.version)),)
+    if floor := release.glibc:
+        yield (compiler.where("glibc", lambda value: vendor_version(value.version) < vendor_version(floor)),)
+
+
+def coverage_text(release: Release) -> str:
+    if release.form == "none":
+        return "not published on an index"
+    python = str(release.python or "").replace(",<=", " to ").removeprefix("==")
+    python = python.removeprefix(">=") + ("" if " to " in python or not python.startswith(">=") else "+")
+    limits = (" and ".join(release.arches), python and f"Python {python}", release.glibc and f"glibc {release.glibc}+")
+    return "published for " + ", ".join(filter(None, limits))

@@ -1,0 +1,197 @@
+"""What is asked of the solver, checked and normalised once."""
+
+from __future__ import annotations
+
+import re
+from collections.abc import Iterable, Mapping, Sequence
+from dataclasses import dataclass, field, replace
+from pathlib import Path
+
+from provisioner.catalog.hardware import ARCHES, Profile
+from provisioner.catalog.model import Catalog
+from provisioner.catalog.versions import vendor_version, version_range
+from provisioner.errors import InputError, did_you_mean, unknown_name
+from provisioner.solver.requirement import Requirement, marker_environment, parse_requirement
+
+DEFAULT_PYTHON = "3.12"
+OLDEST_PYTHON = 8
+YANKED_RULE = "yanked"
+_ARCH_SPELLINGS = {"x86_64": "x86_64", "amd64": "x86_64", "x64": "x86_64", "aarch64": "aarch64", "arm64": "aarch64"}
+
+
+@dataclass(frozen=True)
+class Target:
+    """The machine to solve for. Nothing that is left out is taken from the host."""
+
+    profile: str | Path | Profile | None = None  # a name, or a saved profile
+    python: str | None = None
+    arch: str | None = None
+    glibc: str | None = None
+    driver: str | None = None
+    features: Sequence[str] = ()
+
+    def arguments(self) -> list[str]:
+        """As the command line takes it."""
+        profile = self.profile.name if isinstance(self.profile, Profile) else self.profile
+        values = {"profile": profile, "python": self.python, "arch": self.arch, "glibc": self.glibc}
+        pairs = [*values.items(), ("driver", self.driver), *(("feature", name) for name in self.features)]
+        return [word for flag, value in pairs if value for word in (f"--{flag}", str(value))]
+
+
+@dataclass(frozen=True, kw_only=True)
+class Request:
+    target: Target
+    profile: Profile | None
+    vendor: str | None  # the profile's, else the one that the requirements point to
+    requirements: tuple[Requirement, ...]
+    existing: bool = False  # judge versions that are already there, rather than choose some to install
+    constraints: tuple[Requirement, ...] = ()
+    overrides: tuple[Requirement, ...] = ()
+    provided: Mapping[str, str] = field(default_factory=dict)  # package or component: version
+    waivers: tuple[str, ...] = ()
+    # What `lock` has learnt, by component.
+    entered: tuple[str, ...] = ()
+    previous: Mapping[str, str] = field(default_factory=dict)
+    upgraded: tuple[str, ...] = ()  # their entry in `previous` is the version to move to
+    ceilings: Mapping[str, str] = field(default_factory=dict)
+    rejected: tuple[Mapping[str, str], ...] = ()  # sets of pins that cannot be had together
+
+    @property
+    def arch(self) -> str | None:
+        return self.target.arch or (self.profile.arch if self.profile else None)
+
+    @property
+    def glibc(self) -> str | None:
+        return self.target.glibc or (self.profile.glibc if self.profile else None)
+
+    @property
+    def driver(self) -> str | None:
+        return self.target.driver or (self.profile.driver if self.profile else None)
+
+    @property
+    def markers(self) -> dict[str, str]:
+        return marker_environment(self.target.python or DEFAULT_PYTHON, self.arch or ARCHES[0])
+
+
+def make_request(
+    catalog: Catalog,
+    requirements: Iterable[str | Requirement],
+    target: Target,
+    profile: Profile | None,
+    *,
+    existing: bool = False,
+    constraints: Iterable[str | Requirement] = (),
+    overrides: Iterable[str | Requirement] = (),
+    provided: Mapping[str, str] | None = None,
+    waivers: Iterable[str] = (),
+) -> Request:
+    """`profile` is `target.profile`, already loaded."""
+    wanted = _parsed(requirements)
+    target = _checked_target(catalog, target)
+    request = Request(
+        target=target,
+        profile=profile,
+        vendor=profile.vendor if profile else _implied_vendor(catalog, wanted, target),
+        requirements=wanted,
+        existing=existing,
+        constraints=_parsed(constraints),
+        overrides=_parsed(overrides),
+        provided=provided or {},
+        waivers=tuple(sorted({_checked_waiver(catalog, name) for name in waivers})),
+    )
+    markers = request.markers
+    for requirement in (*request.requirements, *request.constraints, *request.overrides):
+        _check_requirement(catalog, request.vendor, requirement)
+        requirement.applies(markers)
+    for name in profile.site if profile else ():
+        catalog.component(name)
+    return request
+
+
+def _parsed(requirements: Iterable[str | Requirement]) -> tuple[Requirement, ...]:
+    if isinstance(requirements, str):
+        raise InputError("requirements are a list of texts, not one text")
+    return tuple(parse_requirement(item) if isinstance(item, str) else item for item in requirements)
+
+
+def _check_requirement(catalog: Catalog, vendor: str | None, requirement: Requirement) -> None:
+    component = catalog.find(requirement.name, vendor)
+    if component is None and requirement.spaced:
+        hint = unknown_name("component", requirement.name, catalog.components).hint
+        raise requirement.error("a package name has no spaces, and no component is called so", hint)
+    try:
+        wanted = (
+            component.range(requirement.versions) if component else version_range(requirement.versions, pep440=True)
+        )
+    except InputError as error:
+        hint = None if component else did_you_mean(requirement.name, catalog.components)
+        raise requirement.error(str(error), hint) from error
+    if requirement.versions and not wanted.clauses:
+        raise requirement.error("it names no version")
+    if component and not component.package and (requirement.extras or requirement.url):
+        raise requirement.error(f"{component.title} is not a Python package, so it has no extras and no URL")
+
+
+def _implied_vendor(catalog: Catalog, requirements: Sequence[Requirement], target: Target) -> str | None:
+    named = (catalog.find(requirement.name, None) for requirement in requirements)
+    vendors = [component.vendor for component in named if component and component.vendor]
+    vendors += [catalog.features[name].vendors[0] for name in target.features]
+    return vendors[0] if vendors else None
+
+
+def _checked_target(catalog: Catalog, target: Target) -> Target:
+    for name in ("python", "arch", "glibc", "driver"):
+        if not isinstance(getattr(target, name), (str, type(None))):
+            raise InputError(f'the target\'s {name} must be text, such as "3.10"; a number loses its last zero')
+    arch = target.arch and _ARCH_SPELLINGS.get(target.arch.strip().lower().replace("-", "_"))
+    if target.arch is not None and not arch:
+        raise unknown_name("CPU", target.arch, ARCHES)
+    features = [target.features] if isinstance(target.features, str) else target.features
+    return replace(
+        target,
+        python=None if target.python is None else _minor(target.python, "Python", 3, OLDEST_PYTHON),
+        glibc=None if target.glibc is None else _minor(target.glibc, "glibc", 2, 5),
+        arch=arch,
+        driver=None if target.driver is None else _driver(target.driver),
+        features=tuple(dict.fromkeys(catalog.feature(name).id for name in features)),
+    )
+
+
+def _minor(text: str, what: str, major: int, oldest: int) -> str:
+    match = re.fullmatch(rf"{major}\.([0-9]{{1,2}})(\.[0-9]+)?", text.strip())
+    if not match:
+        raise InputError(f"`{text[:100]}` is not a {what} version of the form {major}.Y")
+    if int(match[1]) < oldest:
+        hint = (
+            f"Did you mean {text.strip()}0? Without quotes, TOML and YAML drop the zero."
+            if len(match[1]) == 1
+            else None
+        )
+        raise InputError(f"{what} {text} is older than {major}.{oldest}, the oldest that can be a target", hint=hint)
+    return f"{major}.{int(match[1])}"
+
+
+def _driver(text: str) -> str:
+    version = re.sub(r"^[rRvV](?=[0-9])", "", text.strip())
+    if not re.match(r"[0-9]", version):
+        raise InputError(f"`{text[:100]}` is not a driver version")
+    return vendor_version(version).text
+
+
+def _checked_waiver(catalog: Catalog, name: str) -> str:
+    known = {YANKED_RULE, *(rule.id for rule in catalog.rules)}
+    for component in catalog.components.values():
+        pins = (*(release.pins for release in catalog.releases[component.name]), *component.labels.values())
+        known |= {wheels_rule(component.name), *(pin_rule(component.name, other) for row in pins for other in row)}
+    if name.strip().lower() not in known:
+        hint = did_you_mean(name, known) or "A refusal gives each rule's id in parentheses."
+        raise InputError(f"there is no rule `{name}` to waive", hint=hint)
+    return name.strip().lower()
+
+
+def wheels_rule(component: str) -> str:
+    return f"{component}-wheels"
+
+
+def pin_rule(component: str, other: str) -> str:
+    return f"{component}-pins-{other}"

@@ -1,0 +1,148 @@
+"""Finite-domain search on clingo. It knows nothing of packages."""
+
+from __future__ import annotations
+
+from collections import defaultdict
+from collections.abc import Collection, Iterable, Mapping, Sequence
+from dataclasses import dataclass, field
+from typing import TYPE_CHECKING, TypeVar
+
+if TYPE_CHECKING:
+    from clingo import Backend, Model
+
+Literal = tuple[str, frozenset[int]]  # the variable is present, with one of these values
+Conjunction = tuple[Literal, ...]
+Assignment = Mapping[str, int]
+K = TypeVar("K")
+
+
+@dataclass(eq=False)
+class Switch:
+    """Constraints that are turned on and off together. A variable is present only if some switch brings it."""
+
+    forbids: list[Conjunction] = field(default_factory=list)
+    brings: list[tuple[Conjunction, str]] = field(default_factory=list)
+
+
+@dataclass(frozen=True)
+class Cost:
+    """Paid while `when` holds, or while the switch `off` is off. A higher priority always decides first."""
+
+    priority: int
+    weight: int
+    when: Conjunction = ()
+    off: Switch | None = None
+
+
+def holds(conjunction: Conjunction, assignment: Assignment) -> bool:
+    return all(assignment.get(variable) in values for variable, values in conjunction)
+
+
+class Search:
+    """Built once, then asked many times with different switches on."""
+
+    def __init__(self, sizes: Mapping[str, int], switches: Iterable[Switch], costs: Iterable[Cost]) -> None:
+        import clingo
+
+        self._control = clingo.Control(["--opt-strategy=usc", "--models=0"])
+        self._literals: dict[Literal, int] = {}
+        self._switches: dict[Switch, int] = {}
+        with self._control.backend() as backend:
+            self._present = {name: backend.add_atom() for name in sizes}
+            self._values = {name: [backend.add_atom() for _ in range(size)] for name, size in sizes.items()}
+            for name in sizes:
+                self._add_variable(backend, name)
+            for switch in switches:
+                self._add_switch(backend, switch)
+            levels: dict[int, list[tuple[int, int]]] = defaultdict(list)
+            for cost in costs:
+                atom = -self._switches[cost.off] if cost.off else self._conjunction(backend, cost.when)
+                levels[cost.priority].append((atom, cost.weight))
+            for priority, weighted in levels.items():
+                backend.add_minimize(priority, weighted)
+
+    def best(self, on: Collection[Switch], free: Collection[Switch] = ()) -> tuple[Assignment, set[Switch]] | None:
+        """The cheapest assignment, and which of `free` it had to turn off. Other switches are off."""
+        found: list[tuple[Assignment, set[Switch]]] = []
+
+        def keep(model: Model) -> bool:
+            present = (name for name, atom in self._present.items() if model.is_true(atom))
+            assignment = {
+                name: next(i for i, atom in enumerate(self._values[name]) if model.is_true(atom)) for name in present
+            }
+            found.append((assignment, {switch for switch in free if not model.is_true(self._switches[switch])}))
+            return bool(model.cost)
+
+        self._configure("opt")
+        fixed = [atom if switch in on else -atom for switch, atom in self._switches.items() if switch not in free]
+        self._control.solve(fixed, on_model=keep)
+        return found[-1] if found else None
+
+    def keep_one_of(self, switches: Collection[Switch]) -> Switch:
+        """A new switch, under which these cannot all be off."""
+        guard = Switch()
+        with self._control.backend() as backend:
+            self._add_switch(backend, guard)
+            backend.add_rule([], [self._switches[guard], *(-self._switches[switch] for switch in switches)])
+        return guard
+
+    def minimal_core(self, groups: Mapping[K, Sequence[Switch]], always: Sequence[Switch]) -> list[K] | None:
+        """Groups that clash, and no longer do without any one of them. Earlier groups are let go first."""
+        self._configure("ignore")
+        core = self._clash(list(groups), groups, always)
+        if core is None:
+            return None
+        needed: list[K] = []
+        while core:
+            first, *rest = core
+            smaller = self._clash([*needed, *rest], groups, always)
+            if smaller is None:
+                needed.append(first)
+            core = rest if smaller is None else [key for key in rest if key in smaller]
+        return needed
+
+    def _clash(self, keys: list[K], groups: Mapping[K, Sequence[Switch]], always: Sequence[Switch]) -> list[K] | None:
+        # Switches only ever forbid more, so those left unassumed cannot cause a clash.
+        blamed: set[int] = set()
+        assumed = [self._switches[switch] for switch in (*always, *(s for key in keys for s in groups[key]))]
+        result = self._control.solve(assumed, on_model=lambda _: False, on_core=blamed.update)
+        if result.satisfiable:
+            return None
+        return [key for key in keys if any(self._switches[switch] in blamed for switch in groups[key])]
+
+    def _configure(self, mode: str) -> None:
+        self._control.configuration.solve.opt_mode = mode  # type: ignore[union-attr]
+
+    def _add_variable(self, backend: Backend, name: str) -> None:
+        present, values = self._present[name], self._values[name]
+        backend.add_rule(values, [present], choice=True)
+        backend.add_rule([], [present, *(-value for value in values)])
+        backend.add_weight_rule([], 2, [(value, 1) for value in values])
+
+    def _add_switch(self, backend: Backend, switch: Switch) -> None:
+        atom = self._switches[switch] = backend.add_atom()
+        backend.add_rule([atom], choice=True)
+        for conjunction in switch.forbids:
+            backend.add_rule([], [atom, *(self._literal(backend, literal) for literal in conjunction)])
+        for conjunction, name in switch.brings:
+            backend.add_rule([self._present[name]], [atom, *(self._literal(backend, lit) for lit in conjunction)])
+
+    def _conjunction(self, backend: Backend, conjunction: Conjunction) -> int:
+        body = [self._literal(backend, literal) for literal in conjunction]
+        if len(body) == 1:
+            return body[0]
+        atom = backend.add_atom()
+        backend.add_rule([atom], body)
+        return atom
+
+    def _literal(self, backend: Backend, literal: Literal) -> int:
+        name, chosen = literal
+        values = self._values[name]
+        if len(chosen) == len(values):
+            return self._present[name]
+        if len(chosen) == 1:
+            return values[min(chosen)]
+        if literal not in self._literals:
+            atom = self._literals[literal] = backend.add_atom()
+            backend.add_weight_rule([atom], 1, [(values[i], 1) for i in sorted(chosen)])
+        return self._literals[literal]

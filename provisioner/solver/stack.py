@@ -1,0 +1,206 @@
+"""An assignment, read as a stack: its versions, what it installs, and what its rules say of it."""
+
+from __future__ import annotations
+
+from collections import defaultdict
+from collections.abc import Iterator, Sequence
+from dataclasses import replace
+from functools import cached_property
+
+from provisioner.catalog.components import UNRECORDED, Component, Release
+from provisioner.catalog.conditions import DEVICE_FACTS, Condition
+from provisioner.catalog.model import DRIVER, Catalog
+from provisioner.catalog.source_builds import PLACEHOLDER
+from provisioner.solver.answer import Reason
+from provisioner.solver.clauses import Clause, device_holds
+from provisioner.solver.demands import Demand
+from provisioner.solver.problem import Problem
+from provisioner.solver.release_clauses import UNLISTED_RULE
+from provisioner.solver.requirement import parse_requirement
+from provisioner.solver.search import Assignment, Conjunction, holds
+
+
+def reason_of(catalog: Catalog, clause: Clause, message: str | None = None) -> Reason:
+    rule = clause.rule
+    names = {name for conjunction in (clause.when, *clause.broken) for name, _ in conjunction}
+    packages = (catalog.components[name].package for name in names if name in catalog.components)
+    return Reason(
+        rule=rule.id,
+        message=message or rule.detail or rule.message,
+        source=rule.source,
+        known=rule.known,
+        packages=tuple(sorted(filter(None, packages))),
+    )
+
+
+class Stack:
+    def __init__(self, problem: Problem, assignment: Assignment, demands: Sequence[Demand]) -> None:
+        self.catalog, self.request, self.demands = problem.catalog, problem.request, demands
+        self._problem, self._assignment = problem, assignment
+        values = problem.domains.values
+        self.values = {name: values[name][number] for name, number in assignment.items() if name in values}
+        self.components = [c for c in self.catalog.components.values() if c.name in self.values]
+        self.components.sort(key=lambda component: (component.open, component.rank))
+        self.python, self.arch, self.glibc = (self.values[name].version for name in ("python", "arch", "glibc"))
+        self.releases = self._settled_releases()
+        # An open variable that nothing pins has only a stand-in value, of which nothing may be said.
+        self._loose = {c.name for c in self.components if c.open and c.name not in self.releases}
+        self._loose -= {name for name, value in self.values.items() if value.version == UNRECORDED}
+        self.active = [clause for clause in problem.clauses if self._surely(clause.when)]
+
+    def _settled_releases(self) -> dict[str, Release]:
+        exact: dict[str, list[str]] = defaultdict(list)
+        for demand in self.demands:
+            exact[demand.variable] += [demand.exact] if demand.exact else []
+        for clause in self._problem.clauses:
+            for need in clause.brings if holds(clause.when, self._assignment) else ():
+                exact[need.variable] += [need.exact] if need.exact and need.holds(self.values[need.variable]) else []
+        settled = {}
+        for component in self.components:
+            value = self.values[component.name]
+            if component.open and exact[component.name]:
+                version, _, label = max(exact[component.name], key=len).partition("+")
+                settled[component.name] = replace(value, version=version, build=label or None, labelled=bool(label))
+            elif not component.open and value.version != UNRECORDED:
+                settled[component.name] = value
+        return settled
+
+    def _surely(self, conjunction: Conjunction) -> bool:
+        sizes = self._problem.domains.values
+        return holds(conjunction, self._assignment) and not any(
+            name in self._loose and len(values) < len(sizes[name]) for name, values in conjunction
+        )
+
+    def satisfies(self, condition: Condition) -> bool:
+        if condition.variable in DEVICE_FACTS:
+            chips = self.request.profile.chips if self.request.profile else ()
+            return any(device_holds(condition, chip) for chip in chips)
+        return condition.variable in self.values and bool(condition.holds(self.values[condition.variable]))
+
+    def filled(self, text: str) -> str:
+        """With each `{component}` replaced by its version."""
+        return PLACEHOLDER.sub(lambda m: self.releases[m[1]].version if m[1] in self.releases else m[0], text)
+
+    def requirement(self, template: str) -> str:
+        """A requirement of the catalog's. It loses a version that rests on a component which the stack lacks."""
+        text = self.filled(template)
+        return parse_requirement(PLACEHOLDER.sub("0", text)).written(versions="") if "{" in text else text
+
+    @cached_property
+    def provided(self) -> set[str]:
+        return {demand.variable for demand in self.demands if demand.kind == "provided"}
+
+    @cached_property
+    def findings(self) -> dict[str, tuple[Reason, ...]]:
+        """The reasons by verdict. Those under `unjudged` too wait for a version that only a finished lock shows."""
+        found: dict[str, list[Reason]] = {"unknown": [], "warning": [], "note": [], "unjudged": []}
+        # What a base image brings whole is the vendor's choice, and none of ours.
+        as_provided = all(c.name in self.provided for c in self.components if c.package and not c.open)
+        for clause in self._problem.clauses:
+            rule = clause.rule
+            if rule.verdict in found and any(self._breaks(rule.verdict, broken) for broken in clause.broken):
+                taken = bool(self.provided) and as_provided and rule.id == UNLISTED_RULE
+                message = f"{rule.message}; it is provided, and taken as it is" if taken else None
+                found["warning" if taken else rule.verdict].append(reason_of(self.catalog, clause, message))
+            elif rule.verdict in ("refused", "unknown") and any(map(self._surely, clause.unjudged)):
+                message = f"{rule.detail or rule.message}. Whether that holds here is not recorded"
+                for verdict in (rule.if_unrecorded, "unjudged"):
+                    found[verdict].append(reason_of(self.catalog, clause, message))
+        return {verdict: tuple(dict.fromkeys(reasons)) for verdict, reasons in found.items()}
+
+    def _breaks(self, verdict: str | None, broken: Conjunction) -> bool:
+        return holds(broken, self._assignment) if verdict == "unknown" else self._surely(broken)
+
+    def limits(self, name: str) -> list[Condition]:
+        """What the active rules ask of a variable whose version is left open."""
+        return [
+            condition
+            for clause in self.active
+            if clause.rule.verdict in ("refused", "unknown") and not clause.is_link
+            for condition in (*clause.rule.require, *clause.brings)
+            if condition.variable == name and not (condition.is_presence or condition.on_build)
+        ]
+
+    def range_of(self, name: str) -> str:
+        """Those limits, as far as one version range can state them."""
+        single = (c.ranges[0] for c in self.limits(name) if len(c.ranges) == 1 and not c.negated)
+        return ",".join(dict.fromkeys(map(str, single)))
+
+    @property
+    def needs(self) -> dict[str, str]:
+        wanted = dict.fromkeys(str(condition) for condition in self.limits(DRIVER) if not condition.negated)
+        return {DRIVER: " and ".join(wanted)} if wanted else {}
+
+    @property
+    def packaged(self) -> Iterator[tuple[Component, str, Release]]:
+        """The settled components that are packages, with their package names."""
+        for component in self.components:
+            release = self.releases.get(component.name)
+            if component.package and release and release.form != "manual":
+                yield component, component.package, release
+
+    @cached_property
+    def why(self) -> dict[str, str]:
+        """The packages that the stack itself installs, and why. What a release pins comes by its own metadata."""
+        found: dict[str, str] = {}
+        packages = {c.name: c.package for c in self.components if self.values[c.name].form != "manual"}
+        for demand in self.demands:
+            if demand.brings and (package := packages.get(demand.variable)):
+                found.setdefault(package, f"asked for: {demand.text}" if demand.kind != "entered" else "a dependency")
+        for clause in sorted(self.active, key=lambda clause: clause.is_link):
+            because = f"{clause.rule.detail or clause.rule.message} ({clause.rule.id})"
+            for need in clause.brings:
+                implied = clause.is_link and self.catalog.components[need.variable].open
+                if not implied and (package := packages.get(need.variable)):
+                    found.setdefault(package, because)
+            for line in clause.rule.adds:
+                found.setdefault(parse_requirement(self.requirement(line)).name, because)
+        return found
+
+    @cached_property
+    def requirements(self) -> tuple[str, ...]:
+        """One line for each package of `why`, with its extras and its version."""
+        extras: dict[str, set[str]] = defaultdict(set)
+        versions: dict[str, list[str]] = defaultdict(list)
+        for line in (line for clause in self.active for line in clause.rule.adds):
+            added = parse_requirement(self.requirement(line))
+            extras[added.name].update(added.extras)
+            versions[added.name].append(added.versions)
+        for demand in self.demands:
+            component = self.catalog.components.get(demand.variable)
+            if component and component.package and demand.requirement and demand.kind == "requirement":
+                extras[component.package].update(set(demand.requirement.extras) - component.extras.keys())
+                versions[component.package].append(str(demand.wanted or ""))
+        for component in self.catalog.components.values():
+            if component.package in self.why and component.name in self.values:
+                versions[component.package].append(self.range_of(component.name))
+        versions.update((package, [f"=={release.pin}"]) for _, package, release in self.packaged)
+        return tuple(
+            name
+            + (f"[{','.join(sorted(extras[name]))}]" if extras[name] else "")
+            + ",".join(dict.fromkeys(filter(None, versions[name])))
+            for name in sorted(self.why)
+        )
+
+    @cached_property
+    def indexes(self) -> dict[str, str]:
+        """Every package that must come from a vendor's index, whether or not the stack holds it."""
+        bound = {
+            package: name
+            for name, index in self.catalog.vendor_indexes.items()
+            if index.vendor == self.request.vendor
+            for package in index.packages
+        }
+        for component in self.catalog.components.values():
+            leader = self.values.get(component.follows or component.name)
+            if component.package and leader and leader.index:
+                bound[component.package] = leader.index
+        return bound
+
+    @property
+    def variables(self) -> dict[str, str]:
+        return {name: value for clause in self.active for name, value in clause.rule.variables.items()}
+
+    @property
+    def imports(self) -> tuple[str, ...]:
+        return tuple(sorted({module for clause in self.active for module in clause.rule.imports}))

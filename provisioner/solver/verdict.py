@@ -1,0 +1,88 @@
+"""Supported, refused or unknown."""
+
+from __future__ import annotations
+
+from provisioner.catalog.model import DRIVER, Catalog
+from provisioner.solver.answer import Answer
+from provisioner.solver.fixes import find_fixes
+from provisioner.solver.problem import Problem
+from provisioner.solver.refusal import Clash, explain, find_clash
+from provisioner.solver.request import Request
+from provisioner.solver.stack import Stack
+from provisioner.text import hide_secrets, listed
+
+_LEADING_RANK = 4
+
+
+def judge(catalog: Catalog, request: Request) -> Answer:
+    return solve_stack(catalog, request)[0]
+
+
+def solve_stack(catalog: Catalog, request: Request, *, with_fixes: bool = True) -> tuple[Answer, Stack | None]:
+    """The best stack, which is None if the request is refused."""
+    problem = Problem(catalog, request)
+    assignment = problem.best(problem.demands)
+    if assignment is None:
+        clash = find_clash(problem, problem.demands)
+        return Answer(
+            verdict="refused",
+            summary=_headline(request, clash),
+            target=_target(request, None),
+            conflict=clash.texts,
+            reasons=explain(problem, clash),
+            fixes=find_fixes(problem, clash) if with_fixes else (),
+            not_judged=_not_judged(catalog, request),
+        ), None
+    stack = Stack(problem, assignment, problem.demands)
+    unknown = stack.findings["unknown"]
+    releases = {name: release for name, release in stack.releases.items() if name != DRIVER}
+    return Answer(
+        verdict="unknown" if unknown else "supported",
+        summary="the catalog does not cover this stack" if unknown else summary_of(stack),
+        target=_target(request, stack),
+        stack={name: release.version for name, release in releases.items()},
+        builds={n: r.build for n, r in releases.items() if r.build and r.build != catalog.components[n].default_build},
+        pins={package: release.pin for _, package, release in stack.packaged},
+        requirements=stack.requirements,
+        indexes={package: index for package, index in stack.indexes.items() if package in stack.why},
+        needs=stack.needs,
+        variables=stack.variables,
+        reasons=unknown,
+        fixes=find_fixes(problem, None) if unknown and with_fixes else (),
+        warnings=stack.findings["warning"],
+        notes=stack.findings["note"],
+        not_judged=_not_judged(catalog, request),
+    ), stack
+
+
+def summary_of(stack: Stack) -> str:
+    """The leading components: those that a person would name the stack by."""
+    named = [c for c in stack.components if c.name in stack.releases and not c.open]
+    leading = [component for component in named if component.rank <= _LEADING_RANK] or named
+    return ", ".join(f"{c.title} {stack.releases[c.name].pin}" for c in leading) or "no catalogued component is needed"
+
+
+def _headline(request: Request, clash: Clash) -> str:
+    first, *others = clash.texts or ["this request"]
+    where = f" on {request.profile.name}" if request.profile and clash.hardware_rules else ""
+    if others:
+        return f"{first} does not work with {listed(others, 'and')}{where}"
+    return f"{first} does not work{where}" if where else f"{first} cannot be had"
+
+
+def _target(request: Request, stack: Stack | None) -> dict[str, str]:
+    python, arch = request.target.python, request.arch
+    if stack and not request.existing:
+        python, arch = stack.python, stack.arch
+    profile = request.profile.name if request.profile else None
+    facts = {"profile": profile, "python": python, "arch": arch, "glibc": request.glibc, "driver": request.driver}
+    return {name: value for name, value in facts.items() if value}
+
+
+def _not_judged(catalog: Catalog, request: Request) -> tuple[str, ...]:
+    markers = request.markers
+    return tuple(
+        hide_secrets(requirement.text)
+        for requirement in request.requirements
+        if not catalog.find(requirement.name, request.vendor) or not requirement.applies(markers)
+    )
