@@ -1,0 +1,49 @@
+"""Collecting and examining an environment on this machine, for `doctor`, `repair` and `sync`."""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+from dataclasses import replace
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+from provisioner.catalog.model import Catalog
+from provisioner.doctor.case import Case
+from provisioner.doctor.examination import examine
+from provisioner.doctor.findings import Finding
+from provisioner.doctor.stack import check_stack
+from provisioner.environment.local import Collection
+from provisioner.environment.script import wishes
+from provisioner.environment.snapshot import Depth, Snapshot
+
+if TYPE_CHECKING:
+    from provisioner.locking.model import Lock
+
+
+def look(
+    collection: Collection, wanted: dict[str, Any], make_case: Callable[[Snapshot], Case]
+) -> tuple[Case, list[Finding]]:
+    collection.ask(wanted)
+    # The solver's answer is remembered, so it is worked out now, while the collector hashes files.
+    list(check_stack(make_case(collection.snapshot(files=False))))
+    case = make_case(collection.snapshot())
+    return case, examine(case)
+
+
+def look_at(
+    python: Path, depth: Depth, catalog: Catalog, lock: Lock | None, *, keep: tuple[str, ...] = (), held: bool
+) -> tuple[Case, list[Finding]]:
+    """`held`: this run has the environment's lock, so an open journal is its own."""
+
+    def make_case(seen: Snapshot) -> Case:
+        return Case(snapshot=replace(seen, interrupted=False) if held else seen, catalog=catalog, lock=lock, keep=keep)
+
+    with Collection(python, depth) as collection:
+        return look(collection, wishes(catalog), make_case)
+
+
+def open_lock(path: Path) -> tuple[Lock, Path]:
+    """The lock, and its folder."""
+    from provisioner.locking.files import read_lock
+
+    return read_lock(path), path if path.is_dir() else path.parent

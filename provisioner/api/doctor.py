@@ -1,0 +1,86 @@
+"""Find what is wrong with an environment, an image or many nodes. Read-only and offline."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from contextlib import ExitStack
+from dataclasses import dataclass
+from pathlib import Path
+from typing import TYPE_CHECKING
+
+from provisioner.environment.local import Collection, find_interpreter
+from provisioner.environment.script import PROBE_SECONDS, standalone_script, wishes
+from provisioner.errors import InputError
+from provisioner.events import Reporter, ignore
+
+if TYPE_CHECKING:
+    from provisioner.doctor.findings import Finding
+    from provisioner.doctor.fleet import NodeGroup
+
+_MAX_PROBE_SECONDS = 3600
+
+
+@dataclass(frozen=True, kw_only=True)
+class Diagnosis:
+    findings: tuple[Finding, ...]  # of all nodes, each once; errors first
+    groups: tuple[NodeGroup, ...]  # the largest first; one for an environment or an image
+
+    @property
+    def healthy(self) -> bool:
+        return not any(found.severity == "error" for found in self.findings)
+
+
+def diagnose(
+    env: str | Path | None = None,
+    *,
+    image: str | None = None,
+    snapshots: Sequence[Path] = (),
+    lock: Path | None = None,
+    profile: str | Path | None = None,
+    deep: bool = False,
+    probe: bool = False,
+    probe_timeout: float = PROBE_SECONDS,
+    catalogs: Sequence[Path] = (),
+    report: Reporter = ignore,
+) -> Diagnosis:
+    """`env` is a venv, a conda prefix or an interpreter: by default the active one, and with `image` one inside it."""
+    if snapshots and (env is not None or image is not None):
+        raise InputError("`--snapshot` goes with neither `--env` nor `--image`")
+    if not 0 < probe_timeout <= _MAX_PROBE_SECONDS:
+        raise InputError(f"the probe's time limit must be above 0 and at most {_MAX_PROBE_SECONDS} seconds")
+    with ExitStack() as running:
+        python = None if snapshots or image is not None else find_interpreter(env)
+        collection = python and running.enter_context(Collection(python, "deep" if deep else "quick"))
+        # Imported while the collector is already at work.
+        from provisioner.api._examining import look, open_lock
+        from provisioner.catalog.loader import load_catalog
+        from provisioner.doctor.case import Case
+        from provisioner.doctor.examination import examine
+        from provisioner.doctor.findings import SEVERITIES
+        from provisioner.doctor.fleet import NodeGroup, group_nodes
+        from provisioner.environment.snapshot import Snapshot
+        from provisioner.hardware.profile_file import load_profile
+
+        catalog = load_catalog(catalogs)
+        locked = open_lock(lock)[0] if lock else None
+        named = None if profile is None else load_profile(catalog.hardware, profile)
+
+        def make_case(snapshot: Snapshot) -> Case:
+            return Case(snapshot=snapshot, catalog=catalog, lock=locked, profile=named, deep=deep, probe=probe)
+
+        imports = locked.imports if locked else ()
+        wanted = wishes(catalog, probe=probe, probe_seconds=probe_timeout, imports=imports)
+        if collection:
+            groups = [NodeGroup(nodes=(str(python),), findings=tuple(look(collection, wanted, make_case)[1]))]
+        elif image is not None:
+            from provisioner.environment.container import collect_from_image
+
+            options = ["--deep"] * deep + ["--probe"] * probe
+            snapshot = collect_from_image(image, str(env or ""), standalone_script(wanted), options, report)
+            groups = [NodeGroup(nodes=(image,), findings=tuple(examine(make_case(snapshot))))]
+        else:
+            from provisioner.environment.snapshot_files import read_snapshot_files
+
+            groups = group_nodes((node, make_case(snapshot)) for node, snapshot in read_snapshot_files(snapshots))
+    findings = dict.fromkeys(found for group in groups for found in group.findings)
+    return Diagnosis(findings=tuple(sorted(findings, key=lambda f: SEVERITIES.index(f.severity))), groups=tuple(groups))

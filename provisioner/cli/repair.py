@@ -1,0 +1,132 @@
+"""`provisioner repair`."""
+
+from __future__ import annotations
+
+import sys
+from collections.abc import Sequence
+from contextlib import ExitStack
+from pathlib import Path
+
+import click
+
+from provisioner.api.repair import mend, undo
+from provisioner.cli.findings import changes_json, plan_lines, show_rest, tell_warnings
+from provisioner.cli.options import PATH, catalog_option, index_options, json_option
+from provisioner.cli.output import progress, show, show_json, tell
+from provisioner.doctor.findings import Finding
+from provisioner.errors import ExitStatus, InputError
+from provisioner.events import Event, Reporter
+from provisioner.index.settings import Indexes
+from provisioner.repair.changes import Changes
+from provisioner.text import printable
+
+env_option = click.option("--env", required=True, metavar="PATH", help="A venv, a conda prefix or an interpreter.")
+system_option = click.option("--system", is_flag=True, help="Allow changing a system interpreter.")
+dry_run_option = click.option("--dry-run", is_flag=True, help="Show the plan and change nothing.")
+
+
+@click.command("repair")
+@env_option
+@click.option("--lock", type=PATH, metavar="LOCK", help="Also bring locked packages back to the locked builds.")
+@click.option("--keep", multiple=True, metavar="PACKAGE", help="Of two packages that clash, keep this one.")
+@click.option("--deep", is_flag=True, help="Hash every file first.")
+@system_option
+@dry_run_option
+@click.option("--yes", "-y", is_flag=True, help="Do not ask.")
+@click.option("--undo", "undoing", is_flag=True, help="Take back the last repair or sync.")
+@index_options
+@catalog_option
+@json_option
+def command(
+    env: str,
+    lock: Path | None,
+    keep: tuple[str, ...],
+    deep: bool,
+    system: bool,
+    dry_run: bool,
+    yes: bool,
+    undoing: bool,
+    index_url: str | None,
+    find_links: tuple[str, ...],
+    mirrors: dict[str, str],
+    catalogs: tuple[Path, ...],
+    as_json: bool,
+) -> ExitStatus:
+    """Mend what `doctor` finds, with the smallest change. It shows its plan and asks first."""
+    if undoing:
+        if lock or keep or deep:
+            raise InputError("`--undo` goes with none of `--lock`, `--keep` and `--deep`")
+        return _undo(env, system, dry_run, as_json)
+    asks = not (yes or dry_run) and sys.stdin is not None and sys.stdin.isatty()
+    with ExitStack() as display:
+        dialogue = _Dialogue(display, asks=asks, as_json=as_json)
+        changes = mend(
+            env, lock=lock, keep=keep, system=system, deep=deep,
+            approve=dialogue.approve if asks or (yes and not dry_run) else False,
+            choose=dialogue.choose if asks else None,
+            indexes=Indexes(index_url, find_links, mirrors), catalogs=catalogs, report=dialogue.report,
+        )  # fmt: skip
+    if not dialogue.shown or not changes.actions:
+        dialogue.show_plan(changes)
+    declined = bool(changes.actions) and not changes.applied and not dry_run
+    blocked = any(found.severity == "error" for found in changes.blocked)
+    if as_json:
+        show_json(changes_json(changes))
+    else:
+        if changes.applied:
+            show("Done, and checked again. `provisioner repair --undo` takes it back.", colour="green")
+        elif not changes.actions:
+            show("Nothing here can be mended by repair." if blocked or changes.remaining else "Nothing to mend.")
+        show_rest(changes)
+    if declined:
+        tell("Nothing was changed." + ("" if asks else " There is no terminal to ask on: pass `--yes`."))
+    return ExitStatus.FAULT if declined or blocked else ExitStatus.OK
+
+
+class _Dialogue:
+    """The progress display runs only after a yes, since it would draw over a question."""
+
+    def __init__(self, display: ExitStack, *, asks: bool, as_json: bool) -> None:
+        self._display, self._asks, self._say = display, asks, tell if as_json else show
+        self._reporter: Reporter | None = None
+        self.shown = False
+
+    def report(self, event: Event) -> None:
+        if self._reporter:
+            self._reporter(event)
+
+    def show_plan(self, changes: Changes) -> None:
+        for line in ["Plan:", *plan_lines(changes)] if changes.actions else ():
+            self._say(line)
+        tell_warnings(changes)
+
+    def approve(self, changes: Changes) -> bool:
+        self._pause()
+        self.show_plan(changes)
+        self.shown = True
+        agreed = not self._asks or click.confirm("Go ahead?", err=True)
+        self._reporter = self._display.enter_context(progress()) if agreed else None
+        return agreed
+
+    def choose(self, found: Finding, names: Sequence[str]) -> str | None:
+        self._pause()
+        for line in (found.message, *(f"    {line}" for line in found.evidence)):
+            tell(line)
+        options = click.Choice([*map(printable, names), "skip"])
+        return str(click.prompt("Keep which?", type=options, default="skip", err=True))
+
+    def _pause(self) -> None:
+        self._display.close()
+        self._reporter = None
+
+
+def _undo(env: str, system: bool, dry_run: bool, as_json: bool) -> ExitStatus:
+    with progress() as report:
+        undone = undo(env, system=system, dry_run=dry_run, report=report)
+    if as_json:
+        show_json({"applied": bool(undone) and not dry_run, "undone": undone})
+    else:
+        show(("Would take back:" if dry_run else "Taken back:") if undone else "Nothing to undo.")
+        for line in undone:
+            show(f"    {line}")
+    return ExitStatus.OK

@@ -1,0 +1,57 @@
+"""`provisioner sync`."""
+
+from __future__ import annotations
+
+from pathlib import Path
+
+import click
+
+from provisioner.api.sync import sync
+from provisioner.cli.findings import changes_json, plan_lines, show_rest, tell_warnings
+from provisioner.cli.options import PATH, catalog_option, index_options, json_option
+from provisioner.cli.output import progress, show, show_json
+from provisioner.cli.repair import dry_run_option, env_option, system_option
+from provisioner.index.settings import Indexes
+
+
+@click.command("sync")
+@click.argument("lock", type=PATH)
+@env_option
+@click.option("--python", metavar="PATH", help="The interpreter for a new environment. Default: any that fits.")
+@click.option("--prune", is_flag=True, help="Also remove packages that no sync installed.")
+@system_option
+@dry_run_option
+@click.option(
+    "--yes", "-y", is_flag=True, hidden=True, expose_value=False
+)  # It never asks; scripts pass this by habit.
+@index_options
+@catalog_option
+@json_option
+def command(
+    lock: Path,
+    env: str,
+    python: str | None,
+    prune: bool,
+    system: bool,
+    dry_run: bool,
+    index_url: str | None,
+    find_links: tuple[str, ...],
+    mirrors: dict[str, str],
+    catalogs: tuple[Path, ...],
+    as_json: bool,
+) -> None:
+    """Create or update an environment from a lock or a bundle."""
+    with progress() as report:
+        changes = sync(
+            lock, env, python=python, prune=prune, system=system, dry_run=dry_run,
+            indexes=Indexes(index_url, find_links, mirrors), catalogs=catalogs, report=report,
+        )  # fmt: skip
+    tell_warnings(changes)
+    if as_json:
+        show_json(changes_json(changes))
+        return
+    for line in ["Done:" if changes.applied else "Plan:", *plan_lines(changes)] if changes.actions else ():
+        show(line)
+    if changes.applied or not changes.actions:
+        show(f"{env} matches the lock.", colour="green")
+    show_rest(changes)

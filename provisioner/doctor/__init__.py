@@ -1,0 +1,1 @@
+"""From a Snapshot to Findings, without I/O. One module for each kind of check."""

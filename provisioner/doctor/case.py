@@ -1,0 +1,123 @@
+"""All that the checks look at: one snapshot, the catalog, and what the user wants."""
+
+from __future__ import annotations
+
+import re
+from collections.abc import Collection
+from dataclasses import dataclass
+from fnmatch import translate
+from functools import cache, cached_property
+from typing import TYPE_CHECKING
+
+from packaging.requirements import Requirement
+from packaging.utils import canonicalize_name
+
+from provisioner.catalog.hardware import Profile
+from provisioner.catalog.model import Catalog
+from provisioner.environment.machine import read_machine
+from provisioner.environment.snapshot import Package, Snapshot
+from provisioner.hardware.model import Detection
+
+if TYPE_CHECKING:
+    from provisioner.locking.model import Lock
+
+
+@dataclass(frozen=True)
+class Need:
+    """`by` requires `name`. `extra` is set if it does so only because another package asks for that extra."""
+
+    by: Package
+    name: str
+    requirement: Requirement
+    extra: str
+
+
+@dataclass(frozen=True, kw_only=True)
+class Case:
+    snapshot: Snapshot
+    catalog: Catalog
+    lock: Lock | None = None
+    profile: Profile | None = None
+    keep: tuple[str, ...] = ()
+    deep: bool = False  # what the user asked for; a snapshot from elsewhere may not have it
+    probe: bool = False
+
+    @cached_property
+    def detection(self) -> Detection:
+        python = self.snapshot.interpreter
+        return read_machine(self.catalog.hardware, self.snapshot.machine, arch=python.arch, glibc=python.glibc)
+
+    @cached_property
+    def vendor(self) -> str | None:
+        """Whose hardware the environment is for: as given, else as found, else as its packages show."""
+        named = self.profile.vendor if self.profile else self.lock.target.vendor if self.lock else None
+        own = (c for name in self.snapshot.installed if (c := self.catalog.of_package(name, None)))
+        vendors = {component.vendor for component in own if component.vendor}
+        return named or self.detection.vendor or (vendors.pop() if len(vendors) == 1 else None)
+
+    @cached_property
+    def needs(self) -> list[Need]:
+        """The requirements in force here."""
+        installed, markers = self.snapshot.installed, self._markers()
+        asked = [(name, "") for name in installed]
+        found: dict[tuple[str, str], Need] = {}
+        for name, extra in asked:
+            for line in installed[name].requires:
+                requirement = _requirement(line)
+                if (name, line) in found or not requirement or not _applies(requirement, markers | {"extra": extra}):
+                    continue
+                target = canonicalize_name(requirement.name)
+                found[name, line] = Need(installed[name], target, requirement, extra)
+                extras = [(target, canonicalize_name(wanted)) for wanted in sorted(requirement.extras)]
+                asked += [pair for pair in extras if target in installed and pair not in asked]
+        return list(found.values())
+
+    def required_by(self, name: str) -> list[str]:
+        return sorted({need.by.name for need in self.needs if need.name == name} - {name})
+
+    def needed_by(self, name: str, beyond: Collection[str] = ()) -> list[str]:
+        """All that `name` requires, at any depth, without looking at what those in `beyond` require."""
+        reached = [name]
+        for current in reached:
+            if current not in beyond:
+                reached += {need.name for need in self.needs if need.by.name == current} - set(reached)
+        return reached[1:]
+
+    def is_harmless(self, path: str) -> bool:
+        return bool(self._harmless.match(path))
+
+    @cached_property
+    def _harmless(self) -> re.Pattern[str]:
+        patterns = [translate(path) for entry in self.catalog.known_issues.harmless for path in entry.paths]
+        return re.compile("|".join(patterns) or "$^")
+
+    def _markers(self) -> dict[str, str]:
+        python = self.snapshot.interpreter
+        return {
+            "implementation_name": python.implementation,
+            "implementation_version": python.version,
+            "os_name": "posix",
+            "platform_machine": python.arch,
+            "platform_python_implementation": {"cpython": "CPython", "pypy": "PyPy"}.get(python.implementation, ""),
+            "platform_release": "0",
+            "platform_system": python.system,
+            "platform_version": "",
+            "python_full_version": python.version,
+            "python_version": python.python,
+            "sys_platform": python.system.lower(),
+        }
+
+
+@cache
+def _requirement(line: str) -> Requirement | None:
+    try:
+        return Requirement(line)
+    except (ValueError, RecursionError):
+        return None
+
+
+def _applies(requirement: Requirement, markers: dict[str, str]) -> bool:
+    try:
+        return requirement.marker is None or requirement.marker.evaluate(markers)
+    except (ValueError, KeyError):
+        return False

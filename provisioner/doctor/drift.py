@@ -1,0 +1,104 @@
+"""An environment against a lock."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator
+from typing import TYPE_CHECKING
+
+from packaging.utils import canonicalize_version
+
+from provisioner.catalog.versions import vendor_version, version_range
+from provisioner.doctor.case import Case
+from provisioner.doctor.findings import Finding, Install, counted, finding
+from provisioner.environment.snapshot import Interpreter, Package
+from provisioner.text import listed
+
+if TYPE_CHECKING:
+    from provisioner.locking.model import Lock, LockedPackage
+
+
+def check_lock(case: Case) -> Iterator[Finding]:
+    lock, installed = case.lock, case.snapshot.installed
+    if lock is None:
+        return
+    if problems := misfits(lock, case.snapshot.interpreter):
+        yield finding(
+            "lock-target", "error", [], problems[0], evidence=problems[1:], source="the lock",
+            cause="A lock holds the files of one Python and one CPU.", fix="Lock again for this machine.",
+        )  # fmt: skip
+    for locked in lock.packages:
+        if problem := difference(case, locked, installed.get(locked.name)):
+            provided = locked.origin == "provided"
+            yield finding(
+                "lock-drift", "error", [locked.name], problem,
+                *([] if provided else [Install(locked.name, locked.version)]), source="the lock",
+                cause="The environment was not made from this lock, or was changed since.",
+                fix="The lock expects the base image or the site to provide it." if provided
+                else "Run `provisioner sync` or `provisioner repair` with this lock.",
+            )  # fmt: skip
+    own = [p for p in installed.values() if case.snapshot.site_of(p).kind == "environment"]
+    if extra := [package for package in own if package.name not in lock.by_name]:
+        yield finding(
+            "not-locked", "info", extra, f"the lock does not list {counted(len(extra), 'installed package')}",
+            evidence=[str(package) for package in extra], cause="They were installed by other means.",
+            fix="`provisioner sync --prune` removes them.", source="the lock",
+        )  # fmt: skip
+
+
+def misfits(lock: Lock, python: Interpreter) -> list[str]:
+    """Why the locked files cannot be installed for this interpreter."""
+    target, problems = lock.target, []
+    have = python.python + ("t" if "t" in python.abi_flags else "")
+    if have != target.python or python.implementation != "cpython":
+        problems.append(f"the lock is for Python {target.python}, and this is {python.implementation} {have}")
+    if (python.system, python.arch) != ("Linux", target.arch):
+        problems.append(f"the lock is for Linux on {target.arch}, and this is {python.system} on {python.arch}")
+    if not python.glibc or vendor_version(python.glibc) < vendor_version(lock.glibc_needed):
+        problems.append(f"the locked wheels need glibc {lock.glibc_needed}, and this has {python.glibc or 'none'}")
+    return problems
+
+
+def hardware_differences(case: Case) -> list[str]:
+    """How this machine differs from the one that the lock is for."""
+    assert case.lock
+    target, found = case.lock.target, case.detection
+    if found.problems:
+        return [f"the lock is for {target.profile}, and this machine's hardware is not known: {found.problems[0]}"]
+    here = listed(sorted({device.name for device in found.devices}), "and") or "no accelerator"
+    if found.vendor != target.vendor or not found.profile or not set(found.profile.chips) <= set(target.chips):
+        return [f"the lock is for {target.profile}, and this machine has {here}"]
+    present = {**found.site, "driver": found.driver, case.catalog.hardware.vendors[target.vendor].driver: found.driver}
+    return [
+        f"the lock needs {name}{version_range(wanted, pep440=False)}, and this machine has {version}"
+        for name, wanted in case.lock.needs.items()
+        if (version := present.get(name)) and not version_range(wanted, pep440=False).contains(version)
+    ]
+
+
+def identity(locked: LockedPackage) -> str:
+    """What a receipt states: the file's hash, or the commit."""
+    return locked.git.commit if locked.git else locked.file.sha256 if locked.file else ""
+
+
+def same_version(one: str, other: str) -> bool:
+    return canonicalize_version(one) == canonicalize_version(other)
+
+
+def difference(case: Case, locked: LockedPackage, have: Package | None) -> str | None:
+    """How the installed package differs from the locked one, as far as that shows without the locked file."""
+    assert case.lock
+    if have is None:
+        return f"{locked.name} {locked.version} is locked, and is not installed"
+    if have.receipt and have.receipt.identity == identity(locked):
+        return None
+    # A build from source may add a label of its own.
+    exact = "+" in locked.version or (locked.file is not None and locked.file.is_wheel)
+    if not same_version(have.version if exact else have.version.partition("+")[0], locked.version):
+        return f"{locked.name} {locked.version} is locked, and {have.version} is installed"
+    component = case.catalog.of_package(locked.name, case.lock.target.vendor)
+    build = component and case.lock.builds.get(component.name)
+    if build and have.label and have.label != build and locked.origin != "provided":
+        return f"the {build} build of {have} is locked, and the {have.label} build is installed"
+    if have.receipt and have.receipt.identity and identity(locked):
+        return f"{have} was installed from another file than the locked one"
+    return None

@@ -1,0 +1,142 @@
+"""Missing and changed files, and paths that two packages claim."""
+
+from __future__ import annotations
+
+import re
+from collections.abc import Iterator, Sequence
+from typing import NamedTuple
+
+from provisioner.doctor.case import Case
+from provisioner.doctor.findings import RUN_REPAIR, Choose, Finding, Remove, Restore, counted, finding
+from provisioner.doctor.precedence import front_runners, preference
+from provisioner.environment.snapshot import Package
+from provisioner.text import listed
+
+_CODE = re.compile(r"\.(py|pth|a|so(\.\d+)*)$|(^|/)bin/[^/.]+$")
+
+
+class _File(NamedTuple):
+    shown: str
+    path: str
+    state: str
+    holders: tuple[Package, ...]
+
+
+def check_files(case: Case) -> Iterator[Finding]:
+    snapshot = case.snapshot
+    own: dict[tuple[str, bool, tuple[Package, ...]], list[_File]] = {}
+    contested: dict[tuple[Package, ...], list[_File]] = {}
+    for group in snapshot.files:
+        # Stale metadata has no say; another check reports it.
+        owners = tuple(p for n in group.owners if snapshot.installed.get((p := snapshot.packages[n]).name) is p)
+        holders = tuple(owner for owner in owners if any(snapshot.packages[n] is owner for n in group.holders))
+        if holders == owners:
+            continue
+        for shown, path in zip(group.paths, snapshot.full_paths(group), strict=True):
+            file, harmless = _File(shown, path, group.state, holders), case.is_harmless(shown)
+            if group.state in ("outside", "unreadable") or not group.contested or len(owners) == 1:
+                own.setdefault(("changed" if group.state == "held" else group.state, harmless, owners), []).append(file)
+            elif not harmless:
+                contested.setdefault(owners, []).append(file)
+    for owners, files in contested.items():
+        yield from _twins(case, owners, files)
+    for (state, harmless, owners), files in own.items():
+        yield _damage(state, owners, files, harmless)
+
+
+def _names(packages: Sequence[Package]) -> str:
+    return listed([str(package) for package in packages], "and")
+
+
+def _damage(state: str, owners: tuple[Package, ...], files: list[_File], harmless: bool = False) -> Finding:
+    what, shown = f"{counted(len(files), 'file')} of {_names(owners)}", [file.shown for file in files]
+    verb = "is" if len(files) == 1 else "are"
+    if state == "unreadable":
+        cause, fix = "This user may not read them, or the disk fails.", "Run doctor as the environment's owner."
+        return finding("not-checked", "info", owners, f"{what} cannot be read", evidence=shown, cause=cause, fix=fix)
+    if state == "outside":
+        return finding(
+            "record-escapes", "warning", owners, f"{what} {verb} recorded outside the environment", evidence=shown,
+            cause="The package was installed elsewhere and moved here, or its RECORD was edited.",
+            fix="provisioner never reads or changes these paths. Look at them before pip uninstalls the package.",
+        )  # fmt: skip
+    cause = (
+        "They were deleted: by hand, by an interrupted install, or with another package that shared them."
+        if state == "missing"
+        else "They were edited or damaged, or overwritten by a package that is no longer listed."
+    )
+    return finding(
+        f"{state}-files",
+        "warning" if harmless else "error",
+        owners,
+        f"{what} {verb} {'missing' if state == 'missing' else 'not as installed'}",
+        *([] if harmless else [Restore(owners, tuple(file.path for file in files))]),
+        evidence=shown,
+        cause=cause,
+        fix="No import depends on them, so repair leaves them as they are." if harmless else RUN_REPAIR,
+    )
+
+
+def _twins(case: Case, owners: tuple[Package, ...], files: list[_File]) -> Iterator[Finding]:
+    first = front_runners(case, [owner.name for owner in owners])
+    if len(first) > 1:
+        yield _conflict(case, owners, files, first)
+        return
+    winner = case.snapshot.installed[first[0]]
+    reasons = {owner: why for owner in owners if owner != winner and (why := preference(case, winner.name, owner.name))}
+    removals = [Remove(loser, winner.name) for loser, why in reasons.items() if why.evicts]
+    why = next(iter(reasons.values()), None)
+    cause, source = (f"{why.reason}.", why.source) if why else ("", "")
+    wrong = [file for file in files if winner not in file.holders]
+    if overwritten := [file for file in wrong if file.holders]:
+        culprits = list(dict.fromkeys(holder for file in overwritten for holder in file.holders))
+        yield finding(
+            "wrong-twin", "error", [winner, *owners],
+            f"{_names(culprits)} overwrote {counted(len(overwritten), 'file')} of {winner}",
+            Restore((winner,), tuple(file.path for file in overwritten)), *removals,
+            evidence=[*_who_requires(case, [c.name for c in culprits]), *(file.shown for file in overwritten)],
+            cause=cause, source=source, fix=RUN_REPAIR,
+        )  # fmt: skip
+    elif removals:
+        losers = [removal.package for removal in removals]
+        yield finding(
+            "twin-left", "warning", [*losers, winner],
+            f"{_names(losers)} is still listed, but its files are those of {winner}", *removals,
+            evidence=_who_requires(case, [loser.name for loser in losers]), cause=cause, source=source,
+            fix="`provisioner repair` removes it. `pip uninstall` would delete the shared files.",
+        )  # fmt: skip
+    for state in ("missing", "changed"):
+        if damaged := [file for file in wrong if file.state == state or (state, file.state, file.holders) == _NOBODYS]:
+            yield _damage(state, (winner,), damaged)
+
+
+_NOBODYS = ("changed", "held", ())  # held by stale metadata alone
+
+
+def _conflict(case: Case, owners: tuple[Package, ...], files: list[_File], candidates: list[str]) -> Finding:
+    evidence = [
+        f"on disk: {counted(count, 'file')} of {owner}"
+        for owner in owners
+        if (count := sum(owner in file.holders for file in files))
+    ]
+    if nobodys := sum(not file.holders for file in files):
+        evidence.append(f"missing or of neither: {counted(nobodys, 'file')}")
+    code = [file.shown for file in files if _CODE.search(file.shown)]
+    return finding(
+        "file-conflict",
+        "error" if code else "warning",
+        owners,
+        f"{_names(owners)} claim {counted(len(files), 'file')} with different contents",
+        *([Choose(tuple(candidates))] if code else []),
+        evidence=[*evidence, *_who_requires(case, candidates), *(code or [file.shown for file in files])],
+        cause="The one installed last overwrote the other, and uninstalling either deletes the files.",
+        fix=f"Choose one: {keep_commands(candidates)}." if code else "None of them is code, so this is often harmless.",
+    )
+
+
+def keep_commands(names: Sequence[str]) -> str:
+    return listed([f"`provisioner repair --keep {name}`" for name in names])
+
+
+def _who_requires(case: Case, names: Sequence[str]) -> list[str]:
+    return [f"{name} is required by {', '.join(by)}" for name in names if (by := case.required_by(name))]

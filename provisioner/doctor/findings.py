@@ -1,0 +1,109 @@
+"""What the checks find, and what `repair` can do about it."""
+
+from __future__ import annotations
+
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass, field, replace
+from typing import Literal, NamedTuple
+
+from provisioner.environment.snapshot import Package
+
+Severity = Literal["error", "warning", "info"]
+SEVERITIES = ("error", "warning", "info")
+CODES = (
+    "missing-files", "changed-files", "wrong-twin", "file-conflict", "twin-left", "record-escapes",
+    "duplicate-metadata", "damaged-metadata", "interrupted-install", "leftover", "interrupted-repair",
+    "import-shadowed", "missing-part", "missing-requirement", "requirement-conflict", "build-mismatch",
+    "stack-refused", "stack-warning", "lock-drift", "lock-target", "not-locked", "library-shadowed", "missing-symbols",
+    "probe-failed", "probe-passed", "hardware-unreadable", "nodes-differ", "not-checked",
+)  # fmt: skip
+RUN_REPAIR = "Run `provisioner repair`."
+_SHOWN = 5
+
+
+class Restore(NamedTuple):
+    """Put back the bytes that `owners` recorded. They all recorded the same, so any of their wheels will do."""
+
+    owners: tuple[Package, ...]
+    paths: tuple[str, ...]
+
+
+class Remove(NamedTuple):
+    package: Package
+    in_favour_of: str
+
+
+class Reinstall(NamedTuple):
+    """Install again the very build that this metadata describes."""
+
+    package: Package
+
+
+class Install(NamedTuple):
+    name: str
+    version: str
+
+
+class Discard(NamedTuple):
+    path: str
+
+
+class Choose(NamedTuple):
+    """Only the user can say which of these is wanted."""
+
+    names: tuple[str, ...]
+
+
+Remedy = Restore | Remove | Reinstall | Install | Discard | Choose
+
+
+@dataclass(frozen=True, kw_only=True)
+class Finding:
+    code: str
+    severity: Severity
+    packages: tuple[str, ...]
+    message: str
+    evidence: tuple[str, ...] = ()
+    cause: str = ""
+    fix: str = ""
+    source: str = ""
+    _remedies: tuple[Remedy, ...] = field(default=(), repr=False, compare=False)
+
+
+def finding(
+    code: str,
+    severity: Severity,
+    packages: Iterable[Package | str],
+    message: str,
+    *remedies: Remedy,
+    evidence: Sequence[str] = (),
+    cause: str = "",
+    fix: str = "",
+    source: str = "the packages' own metadata",
+) -> Finding:
+    assert code in CODES
+    more = (f"and {len(evidence) - _SHOWN} more",) if len(evidence) > _SHOWN + 1 else tuple(evidence[_SHOWN:])
+    return Finding(
+        code=code,
+        severity=severity,
+        packages=tuple(dict.fromkeys(p if isinstance(p, str) else p.name for p in packages)),
+        message=message,
+        evidence=(*evidence[:_SHOWN], *more),
+        cause=cause,
+        fix=fix,
+        source=source,
+        _remedies=remedies,
+    )
+
+
+def remedies_of(found: Finding) -> tuple[Remedy, ...]:
+    """For `repair` alone; they are no part of the public result."""
+    return found._remedies
+
+
+def with_remedies(found: Finding, remedies: Sequence[Remedy]) -> Finding:
+    return replace(found, _remedies=tuple(remedies))
+
+
+def counted(number: int, noun: str) -> str:
+    return f"{number} {noun}{'' if number == 1 else 's'}"

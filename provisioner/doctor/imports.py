@@ -1,0 +1,97 @@
+"""Imports that land somewhere else than in the package that the environment installed."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator
+
+from provisioner.doctor.case import Case
+from provisioner.doctor.files import keep_commands
+from provisioner.doctor.findings import RUN_REPAIR, Choose, Finding, Remedy, Remove, Severity, finding
+from provisioner.doctor.precedence import preference
+from provisioner.environment.snapshot import Package, Provider, Shadow, Site, Snapshot
+from provisioner.text import listed
+
+
+def check_imports(case: Case) -> Iterator[Finding]:
+    snapshot = case.snapshot
+    for shadow in snapshot.shadows:
+        if case.is_harmless(f"{shadow.module}/") or case.is_harmless(f"{shadow.module}.py"):
+            continue
+        first, hidden = _owners(snapshot, shadow.first), _owners(snapshot, shadow.hidden)
+        ahead, behind = snapshot.sites[shadow.first.site], snapshot.sites[shadow.hidden.site]
+        # Overriding the base interpreter's or the user's packages is what an environment is for.
+        if not hidden or (_is_own(snapshot, ahead) and not _is_own(snapshot, behind)) or behind.kind == "pythonpath":
+            continue
+        if first and ahead.kind != "user" and _is_own(snapshot, ahead):
+            yield _between_packages(case, shadow, first, hidden)
+        else:
+            yield _from_outside(shadow, first, hidden, ahead)
+    for package in snapshot.packages:
+        front = snapshot.installed.get(package.name)
+        if front and package.state == "hidden" and snapshot.site_of(package).kind == "environment":
+            ahead = snapshot.site_of(front)
+            yield finding(
+                "import-shadowed", "warning" if front.version == package.version else "error", [package],
+                f"Python takes {front} from {ahead.path}, not the environment's {package.version}",
+                evidence=[snapshot.folder_of(front), snapshot.folder_of(package)],
+                cause="That folder comes first on the import path.", fix=_way_out(ahead, front.name),
+            )  # fmt: skip
+
+
+def _owners(snapshot: Snapshot, provider: Provider) -> list[Package]:
+    return [p for number in provider.owners if snapshot.installed.get((p := snapshot.packages[number]).name) is p]
+
+
+def _is_own(snapshot: Snapshot, site: Site) -> bool:
+    if site.kind == "pth":
+        return any(s.kind == "environment" and site.path.startswith(s.path + "/") for s in snapshot.sites)
+    return site.kind == "environment"
+
+
+def _message(shadow: Shadow, first: list[Package], hidden: list[Package]) -> str:
+    taken = listed([str(package) for package in first], "and") or shadow.first.path
+    return f"`import {shadow.module}` gives {taken}, not {listed([str(package) for package in hidden], 'and')}"
+
+
+def _between_packages(case: Case, shadow: Shadow, first: list[Package], hidden: list[Package]) -> Finding:
+    known = next((entry for entry in case.catalog.known_issues.import_owners if entry.module == shadow.module), None)
+    pairs = [(a, b) for a in first + hidden for b in first + hidden if (a in first) != (b in first)]
+    chosen = [(a, b, why) for a, b in pairs if (why := preference(case, a.name, b.name)) and why.evicts]
+    rightful = [package for package in hidden if known and package.name in known.packages]
+    cause, source = "Both provide that name, and Python takes the first that it finds.", "the import path"
+    remedies: list[Remedy]
+    if chosen:
+        remedies, cause, source = (
+            [Remove(b, a.name) for a, b, _ in chosen],
+            f"{chosen[0][2].reason}.",
+            chosen[0][2].source,
+        )
+    elif known and rightful and not any(package.name in known.packages for package in first):
+        remedies, cause, source = [Remove(p, rightful[0].name) for p in first], f"{known.reason}.", known.source
+    else:
+        remedies = [Choose((first[0].name, hidden[0].name))]
+    return finding(
+        "import-shadowed", "error", first + hidden, _message(shadow, first, hidden), *remedies,
+        evidence=[f"taken: {shadow.first.path}", f"hidden: {shadow.hidden.path}"], cause=cause, source=source,
+        fix=f"Choose one: {keep_commands(remedies[0].names)}." if isinstance(remedies[0], Choose) else RUN_REPAIR,
+    )  # fmt: skip
+
+
+def _from_outside(shadow: Shadow, first: list[Package], hidden: list[Package], ahead: Site) -> Finding:
+    # A checkout on PYTHONPATH is usually meant to stand in for the installed package.
+    severity: Severity = "warning" if ahead.kind == "pythonpath" and not first else "error"
+    stray = ahead.kind == "environment" or (ahead.kind == "pth" and not ahead.via)
+    return finding(
+        "import-shadowed", severity, hidden + first, _message(shadow, first, hidden),
+        evidence=[f"taken: {shadow.first.path}", f"hidden: {shadow.hidden.path}"], source="the import path",
+        cause="No package owns it, and it comes first." if stray else f"{ahead.path} comes first on the import path.",
+        fix=f"Move {shadow.first.path} away." if stray else _way_out(ahead, first[0].name if first else shadow.module),
+    )  # fmt: skip
+
+
+def _way_out(ahead: Site, name: str) -> str:
+    if ahead.kind == "user":
+        return f"Set PYTHONNOUSERSITE=1, or remove {name} from the user site, which other environments share."
+    if ahead.kind == "pth":
+        return f"Remove the line for {ahead.path} from {ahead.via}."
+    return f"Take {ahead.path} out of PYTHONPATH."

@@ -1,0 +1,95 @@
+"""Metadata that is doubled or damaged, and what an interrupted installer left."""
+
+from __future__ import annotations
+
+import posixpath
+from collections.abc import Iterator
+
+from provisioner.doctor.case import Case
+from provisioner.doctor.findings import RUN_REPAIR, Discard, Finding, Reinstall, Remove, counted, finding
+from provisioner.environment.collector.files import SYSTEM_INSTALLERS
+from provisioner.environment.snapshot import Package, Snapshot
+
+_KILLED_PIP = "pypa/pip#11849"
+
+
+def check_metadata(case: Case) -> Iterator[Finding]:
+    snapshot = case.snapshot
+    if snapshot.interrupted:
+        yield finding(
+            "interrupted-repair", "error", [], "a repair or a sync is under way here, or was cut short",
+            cause="Its journal is not closed, so the environment may be half changed.", source="provisioner's journal",
+            fix="Run the same command again, or `provisioner repair --undo`.",
+        )  # fmt: skip
+    for kept, *stale in snapshot.copies_by_name.values():
+        if stale:
+            yield _duplicates(kept, stale)
+    stashed = {package.name: package for package in snapshot.packages if package.state == "stashed"}
+    unfinished = [old for old in stashed.values() if old.has_metadata and not _is_whole(snapshot, old.name)]
+    for old in unfinished:
+        yield finding(
+            "interrupted-install", "error", [old], f"pip set {old} aside and never finished", Reinstall(old),
+            evidence=[old.folder], cause="pip was killed while it replaced or removed the package.",
+            fix=f"{RUN_REPAIR} Do not delete the `~` folders first: they may be the only whole copy.",
+            source=_KILLED_PIP,
+        )  # fmt: skip
+    yield from _records(snapshot, {old.name for old in unfinished})
+    if snapshot.leftovers:
+        paths = [posixpath.join(snapshot.sites[entry.site].path, entry.path) for entry in snapshot.leftovers]
+        yield finding(
+            "leftover", "warning", sorted(name for name, old in stashed.items() if old.has_metadata),
+            f"an interrupted pip left {counted(len(paths), 'folder')}", *map(Discard, paths),
+            evidence=[entry.path for entry in snapshot.leftovers], source=_KILLED_PIP,
+            cause="pip renames what it replaces to `~...`, and deletes that only when it is done.",
+            fix="`provisioner repair` removes them once the packages are whole.",
+        )  # fmt: skip
+
+
+def _is_whole(snapshot: Snapshot, name: str) -> bool:
+    package = snapshot.installed.get(name)
+    # pip writes INSTALLER last.
+    return package is not None and package.has_metadata and package.record == "sound" and bool(package.installer)
+
+
+def _duplicates(kept: Package, stale: list[Package]) -> Finding:
+    copies = [kept, *stale]
+    # Distributions ship some packages with both kinds of metadata.
+    alike = len({copy.version for copy in copies}) == 1 or all(c.installer in SYSTEM_INSTALLERS for c in copies)
+    removable = [Remove(old, kept.name) for old in stale if old.folder.endswith(".dist-info")]
+    return finding(
+        "duplicate-metadata",
+        "warning" if alike else "error",
+        [kept],
+        f"{kept.name} is listed {len(copies)} times; its files are those of {kept.version}",
+        *([] if alike else removable),
+        evidence=[copy.folder for copy in copies],
+        cause="One version was installed over another that was not removed. Tools may report either.",
+        fix=RUN_REPAIR if removable and not alike else f"Delete {', '.join(old.folder for old in stale)}.",
+        source="python/cpython#100666",
+    )
+
+
+def _records(snapshot: Snapshot, reported: set[str]) -> Iterator[Finding]:
+    unchecked = []
+    for package in snapshot.installed.values():
+        if package.name in reported:
+            continue
+        by_pip = package.folder.endswith(".dist-info") and package.installer in ("pip", "uv", "provisioner")
+        damaged = (by_pip and package.record != "sound") or (not package.has_metadata and package.record != "sound")
+        if package.installer in SYSTEM_INSTALLERS or (package.record != "sound" and not damaged):
+            unchecked.append(package)
+        elif damaged:
+            lacks = f"its RECORD is {package.record}" if package.has_metadata else "it has no usable METADATA or RECORD"
+            yield finding(
+                "damaged-metadata", "error", [package], f"{package.folder}: {lacks}", Reinstall(package),
+                cause="An install or an uninstall was cut short, or the folder was edited.",
+                fix="`provisioner repair --lock LOCK` installs the locked build. Without a lock, delete the folder and "
+                "install the build that you want.",
+            )  # fmt: skip
+    if unchecked:
+        yield finding(
+            "not-checked", "info", unchecked, f"the files of {counted(len(unchecked), 'package')} were not checked",
+            evidence=[f"{package} ({package.installer or 'no RECORD'})" for package in unchecked],
+            cause="They have no RECORD, or belong to conda or the system's package manager.",
+            fix="Use `conda doctor`, `dpkg --verify` or `rpm --verify`.",
+        )  # fmt: skip

@@ -1,0 +1,109 @@
+"""What packages require of each other: by their metadata, and by what the catalog adds."""
+
+from __future__ import annotations
+
+import re
+from collections.abc import Iterator
+
+from packaging.utils import canonicalize_name
+
+from provisioner.doctor.case import Case, Need
+from provisioner.doctor.findings import RUN_REPAIR, Finding, Install, finding
+from provisioner.environment.collector.files import SYSTEM_INSTALLERS
+from provisioner.environment.snapshot import Package
+
+_WITH_A_LOCK = "Lock what you need with `provisioner lock`, then run `provisioner sync`."
+
+
+def check_requirements(case: Case) -> Iterator[Finding]:
+    for need in case.needs:
+        have = case.snapshot.installed.get(need.name)
+        if have and _satisfies(have, need):
+            continue
+        wanted, excuse = f"{need.name}{need.requirement.specifier}", _excuse(case, need, have)
+        by = f"{need.by.name}[{need.extra}] {need.by.version}" if need.extra else str(need.by)
+        if have:
+            yield finding(
+                "requirement-conflict", "warning" if excuse else "error", [need.by, have],
+                f"{by} requires {wanted}, and {have.version} is installed", evidence=[str(need.requirement)],
+                cause=excuse or "One of them was installed or upgraded without regard to the other.",
+                fix="Nothing, if that is what you want." if excuse else _WITH_A_LOCK,
+            )  # fmt: skip
+            continue
+        exact = [s.version for s in need.requirement.specifier if s.operator in ("==", "===") and "*" not in s.version]
+        remedies = [Install(need.name, exact[0])] if exact and not excuse and not case.lock else []
+        yield finding(
+            "missing-requirement", "warning" if excuse else "error", [need.by, need.name],
+            f"{by} requires {wanted}, which is not installed", *remedies, evidence=[str(need.requirement)],
+            cause=excuse or "It was uninstalled, or left out with `--no-deps`.",
+            fix="Nothing, if that is what you want." if excuse else RUN_REPAIR if remedies else f"Install `{wanted}`.",
+        )  # fmt: skip
+
+
+def _satisfies(have: Package, need: Need) -> bool:
+    """A pin such as `==2.9.0+cpu` is met by a wheel that states its label only in its files."""
+    versions = {have.version, have.full_version}
+    try:
+        return any(need.requirement.specifier.contains(version, prereleases=True) for version in versions)
+    except ValueError:
+        return True
+
+
+def _excuse(case: Case, need: Need, have: Package | None) -> str | None:
+    """Why an unmet requirement is no error."""
+    installed, known, notes = case.snapshot.installed, case.catalog.known_issues, case.snapshot.notes
+    stand_ins = [notes.kept.get(need.name), *(t.winner for t in known.twins if need.name in t.losers)]
+    for name in () if have else stand_ins:
+        if name in installed and need.name not in case.needed_by(name) and not _is_shell(case, need.name):
+            return f"{name} stands in for it. Installing {need.name} would overwrite that again."
+    if need.name in (*notes.overridden, *overridden_by_lock(case)):
+        return "The lock overrides or excludes this requirement."
+    for entry in known.tolerated:
+        if have and entry.package == need.by.name and need.name in entry.needs and entry.beside in installed:
+            return f"{entry.reason} ({entry.source})."
+    if need.by.installer in SYSTEM_INSTALLERS or case.snapshot.site_of(need.by).kind == "base":
+        return "conda, the system or the base interpreter provides this package, and sees to its needs in its own way."
+    if need.extra and have:
+        return "Only an extra asks for this, and installers do not keep extras satisfied."
+    return None
+
+
+def _is_shell(case: Case, name: str) -> bool:
+    return any(needed.package == name for needed in case.catalog.known_issues.needed_files)
+
+
+def overridden_by_lock(case: Case) -> list[str]:
+    lines = (*case.lock.overrides, *case.lock.excludes) if case.lock else ()
+    return sorted({canonicalize_name(match[0]) for line in lines if (match := re.match(r"[\w.-]+", line.strip()))})
+
+
+def check_parts(case: Case) -> Iterator[Finding]:
+    for needed in case.catalog.known_issues.needed_files:
+        package = case.snapshot.installed.get(needed.package)
+        listed_files = package and package.record == "sound" and package.origin != "editable"
+        if package and listed_files and case.snapshot.supplied.get(needed.library) is False:
+            requirement = needed.install.replace("{version}", package.version)
+            yield finding(
+                "missing-part", "error", [package], f"{package} is installed without its core",
+                evidence=[f"no installed package has {needed.library}"], cause=f"{needed.reason}.",
+                source=needed.source,
+                fix=f"Run `provisioner lock --profile PROFILE {requirement} --out lock`, then `provisioner sync lock`.",
+            )  # fmt: skip
+
+
+def check_builds(case: Case) -> Iterator[Finding]:
+    installed = case.snapshot.installed
+    for entry in case.catalog.known_issues.build_labels:
+        follower, leader = installed.get(entry.package), installed.get(entry.follows or "")
+        if not (follower and leader and follower.build and leader.build):
+            continue
+        mine, theirs = re.match(entry.family, follower.build), re.match(entry.family, leader.build)
+        if mine and theirs and mine[0] != theirs[0]:
+            yield finding(
+                "build-mismatch", "warning" if follower.build in entry.neutral else "error", [follower, leader],
+                f"{follower} is a {follower.build} build, and {leader} a {leader.build} build",
+                evidence=[f"{entry.file} says +{follower.build}"], source=entry.source,
+                cause="They came from different indexes. Their version numbers do not show it.",
+                fix=f"Install the {leader.build} build of {follower.name} from the index that {leader.name} came from, "
+                "or lock both and run `provisioner sync`.",
+            )  # fmt: skip

@@ -1,0 +1,170 @@
+"""The installed versions and builds against the catalog's rules: the solver's verdict, as `check` gives it."""
+
+from __future__ import annotations
+
+import shlex
+from collections.abc import Iterator, Sequence
+from dataclasses import replace
+from typing import TYPE_CHECKING
+
+from provisioner.catalog.hardware import ARCHES, Profile
+from provisioner.catalog.model import Catalog
+from provisioner.doctor.case import Case
+from provisioner.doctor.findings import Finding, finding
+from provisioner.doctor.requirements import overridden_by_lock
+from provisioner.environment.collector.files import SYSTEM_INSTALLERS
+from provisioner.environment.snapshot import Package
+from provisioner.errors import InputError
+
+if TYPE_CHECKING:
+    from provisioner.solver.answer import Answer, Fix
+    from provisioner.solver.request import Request
+
+_REMEMBERED = 64
+_answers: dict[tuple[str, str], Answer] = {}
+
+
+def check_stack(case: Case) -> Iterator[Finding]:
+    catalog, vendor = case.catalog, case.vendor
+    known = {p: c for p in case.snapshot.installed.values() if (c := catalog.of_package(p.name, vendor))}
+    if all(component.open for component in known.values()):
+        return
+    if unclear := [package for package in known if not _is_judged(case, package)]:
+        yield finding(
+            "not-checked", "info", unclear, f"the catalog's rules were not applied to {', '.join(map(str, unclear))}",
+            cause="They are not the published wheels, and do not state their build.", source="the catalog",
+        )  # fmt: skip
+    judged = [package for package in known if package not in unclear]
+    try:
+        answer = _answer(catalog, _request(case, judged))
+    except InputError as error:
+        yield finding("not-checked", "info", [], f"the catalog's rules were not applied: {error}", source="the catalog")
+        return
+    if answer.verdict == "refused":
+        yield _refusal(case, answer)
+    elif answer.verdict == "unknown":
+        packages = [name for reason in answer.reasons for name in reason.packages]
+        message = f"the catalog does not cover this stack: {answer.reasons[0].message}"
+        yield finding("not-checked", "info", packages, message, source=answer.reasons[0].source)
+    for reason in answer.warnings:
+        # The solver completes a stack, and may warn of what is not installed.
+        if present := [name for name in reason.packages if name in case.snapshot.installed]:
+            yield finding(
+                "stack-warning", "warning", present, reason.message, evidence=[f"rule {reason.rule}"],
+                cause="The catalog warns of these versions.", source=reason.source,
+                fix="`provisioner solve` shows the stack that it would choose.",
+            )  # fmt: skip
+
+
+def _is_judged(case: Case, package: Package) -> bool:
+    """A version without a label stands for PyPI's build, which a conda or a source build is not."""
+    labelled = any(entry.package == package.name for entry in case.catalog.known_issues.build_labels)
+    published = package.installer not in SYSTEM_INSTALLERS and package.origin in ("index", "wheel")
+    return published or (bool(package.build) if labelled else package.installer not in SYSTEM_INSTALLERS)
+
+
+def _hardware(case: Case) -> Profile | None:
+    found = case.detection
+    if case.profile is None:
+        return found.profile
+    site = {name: version for name, version in found.site.items() if _vendor_of(case, name) == case.profile.vendor}
+    driver = found.driver if found.vendor == case.profile.vendor else None
+    return replace(case.profile, driver=case.profile.driver or driver, site={**site, **case.profile.site})
+
+
+def _vendor_of(case: Case, name: str) -> str | None:
+    component = case.catalog.find(name, case.vendor)
+    return component.vendor if component else None
+
+
+def _request(case: Case, packages: Sequence[Package]) -> Request:
+    from provisioner.solver.request import Target, make_request
+
+    python, found, profile, notes = case.snapshot.interpreter, case.detection, _hardware(case), case.snapshot.notes
+    pins = {package.name: f"{package.name}=={package.full_version}" for package in packages}
+    site = (
+        {} if profile else {n: v for n, v in found.site.items() if case.vendor and _vendor_of(case, n) == case.vendor}
+    )
+    target = Target(
+        profile=profile,
+        python=python.python,
+        arch=python.arch if python.arch in ARCHES else None,
+        glibc=python.glibc,
+        driver=found.driver if not profile and found.vendor == case.vendor else None,
+    )
+    return make_request(
+        case.catalog,
+        [*pins.values(), *(f"{name}=={version}" for name, version in site.items())],
+        target,
+        profile,
+        existing=True,
+        overrides=[pins[name] for name in sorted({*notes.overridden, *overridden_by_lock(case)} & pins.keys())],
+        waivers=(*notes.waivers, *(case.lock.waivers if case.lock else ())),
+    )
+
+
+def _answer(catalog: Catalog, request: Request) -> Answer:
+    from provisioner.solver import judge
+
+    key = (catalog.digest, repr(request))
+    if key not in _answers:
+        if len(_answers) >= _REMEMBERED:
+            _answers.clear()
+        _answers[key] = judge(catalog, request)
+    return _answers[key]
+
+
+def _refusal(case: Case, answer: Answer) -> Finding:
+    installed = case.snapshot.installed
+    named = [text.partition("==")[0] for text in answer.conflict]
+    packages = [
+        name for name in (*named, *(p for reason in answer.reasons for p in reason.packages)) if name in installed
+    ]
+    ways = [way for fix in answer.fixes if (way := _instructions(case, fix))]
+    return finding(
+        "stack-refused", "error", packages, answer.summary,
+        evidence=[f"{reason.message} ({reason.rule})" for reason in answer.reasons],
+        cause="The catalog's rules refuse this combination. Package metadata does not show it.",
+        fix=" Or: ".join(ways) or "No nearby change helps. `provisioner solve` shows what works on this hardware.",
+        source="; ".join(dict.fromkeys(reason.source for reason in answer.reasons)) or "the catalog",
+    )  # fmt: skip
+
+
+def _instructions(case: Case, fix: Fix) -> str | None:
+    """What only the user can change, in words; the packages, as commands."""
+    catalog, by_hand, in_packages = case.catalog, [], False
+    for change in fix.changes:
+        component = catalog.find(change.partition("==")[0], case.vendor)
+        if change.startswith("--driver "):
+            by_hand.append(f"Install driver {change.split()[1]} or newer.")
+        elif change.startswith("--"):
+            by_hand.append(f"Run it on {change[2:]}.")
+        elif component and not component.package:
+            by_hand.append(f"Install {component.title} {change.partition('==')[2]} on the machine.")
+        else:
+            in_packages = True
+    if not in_packages:
+        return " ".join(by_hand)
+    # What any version will do for is left to the lock, since a changed package may pin it otherwise.
+    wanted = [
+        text
+        for text in fix.requirements
+        if text in fix.changes
+        or not ((component := catalog.find(text.partition("==")[0], case.vendor)) and component.open)
+    ]
+    target = dict(zip(fix.target[::2], fix.target[1::2], strict=True))
+    profile = _hardware(case)
+    built_in = profile and profile.name in catalog.hardware.profiles
+    target["--profile"] = target["--profile"] if built_in else "PROFILE"
+    if profile and profile.driver:
+        target.setdefault("--driver", profile.driver)
+    changed = {text.partition("==")[0] for text in wanted}
+    wanted += [
+        f"{name}=={version}" for name, version in (profile.site if profile else {}).items() if name not in changed
+    ]
+    python = case.snapshot.interpreter
+    lock = ["provisioner", "lock", *(word for pair in target.items() for word in pair), *wanted, "--out", "lock"]
+    place = [python.executable, "--system"] if python.kind == "system" else [python.prefix]
+    commands = f"`{shlex.join(lock)}`, then `{shlex.join(['provisioner', 'sync', 'lock', '--env', *place])}`"
+    naming = "" if built_in else " (PROFILE is your hardware's; `provisioner profiles` lists them)"
+    return " ".join([*by_hand, f"Change to {', '.join(fix.changes)}: {commands}{naming}."])

@@ -1,0 +1,1 @@
+"""Looking at an environment from outside: the collector, and the Snapshot that it yields."""

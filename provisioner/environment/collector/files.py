@@ -1,0 +1,155 @@
+"""Files on disk against what their owners recorded."""
+
+from __future__ import annotations
+
+import os
+import stat
+from typing import Any
+
+from provisioner.environment.collector.interpreter import is_below, list_folder
+from provisioner.environment.collector.packages import Installed
+from provisioner.environment.collector.records import digest_of_file, is_bookkeeping
+from provisioner.environment.collector.workers import core_count, start_map
+
+# They patch files after RECORD is written, and keep their own lists.
+SYSTEM_INSTALLERS = ("conda", "dpkg", "debian", "rpm", "apk", "nix")
+# Beyond contested files, this many bytes are hashed. Opening a file costs as much as hashing `_FILE_COST` bytes.
+_HASH_BUDGET = {"quick": 32 * 2**20, "careful": 256 * 2**20}
+_FILE_COST = 32 * 2**10
+
+
+def claims_by_path(packages: list[Installed]) -> dict[str, list[tuple[int, str, int]]]:
+    """For each path, its owners' number, digest and size."""
+    claims: dict[str, list[tuple[int, str, int]]] = {}
+    for package in packages:
+        if "state" not in package.facts:
+            number = package.number
+            for path, digest, size in package.rows:
+                if not is_bookkeeping(path):
+                    claims.setdefault(path, []).append((number, digest, size))
+    return claims
+
+
+class FileCheck:
+    """Starts hashing contested files at once, as they take longest. `finish` does the rest."""
+
+    def __init__(
+        self,
+        packages: list[Installed],
+        claims: dict[str, list[tuple[int, str, int]]],
+        interpreter: dict[str, Any],
+        sites: list[dict[str, Any]],
+    ) -> None:
+        self._packages, self._claims, self._sites = packages, claims, sites
+        self._prefix, self._scripts = interpreter["prefix"], interpreter["paths"]["scripts"]
+        self._groups: dict[tuple[str, bool, tuple[int, ...], tuple[int, ...]], list[str]] = {}
+        self._unchecked = {p.number for p in packages if p.facts["installer"] in SYSTEM_INSTALLERS}
+        self._contested = {
+            path
+            for path, owners in claims.items()
+            if len(owners) > 1 and len({digest for _, digest, _ in owners if digest}) > 1
+        }
+        first = sorted(filter(self._may_read, self._contested), key=lambda path: (-claims[path][0][2], path))
+        self._wait_for_contested = start_map(self._by_hash, first, core_count())
+
+    def finish(self, depth: str) -> list[dict[str, Any]]:
+        suspects = []
+        for path, owners in self._claims.items():
+            number, digest, size = owners[0]
+            package = self._packages[number]
+            if not self._may_read(path):
+                if self._sites[package.facts["site"]]["kind"] == "environment":
+                    self._note(path, "outside")
+            elif path not in self._contested and number not in self._unchecked:
+                status = self._status(path)
+                if status and digest and size not in (-1, status.st_size):
+                    if not self._is_script(path):
+                        self._note(path, "changed")
+                elif status and digest:
+                    suspects.append((status.st_mtime_ns <= package.written, status.st_size, path))
+        wait = start_map(self._by_hash, _worth_hashing(suspects, depth), core_count())
+        self._wait_for_contested()
+        wait()
+        return [
+            {"state": state, "contested": contested, "owners": owners, "holders": holders, "paths": sorted(paths)}
+            for (state, contested, owners, holders), paths in sorted(self._groups.items())
+        ]
+
+    def _may_read(self, path: str) -> bool:
+        return path.startswith(self._packages[self._claims[path][0][0]].site + "/") or is_below(path, self._prefix)
+
+    def _status(self, path: str) -> os.stat_result | None:
+        try:
+            status = os.stat(path)
+        except (FileNotFoundError, NotADirectoryError):
+            if not path.endswith(".pyc"):
+                self._note(path, "missing")
+        except (OSError, ValueError):
+            self._note(path, "unreadable")
+        else:
+            if stat.S_ISREG(status.st_mode):
+                return status
+            if self._claims[path][0][2] > 0:  # Some wheels record folders, as empty files.
+                self._note(path, "changed")
+        return None
+
+    def _by_hash(self, path: str) -> None:
+        if (path in self._contested and not self._status(path)) or self._is_script(path):
+            return
+        owners = [(number, digest, digest.partition("=")[0]) for number, digest, _ in self._claims[path] if digest]
+        found = {algorithm: digest_of_file(path, algorithm) for algorithm in {owner[2] for owner in owners}}
+        holders = tuple(sorted({number for number, digest, algorithm in owners if found[algorithm] == digest}))
+        if not holders:
+            self._note(path, "changed" if all(found.values()) else "unreadable")
+        elif len(holders) < len({owner[0] for owner in owners}):
+            self._note(path, "held", holders)
+
+    def _is_script(self, path: str) -> bool:
+        """A launcher names its interpreter, so moving an environment rewrites it."""
+        if os.path.dirname(path) != self._scripts:
+            return False
+        try:
+            with open(path, "rb") as stream:
+                return stream.read(2) == b"#!"
+        except OSError:
+            return False
+
+    def _note(self, path: str, state: str, holders: tuple[int, ...] = ()) -> None:
+        owners = tuple(sorted({number for number, _, _ in self._claims[path]}))
+        site = self._packages[owners[0]].site
+        shown = path[len(site) + 1 :] if is_below(path, site) else os.path.relpath(path, site)
+        contested = len(owners) > 1 and path in self._contested
+        self._groups.setdefault((state, contested, owners, holders), []).append(shown)
+
+
+def _worth_hashing(suspects: list[tuple[bool, int, str]], depth: str) -> list[str]:
+    """All when deep. Else files written after their RECORD and, when careful, small ones, within a budget."""
+    if depth == "deep":
+        return [path for _, _, path in sorted(suspects, key=lambda suspect: -suspect[1])]
+    budget, chosen = _HASH_BUDGET[depth], []
+    for _, size, path in sorted(suspect for suspect in suspects if depth == "careful" or not suspect[0]):
+        if size + _FILE_COST <= budget:
+            budget -= size + _FILE_COST
+            chosen.append(path)
+    return chosen
+
+
+def find_leftovers(sites: list[dict[str, Any]], claims: dict[str, Any]) -> list[dict[str, Any]]:
+    """pip renames what it replaces to `~...` and deletes that at the end, unless it is killed."""
+    found = []
+    for number, site in enumerate(sites):
+        if site["kind"] != "environment":
+            continue
+        names = list_folder(site["path"])
+        nested = [
+            name + "/" + child
+            for name in names
+            if name.isidentifier()
+            for child in list_folder(os.path.join(site["path"], name))
+            if child[0] == "~"
+        ]
+        for name in [name for name in names if name[0] == "~"] + nested:
+            path = os.path.join(site["path"], name)
+            if os.path.isdir(path) and not os.path.islink(path) and not any(is_below(p, path) for p in claims):
+                found.append({"site": number, "path": name})
+    return found

@@ -1,0 +1,76 @@
+"""The collector's entry points."""
+
+from __future__ import annotations
+
+import json
+import os
+import sys
+from collections.abc import Callable, Iterator
+from typing import Any
+
+from provisioner.environment.collector.files import FileCheck, claims_by_path, find_leftovers
+from provisioner.environment.collector.imports import find_shadows
+from provisioner.environment.collector.interpreter import describe_interpreter
+from provisioner.environment.collector.libraries import Linker, find_other_copies, owned_libraries
+from provisioner.environment.collector.machine import start_reading_machine
+from provisioner.environment.collector.packages import find_packages, read_build_labels
+from provisioner.environment.collector.probes import run_probes
+from provisioner.environment.collector.state import has_unfinished_journal, read_notes
+
+SNAPSHOT_FORMAT = 1
+
+
+def gather(depth: str, get_wanted: Callable[[], dict[str, Any]]) -> Iterator[dict[str, Any]]:
+    """The snapshot in two parts, so that a reader can judge the versions while files are being hashed.
+
+    What the catalog wants is asked for late, so that the caller can load it meanwhile.
+    """
+    sys.setswitchinterval(0.0005)  # Hashing threads need the interpreter only for moments, but need it at once.
+    interpreter, sites = describe_interpreter()
+    packages = find_packages(interpreter, sites)
+    claims = claims_by_path(packages)
+    check = FileCheck(packages, claims, interpreter, sites)
+    wanted = get_wanted()
+    machine = start_reading_machine(wanted["machine"])
+    read_build_labels(packages, wanted["labels"])
+    yield {
+        "provisioner_snapshot": SNAPSHOT_FORMAT,
+        "host": os.uname().nodename,
+        "depth": depth,
+        "interpreter": interpreter,
+        "sites": sites,
+        "packages": [package.facts for package in packages],
+        "notes": read_notes(interpreter),
+        "interrupted": has_unfinished_journal(interpreter),
+        "machine": machine(),
+    }
+    libraries = owned_libraries(claims)
+    yield {
+        "files": check.finish(depth),
+        "leftovers": find_leftovers(sites, claims),
+        "shadows": find_shadows(sites, claims),
+        "supplied": {name: name in libraries for name in wanted["supplied"]},
+        "copies": find_other_copies(libraries, claims, wanted["libraries"]),
+        "unresolved": Linker(libraries, claims, interpreter["arch"]).unresolved() if depth == "deep" else [],
+        "probes": run_probes(packages, wanted["probes"], wanted["probe_seconds"]) if wanted["probe"] else None,
+    }
+
+
+def serve(depth: str) -> None:
+    """For provisioner itself, which writes its wishes to stdin and reads one line for each part."""
+    parts = gather(depth, lambda: json.loads(sys.stdin.buffer.readline()))
+    for part in [{"interpreter": describe_interpreter()[0]}] if depth == "interpreter" else parts:
+        sys.stdout.write(json.dumps(part, separators=(",", ":")) + "\n")
+        sys.stdout.flush()
+
+
+def print_snapshot(wanted: dict[str, Any]) -> None:
+    import argparse
+
+    parser = argparse.ArgumentParser(description="Print a snapshot for `provisioner doctor --snapshot`.")
+    parser.add_argument("--deep", action="store_true", help="hash every file and check native symbols")
+    parser.add_argument("--probe", action="store_true", help="import and run something small in child processes")
+    options = parser.parse_args()
+    parts = gather("deep" if options.deep else "quick", lambda: dict(wanted, probe=options.probe))
+    snapshot = {key: value for part in parts for key, value in part.items()}
+    sys.stdout.write(json.dumps(snapshot, separators=(",", ":")) + "\n")

@@ -1,0 +1,79 @@
+"""RECORD files, and digests in their notation."""
+
+from __future__ import annotations
+
+import binascii
+import hashlib
+import os
+import stat
+
+_ALGORITHMS = ("sha256", "sha384", "sha512")
+_URL_SAFE = bytes.maketrans(b"+/", b"-_")
+
+
+def record_digest(algorithm: str, raw: bytes) -> str:
+    return algorithm + "=" + binascii.b2a_base64(raw).translate(_URL_SAFE).decode().rstrip("=\n")
+
+
+def parse_record(text: str) -> tuple[list[tuple[str, str, int]], bool]:
+    """Rows of path, digest ("" if none) and size (-1 if none); and whether every line made sense."""
+    rows, sound = [], True
+    for line in text.split("\n"):
+        fields = line.rstrip("\r").rsplit(",", 2)
+        if len(fields) != 3 or not fields[0] or "\0" in line:
+            sound = sound and not line.strip()
+            continue
+        path, digest, size = fields
+        if path[0] == '"':
+            path = path[1:-1].replace('""', '"')
+        if len(digest) != 50 or digest[:7] != "sha256=":
+            digest = _unusual_digest(digest)
+        rows.append((path, digest, int(size) if size.isdecimal() and len(size) < 19 else -1))
+    return rows, sound
+
+
+def _unusual_digest(text: str) -> str:
+    """Some build tools pad the digest or write it in hexadecimal."""
+    algorithm, _, value = text.partition("=")
+    if algorithm not in _ALGORITHMS:
+        return ""
+    length, value = hashlib.new(algorithm).digest_size, value.rstrip("=")
+    if len(value) == 2 * length and not value.strip("0123456789abcdefABCDEF"):
+        return record_digest(algorithm, bytes.fromhex(value))
+    return algorithm + "=" + value.replace("+", "-").replace("/", "_") if len(value) == (length * 4 + 2) // 3 else ""
+
+
+def record_path(site: str, path: str) -> str:
+    """The absolute path that a row names. Links are not resolved."""
+    if not path or path[0] in "./" or path[-1] == "/" or "/." in path or "//" in path:
+        return os.path.normpath(os.path.join(site, path))
+    return site + "/" + path
+
+
+def digest_of_file(path: str, like: str = "sha256=") -> str | None:
+    """The digest by the algorithm of `like`; None for anything but a readable regular file."""
+    algorithm = like.partition("=")[0]
+    try:
+        with open(os.open(path, os.O_RDONLY | os.O_NONBLOCK), "rb", buffering=0) as stream:
+            status = os.fstat(stream.fileno())
+            if not stat.S_ISREG(status.st_mode):
+                return None
+            digest, buffer = hashlib.new(algorithm), memoryview(bytearray(min(status.st_size + 1, 2**20)))
+            for count in iter(lambda: stream.readinto(buffer), 0):
+                digest.update(buffer[:count])
+    except OSError:
+        return None
+    return record_digest(algorithm, digest.digest())
+
+
+def is_bookkeeping(path: str) -> bool:
+    """Files that installers and Python write for themselves, and that no wheel vouches for."""
+    if "__pycache__/" in path:
+        return True
+    if ".dist-info/" not in path:
+        return False
+    name = path.rpartition(".dist-info/")[2]
+    return name.startswith(("RECORD", "uv_")) or name in ("INSTALLER", "REQUESTED", "direct_url.json", RECEIPT_NAME)
+
+
+RECEIPT_NAME = "provisioner.json"

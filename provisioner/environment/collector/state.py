@@ -1,0 +1,38 @@
+"""What `repair` and `sync` keep inside an environment."""
+
+from __future__ import annotations
+
+import json
+import os
+from typing import Any
+
+from provisioner.environment.collector.interpreter import list_folder, read_small
+
+NOTES_NAME = "notes.json"
+UNFINISHED_JOURNALS = ("applying.json", "undoing.json")
+
+
+def state_folder(kind: str, prefix: str, purelib: str) -> str:
+    """On the file system of the packages, so that files move in and out by renaming."""
+    return os.path.join(purelib if kind == "system" else prefix, ".provisioner")
+
+
+def _own_folder(interpreter: dict[str, Any]) -> str:
+    return state_folder(interpreter["kind"], interpreter["prefix"], interpreter["paths"]["purelib"])
+
+
+def read_notes(interpreter: dict[str, Any]) -> dict[str, Any]:
+    """Notes only quieten findings, so those that cannot be understood are left out."""
+    try:
+        notes = json.loads(read_small(os.path.join(_own_folder(interpreter), NOTES_NAME)) or "{}")
+        if notes["format"] != 1:
+            return {}
+        lists = {key: [str(name) for name in notes[key]] for key in ("overridden", "waivers")}
+        return dict(lists, kept={name: str(winner) for name, winner in notes["kept"].items()})
+    except (ValueError, KeyError, TypeError, AttributeError, RecursionError):
+        return {}
+
+
+def has_unfinished_journal(interpreter: dict[str, Any]) -> bool:
+    folder = _own_folder(interpreter)
+    return any(name in UNFINISHED_JOURNALS for run in list_folder(folder) for name in list_folder(f"{folder}/{run}"))

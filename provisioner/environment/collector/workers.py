@@ -1,0 +1,67 @@
+"""Threads and child processes, without the slow import of `concurrent.futures`."""
+
+from __future__ import annotations
+
+import contextlib
+import os
+import threading
+from collections.abc import Callable, Sequence
+from typing import Any
+
+
+def core_count() -> int:
+    return len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
+
+
+def start_map(function: Callable[[Any], Any], items: Sequence[Any], threads: int) -> Callable[[], list[Any]]:
+    """Begin to apply `function` to the items, in order. Call the result to wait for the values."""
+    results: list[Any] = [None] * len(items)
+    failures: list[BaseException] = []
+    numbers = iter(range(len(items)))
+
+    def work() -> None:
+        try:
+            for number in numbers:
+                results[number] = function(items[number])
+        except BaseException as error:
+            failures.append(error)
+
+    workers = [threading.Thread(target=work, daemon=True) for _ in range(min(threads, len(items)))]
+    for worker in workers:
+        worker.start()
+
+    def wait() -> list[Any]:
+        for worker in workers:
+            worker.join()
+        if failures:
+            raise failures[0]
+        return results
+
+    return wait
+
+
+def run_limited(command: Sequence[str], seconds: float, **options: Any) -> tuple[int | None, str, str]:
+    """The exit status (None after the time limit), stdout and stderr. The child's own children end with it."""
+    import signal
+    import subprocess
+    import tempfile
+
+    # Files, not pipes: a process stuck in a driver call survives SIGKILL and would hold a pipe open.
+    with tempfile.TemporaryFile() as out, tempfile.TemporaryFile() as err:
+        child = subprocess.Popen(
+            command, stdin=subprocess.DEVNULL, stdout=out, stderr=err, start_new_session=True, **options
+        )
+        status: int | None = None
+        try:
+            with contextlib.suppress(subprocess.TimeoutExpired):
+                status = child.wait(seconds)
+        finally:
+            with contextlib.suppress(OSError):
+                os.killpg(child.pid, signal.SIGKILL)
+            with contextlib.suppress(subprocess.TimeoutExpired):
+                child.wait(1)
+        texts = []
+        for stream in (out, err):
+            stream.seek(max(stream.seek(0, os.SEEK_END) - 2**20, 0))
+            texts.append(stream.read().decode(errors="replace"))
+    return status, texts[0], texts[1]

@@ -1,0 +1,124 @@
+"""Running the collector in an environment on this machine."""
+
+from __future__ import annotations
+
+import json
+import os
+import shutil
+import signal
+import subprocess
+import sys
+from contextlib import suppress
+from pathlib import Path
+from typing import TYPE_CHECKING, Any, Literal
+
+from provisioner.environment.script import collector_source
+from provisioner.errors import InputError, OutsideError, ProvisionerError
+
+if TYPE_CHECKING:
+    from provisioner.environment.snapshot import Depth, Interpreter, Snapshot
+
+_BOOTSTRAP = (
+    "import sys; sys.version_info >= (3, 8) or sys.exit('the collector needs Python 3.8 or newer'); "
+    "exec(compile(sys.stdin.buffer.read(int(sys.argv[1])), 'collector.py', 'exec')); serve(sys.argv[2])"
+)
+
+
+def find_interpreter(env: str | Path | None) -> Path:
+    """The Python of a venv or a conda prefix, or an interpreter itself. None: the active one."""
+    if env is None:
+        active = os.environ.get("VIRTUAL_ENV") or os.environ.get("CONDA_PREFIX")
+        env = active or shutil.which("python3") or shutil.which("python") or sys.executable
+    path = Path(os.path.abspath(os.path.expanduser(env)))  # Not resolved: a venv's Python is a link out of it.
+    if os.path.isdir(path):
+        names = [path / "bin" / "python", path / "bin" / "python3"]
+        if found := next(filter(os.path.isfile, names), None):
+            return found
+        if link := next(filter(os.path.islink, names), None):
+            raise InputError(
+                f"the interpreter of `{env}` is gone: {link} leads to {os.path.realpath(link)}",
+                hint="Install that Python again, or make a new environment with `provisioner sync`.",
+            )
+        raise InputError(f"`{env}` is not an environment: it has no bin/python")
+    if not os.path.exists(path):
+        if "/" not in str(env) and str(env).startswith("python") and (on_path := shutil.which(env)):
+            return Path(on_path)
+        raise InputError(f"`{env}` does not exist")
+    if not os.access(path, os.X_OK):
+        raise InputError(f"`{env}` is neither an environment nor an interpreter")
+    return path
+
+
+class Collection:
+    """One run of the collector. It starts at once, and works while the caller loads what it needs."""
+
+    def __init__(self, python: Path, depth: Depth | Literal["interpreter"]) -> None:
+        self._python = python
+        self._data: dict[str, Any] = {}
+        self._noise: list[str] = []
+        source = collector_source().encode()
+        # -S and -I: no .pth file runs, and nothing in the environment can stand in for the standard library.
+        command = [str(python), "-I", "-S", "-B", "-c", _BOOTSTRAP, str(len(source)), depth]
+        try:
+            self._child = subprocess.Popen(
+                command, stdin=subprocess.PIPE, stdout=subprocess.PIPE, stderr=subprocess.STDOUT
+            )
+        except OSError as error:
+            raise InputError(f"cannot run `{python}`: {error.strerror}") from error
+        self._send(source)
+
+    def __enter__(self) -> Collection:
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        if self._child.poll() is None and "packages" in self._data and "files" not in self._data:
+            self._child.send_signal(signal.SIGINT)  # Lets it end its own children.
+            with suppress(subprocess.TimeoutExpired):
+                self._child.wait(2)
+        self._child.kill()
+        with suppress(BrokenPipeError):
+            self._child.__exit__(None, None, None)
+
+    def ask(self, wanted: dict[str, Any]) -> None:
+        self._send(json.dumps(wanted).encode() + b"\n")
+
+    def interpreter(self) -> Interpreter:
+        from provisioner.environment.snapshot import Interpreter
+        from provisioner.environment.typed_json import from_json
+
+        return from_json(Interpreter, self._read_until("interpreter")["interpreter"], f"`{self._python}`")
+
+    def snapshot(self, *, files: bool = True) -> Snapshot:
+        """The interpreter, the packages and the machine are ready well before the files."""
+        from provisioner.environment.snapshot import parse_snapshot
+
+        return parse_snapshot(self._read_until("files" if files else "packages"), f"the snapshot of `{self._python}`")
+
+    def _send(self, data: bytes) -> None:
+        assert self._child.stdin
+        with suppress(BrokenPipeError):
+            self._child.stdin.write(data)
+            self._child.stdin.flush()
+
+    def _read_until(self, key: str) -> dict[str, Any]:
+        assert self._child.stdout
+        while key not in self._data:
+            line = self._child.stdout.readline()
+            if not line:
+                raise self._failure()
+            try:
+                self._data.update(json.loads(line))
+            except (ValueError, TypeError):
+                self._noise.append(line.decode(errors="replace").rstrip())
+        return self._data
+
+    def _failure(self) -> ProvisionerError:
+        said = "\n".join(self._noise[-10:]) or f"it printed nothing, and ended with status {self._child.wait()}"
+        if "collector.py" in said or self._data:
+            return OutsideError(f"the collector failed in `{self._python}`:\n{said}")
+        return InputError(f"`{self._python}` is not a working Python: {said}")
+
+
+def describe(python: Path) -> Interpreter:
+    with Collection(python, "interpreter") as collection:
+        return collection.interpreter()

@@ -1,0 +1,221 @@
+"""What the collector saw. Packages and import folders are referred to by their place in the snapshot's lists."""
+
+import posixpath
+from collections.abc import Mapping
+from dataclasses import dataclass, field
+from functools import cached_property
+from typing import Any, Literal
+
+from provisioner.environment.machine import Machine
+from provisioner.environment.typed_json import check_format, from_json
+from provisioner.errors import InputError
+
+FORMAT = 1
+MARKER = "provisioner_snapshot"
+Depth = Literal["quick", "careful", "deep"]
+
+
+@dataclass(frozen=True, kw_only=True)
+class Interpreter:
+    executable: str
+    prefix: str
+    kind: Literal["venv", "conda", "system"]
+    version: str
+    implementation: str
+    abi_flags: str
+    system: str
+    arch: str
+    glibc: str | None
+    paths: Mapping[str, str]  # where a wheel's purelib, platlib, scripts, data and headers go
+
+    @property
+    def python(self) -> str:
+        return ".".join(self.version.split(".")[:2])
+
+
+@dataclass(frozen=True, kw_only=True)
+class Site:
+    """A folder on the import path. `base` belongs to the base interpreter or the operating system."""
+
+    path: str
+    kind: Literal["environment", "base", "user", "pythonpath", "pth"]
+    via: str | None = None  # the .pth file
+
+
+@dataclass(frozen=True, kw_only=True)
+class Receipt:
+    """Left in the metadata of what provisioner installs."""
+
+    by: str
+    identity: str
+    index: str
+    built_with: str = ""  # for a source build, a digest of what it was built against
+
+
+@dataclass(frozen=True, kw_only=True)
+class Package:
+    name: str
+    version: str
+    site: int
+    folder: str
+    installer: str = ""
+    state: Literal["active", "hidden", "stashed"] = "active"
+    record: Literal["sound", "missing", "damaged"] = "sound"
+    has_metadata: bool = True
+    origin: Literal["index", "wheel", "source", "editable"] = "index"
+    label: str | None = None  # of its build, such as cu130
+    requires: tuple[str, ...] = ()
+    receipt: Receipt | None = None
+    written: int = field(default=0, compare=False)  # when RECORD was, in nanoseconds
+
+    def __str__(self) -> str:
+        return f"{self.name} {self.version}"
+
+    @property
+    def full_version(self) -> str:
+        """With the label that only its files state."""
+        return f"{self.version}+{self.label}" if self.label and "+" not in self.version else self.version
+
+    @property
+    def build(self) -> str | None:
+        return self.label or self.version.partition("+")[2] or None
+
+
+@dataclass(frozen=True, kw_only=True)
+class FileGroup:
+    """Files in one state. `contested`: the owners recorded different bytes. `held`: those of `holders` are there."""
+
+    state: Literal["held", "missing", "changed", "unreadable", "outside"]
+    contested: bool
+    owners: tuple[int, ...]
+    holders: tuple[int, ...]
+    paths: tuple[str, ...]  # from the first owner's site
+
+
+@dataclass(frozen=True, kw_only=True)
+class Leftover:
+    site: int
+    path: str
+
+
+@dataclass(frozen=True, kw_only=True)
+class Provider:
+    site: int
+    path: str
+    owners: tuple[int, ...]
+
+
+@dataclass(frozen=True, kw_only=True)
+class Shadow:
+    module: str
+    first: Provider
+    hidden: Provider
+
+
+@dataclass(frozen=True, kw_only=True)
+class OtherCopy:
+    variable: str
+    path: str
+    package: int
+    own: str
+
+
+@dataclass(frozen=True, kw_only=True)
+class Unresolved:
+    package: int
+    path: str
+    suppliers: tuple[int, ...]
+    count: int
+    symbols: tuple[str, ...]
+    absent: tuple[str, ...]  # libraries that it needs and that were not found
+    variants: int
+
+
+@dataclass(frozen=True, kw_only=True)
+class ProbeResult:
+    name: str
+    packages: tuple[str, ...]
+    plain: bool  # only an import, of a package that the catalog has no probe for
+    status: int | None  # None: it ran out of time
+    output: tuple[str, ...]
+
+
+@dataclass(frozen=True, kw_only=True)
+class Notes:
+    """The user's earlier decisions, which `repair` and `sync` keep in the environment."""
+
+    kept: Mapping[str, str] = field(default_factory=dict)  # a twin: the package that was chosen over it
+    overridden: tuple[str, ...] = ()  # packages whose requirements a lock overrode or excluded
+    waivers: tuple[str, ...] = ()
+
+
+@dataclass(frozen=True, kw_only=True)
+class Snapshot:
+    host: str
+    depth: Depth
+    interpreter: Interpreter
+    sites: tuple[Site, ...]
+    packages: tuple[Package, ...]
+    machine: Machine
+    notes: Notes = Notes()
+    interrupted: bool = False  # a repair or a sync is under way, or was cut short
+    files: tuple[FileGroup, ...] = ()
+    leftovers: tuple[Leftover, ...] = ()
+    shadows: tuple[Shadow, ...] = ()
+    supplied: Mapping[str, bool] = field(default_factory=dict)
+    copies: tuple[OtherCopy, ...] = ()
+    unresolved: tuple[Unresolved, ...] = ()
+    probes: tuple[ProbeResult, ...] | None = None
+
+    def site_of(self, package: Package) -> Site:
+        return self.sites[package.site]
+
+    def folder_of(self, package: Package) -> str:
+        return posixpath.join(self.site_of(package).path, package.folder)
+
+    def full_paths(self, group: FileGroup) -> list[str]:
+        site = self.site_of(self.packages[group.owners[0]]).path
+        return [posixpath.normpath(posixpath.join(site, path)) for path in group.paths]
+
+    @cached_property
+    def copies_by_name(self) -> dict[str, list[Package]]:
+        """The packages that Python sees. Of several with one name, the one whose files are there comes first."""
+        wrong: dict[Package, int] = {}
+        for group in self.files:
+            for number in set(group.owners) - set(group.holders):
+                wrong[self.packages[number]] = wrong.get(self.packages[number], 0) + len(group.paths)
+        found: dict[str, list[Package]] = {}
+        for package in self.packages:
+            if package.state == "active":
+                found.setdefault(package.name, []).append(package)
+        for copies in found.values():
+            copies.sort(key=lambda p: (not p.has_metadata, p.record != "sound", wrong.get(p, 0), -p.written))
+        return found
+
+    @cached_property
+    def installed(self) -> dict[str, Package]:
+        return {name: copies[0] for name, copies in self.copies_by_name.items()}
+
+
+def parse_snapshot(data: Any, origin: str) -> Snapshot:
+    check_format(data.get(MARKER) if isinstance(data, dict) else None, FORMAT, origin)
+    snapshot = from_json(Snapshot, data, origin)
+    providers = [provider for shadow in snapshot.shadows for provider in (shadow.first, shadow.hidden)]
+    sites = [entry.site for entries in (snapshot.packages, snapshot.leftovers, providers) for entry in entries]
+    packages = [
+        *(number for group in snapshot.files for number in group.owners + group.holders),
+        *(number for provider in providers for number in provider.owners),
+        *(copy.package for copy in snapshot.copies),
+        *(number for library in snapshot.unresolved for number in (library.package, *library.suppliers)),
+    ]
+    for numbers, listed, what in (
+        (sites, snapshot.sites, "an import folder"),
+        (packages, snapshot.packages, "a package"),
+    ):
+        if any(not 0 <= number < len(listed) for number in numbers):
+            raise InputError(f"{origin}: it refers to {what} that it does not list")
+    if missing := {"purelib", "platlib", "scripts", "data", "headers"} - snapshot.interpreter.paths.keys():
+        raise InputError(f"{origin}: `interpreter.paths` lacks `{min(missing)}`")
+    if not all(group.owners and group.paths for group in snapshot.files):
+        raise InputError(f"{origin}: an entry of `files` has no owner or no path")
+    return snapshot

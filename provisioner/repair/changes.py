@@ -1,0 +1,29 @@
+"""What `repair` and `sync` propose, and what came of it."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+from typing import Literal
+
+from provisioner.doctor.findings import Finding
+
+
+@dataclass(frozen=True, kw_only=True)
+class Action:
+    kind: Literal["roll-back", "remove", "install", "restore", "discard", "note"]
+    package: str | None = None
+    description: str
+    download_bytes: int | None = 0  # None: the index does not say
+
+
+@dataclass(frozen=True, kw_only=True)
+class Changes:
+    actions: tuple[Action, ...] = ()
+    applied: bool = False
+    blocked: tuple[Finding, ...] = ()  # faults of a kind that can be mended, but not here; `fix` says why
+    remaining: tuple[Finding, ...] = ()  # other errors and warnings, each with what to do
+    warnings: tuple[str, ...] = ()
+
+    @property
+    def download_bytes(self) -> int:
+        return sum(action.download_bytes or 0 for action in self.actions)

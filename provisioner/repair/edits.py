@@ -1,0 +1,111 @@
+"""From staged packages to edits: for each path, whose bytes must end up there."""
+
+from __future__ import annotations
+
+import os
+from collections.abc import Iterator, Mapping
+
+from provisioner.doctor.case import Case
+from provisioner.doctor.precedence import front_runners
+from provisioner.environment.collector.files import SYSTEM_INSTALLERS
+from provisioner.environment.collector.interpreter import is_below, list_folder, read_small
+from provisioner.environment.collector.records import digest_of_file
+from provisioner.environment.snapshot import Package
+from provisioner.errors import ProvisionerError
+from provisioner.repair.boundary import Boundary
+from provisioner.repair.members import read_record
+from provisioner.repair.plan import Plan
+from provisioner.repair.transaction import Bytecode, Edits, Staged
+
+_STASH_CHARACTERS = "~-.=%0123456789"  # what pip puts in place of a name's first characters
+
+
+class Layout:
+    """`arrivals` holds each new package's files, in the order of installation."""
+
+    def __init__(self, case: Case, plan: Plan, boundary: Boundary) -> None:
+        self._case, self._plan, self._boundary = case, plan, boundary
+        snapshot = case.snapshot
+        self.staying: dict[str, list[tuple[Package, str]]] = {}
+        for package in snapshot.packages if plan.install or plan.remove else ():
+            own = snapshot.site_of(package).kind == "environment" and package.state != "stashed"
+            if own and package not in plan.remove:
+                for path, (digest, _) in read_record(snapshot, package).items():
+                    self.staying.setdefault(path, []).append((package, digest))
+
+    def new_files(
+        self, restored: Mapping[str, Staged], arrivals: Mapping[str, Mapping[str, Staged]]
+    ) -> dict[str, Staged]:
+        offers: dict[str, dict[str, Staged]] = {}
+        for name, files in arrivals.items():
+            for path, staged in files.items():
+                offers.setdefault(path, {})[name] = staged
+        chosen = dict(restored)
+        for path, offered in offers.items():
+            if winner := self._winner(path, offered):
+                chosen[path] = winner
+        return chosen
+
+    def edits(self, new_files: Mapping[str, Staged]) -> Edits:
+        files: dict[str, Staged | None] = {}
+        trees = [*self._plan.discard, *map(self._case.snapshot.folder_of, self._plan.remove), *self._half_written()]
+        walked = [found for tree in trees for found in _walk(tree)]
+        unowned = [path for _, paths in walked for path in paths]
+        for path in (*unowned, *(path for package in self._plan.remove for path in self._own_files(package))):
+            if path not in self.staying and self._boundary.holds(path):
+                files[path] = None
+        files.update(new_files)
+        bytecode = Bytecode(self._boundary)
+        files.update(
+            {compiled: None for path in list(files) for compiled in bytecode.of(path) if compiled not in files}
+        )
+        return Edits(files, [folder for folder, _ in walked])
+
+    def _winner(self, path: str, offered: Mapping[str, Staged]) -> Staged | None:
+        """None if the file of a package that stays goes first."""
+        holders = self.staying.get(path, ())
+        if not holders and len(offered) == 1:
+            return next(iter(offered.values()))
+        first = front_runners(self._case, {*offered, *(package.name for package, _ in holders)})
+        staged = next((offered[name] for name in reversed(list(offered)) if name in first), None)
+        if staged is None:
+            same = {digest for package, digest in holders if package.name in first}
+            return next((s for s in offered.values() if s.digest in same and not os.path.lexists(path)), None)
+        for package, digest in holders:
+            if package.installer in SYSTEM_INSTALLERS:
+                if digest == staged.digest:
+                    return None
+                raise ProvisionerError(f"`{path}` belongs to {package}, which {package.installer} installed")
+        return staged
+
+    def _own_files(self, package: Package) -> Iterator[str]:
+        """Outside site-packages, RECORD's word alone is not enough to delete a file."""
+        for path, (digest, _) in read_record(self._case.snapshot, package).items():
+            if any(is_below(path, site) for site in self._boundary.sites):
+                yield path
+            elif self._boundary.holds(path):
+                in_scripts = os.path.dirname(path) == self._boundary.python.paths["scripts"]
+                launcher = in_scripts and (read_small(path, 2**16) or "").startswith("#!")
+                if launcher or path.endswith(".pyc") or (digest and digest_of_file(path, digest) == digest):
+                    yield path
+
+    def _half_written(self) -> Iterator[str]:
+        """Folders that a killed pip had emptied and begun to fill again, if their package is put back."""
+        stashed = [addition.like for addition in self._plan.install.values() if addition.like]
+        paths = [p for old in stashed if old.state == "stashed" for p in read_record(self._case.snapshot, old)]
+        for leftover in self._plan.discard if paths else ():
+            parent, name = os.path.split(leftover)
+            for sibling in list_folder(parent):
+                alike = len(sibling) == len(name) and sibling.endswith(name.lstrip(_STASH_CHARACTERS))
+                if alike and any(is_below(path, f"{parent}/{sibling}") for path in paths):
+                    yield f"{parent}/{sibling}"
+
+
+def _walk(tree: str) -> Iterator[tuple[str, list[str]]]:
+    """Each folder with its files and links. Links are never followed."""
+    if os.path.islink(tree):
+        yield os.path.dirname(tree), [tree]
+        return
+    for folder, inner, names in os.walk(tree):
+        links = [name for name in inner if os.path.islink(f"{folder}/{name}")]
+        yield folder, [f"{folder}/{name}" for name in names + links]

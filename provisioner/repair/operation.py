@@ -1,0 +1,158 @@
+"""One change of an environment, from the findings to the check afterwards. `repair` and `sync` both end here."""
+
+from __future__ import annotations
+
+import os
+import shutil
+from collections.abc import Callable, Collection, Sequence
+from dataclasses import dataclass, replace
+
+from provisioner.doctor.case import Case
+from provisioner.doctor.findings import Finding, counted, with_remedies
+from provisioner.environment.collector.interpreter import list_folder
+from provisioner.environment.snapshot import Interpreter, Notes, Snapshot
+from provisioner.errors import InputError, OutsideError, ProvisionerError
+from provisioner.events import Event, Reporter
+from provisioner.repair.boundary import Boundary
+from provisioner.repair.changes import Action, Changes
+from provisioner.repair.journal import APPLYING
+from provisioner.repair.members import OtherBuildError
+from provisioner.repair.plan import Plan, chosen_overlays
+from provisioner.repair.preparation import Prepared, Preparer
+from provisioner.repair.processes import users_of
+from provisioner.repair.staging import Stager
+from provisioner.repair.transaction import Edits
+from provisioner.repair.wheels import Wheels
+from provisioner.repair.workspace import Workspace
+
+ROLL_BACK = Action(kind="roll-back", description="roll back the run that was cut short, and then plan anew")
+# A change must not bring these. Two locked packages that clash are the lock's fault, and are only reported.
+_DAMAGE = {"missing-files", "changed-files", "wrong-twin", "duplicate-metadata", "damaged-metadata", "lock-drift"}
+_CLASHES = {"file-conflict", "import-shadowed"}
+
+
+def require_consent_for_system(python: Interpreter, system: bool) -> None:
+    if python.kind == "system" and not system:
+        raise InputError(
+            f"`{python.executable}` is a system interpreter, which other programs may depend on",
+            hint="Pass `--system` to change it all the same. Files of dpkg and rpm are left alone even then.",
+        )
+
+
+@dataclass(kw_only=True)
+class Operation:
+    by: str
+    case: Case
+    findings: Sequence[Finding]  # as the doctor gave them
+    boundary: Boundary
+    wheels: Wheels
+    workspace: Workspace | None  # None: plan only
+    look_again: Callable[[], list[Finding]]
+    report: Reporter
+    warnings: Sequence[str] = ()
+    undoable: bool = True
+
+    def run(self, work: Sequence[Finding], notes: Notes, approve: Callable[[Changes], bool]) -> Changes:
+        """`work` holds the findings to act on. `approve` is asked again if the plan has to grow."""
+        preparer = Preparer(self.case, self.boundary, self.wheels, replaces_any=self.by == "sync")
+        approved: set[tuple[str, str | None]] = set()
+        while True:
+            prepared = preparer.prepare(work)
+            new_notes = self._new_notes(notes, prepared.plan)
+            proposal = self._proposal(prepared, new_notes)
+            steps: set[tuple[str, str | None]] = {(action.kind, action.package) for action in proposal.actions}
+            if not steps or not (steps <= approved or approve(proposal)) or self.workspace is None:
+                return proposal
+            approved, self.wheels.expected_bytes = steps, proposal.download_bytes
+            stage = self.workspace.run.folder / "new"
+            try:
+                edits = Stager(self.case, self.boundary, self.wheels, stage, self.by, self.report).stage(
+                    prepared, new_notes
+                )
+            except OtherBuildError as error:
+                preparer.other_builds.add(error.args[0])
+                shutil.rmtree(stage)
+                continue
+            except OSError as error:
+                raise OutsideError(f"cannot prepare the new files: {error}", hint="Nothing was changed.") from error
+            after = self._apply(self.workspace, edits, prepared.plan, proposal)
+            return replace(proposal, applied=True, remaining=_others(after, prepared.plan.stuck))
+
+    def _new_notes(self, notes: Notes, plan: Plan) -> Notes | None:
+        chosen = plan.kept | chosen_overlays(self.case, plan.kept)
+        kept = {loser: winner for loser, winner in notes.kept.items() if loser not in chosen.values()} | chosen
+        notes = replace(notes, kept=kept)
+        return None if notes == self.case.snapshot.notes else notes
+
+    def _proposal(self, prepared: Prepared, notes: Notes | None) -> Changes:
+        actions, plan = list(prepared.actions()), prepared.plan
+        if notes and not actions:
+            actions.append(Action(kind="note", description=f"remember these choices in {self.boundary.notes}"))
+        warnings = list(self.warnings)
+        for name in plan.kept:
+            if by := [other for other in self.case.required_by(name) if other not in plan.kept]:
+                warnings.append(f"{', '.join(by)} requires {name}, so a later install may bring it back")
+        if actions and (users := users_of(self.boundary.python)):
+            warnings.append(f"restart afterwards what is running from this environment: {', '.join(users[:10])}")
+        return Changes(
+            actions=tuple(actions),
+            blocked=tuple(with_remedies(found, ()) for found in plan.stuck),
+            remaining=_others(self.findings, [*plan.mends, *plan.stuck]),
+            warnings=tuple(warnings),
+        )
+
+    def _apply(self, workspace: Workspace, edits: Edits, plan: Plan, proposal: Changes) -> list[Finding]:
+        if not _is_as_seen(self.case.snapshot):
+            raise OutsideError("something else installed or removed a package meanwhile", hint="Run this again.")
+        self.report(Event("status", f"changing {counted(len(edits.files), 'file')}", task="stage"))
+        try:
+            workspace.run.apply(self.boundary, edits, [action.description for action in proposal.actions])
+            self.report(Event("status", "checking again", task="stage"))
+            after = self.look_again()
+            if fault := self._still_wrong(plan, after):
+                raise ProvisionerError(f"the check afterwards failed: {fault.message}")
+            workspace.commit(undoable=self.undoable)
+        except BaseException as error:
+            if workspace.run.state == APPLYING:
+                workspace.roll_back(workspace.run, self.boundary)
+            elif workspace.run.state:
+                raise
+            whole = "The environment is as it was."
+            if isinstance(error, OSError):
+                raise OutsideError(f"cannot change the environment: {error}", hint=whole) from error
+            if isinstance(error, ProvisionerError):
+                error.hint = f"{error.hint} {whole}" if error.hint else whole
+            raise
+        return after
+
+    def _still_wrong(self, plan: Plan, after: Sequence[Finding]) -> Finding | None:
+        touched = {*plan.install, *(package.name for package in (*plan.remove, *plan.restore))}
+        forbidden = _DAMAGE if self.case.lock else _DAMAGE | _CLASHES
+        planned = set(map(_key, plan.mends)) - set(map(_key, plan.stuck))
+        for found in after:
+            was_there = any(old.code == found.code and {*old.packages} & {*found.packages} for old in self.findings)
+            caused = found.severity == "error" and found.code in forbidden and touched & {*found.packages}
+            if _key(found) in planned or (caused and not was_there):
+                return found
+        return None
+
+
+def _key(found: Finding) -> tuple[str, str, frozenset[str]]:
+    return found.code, found.severity, frozenset(found.packages)
+
+
+def _others(findings: Sequence[Finding], dealt_with: Collection[Finding]) -> tuple[Finding, ...]:
+    keys = set(map(_key, dealt_with))
+    return tuple(with_remedies(f, ()) for f in findings if f.severity != "info" and _key(f) not in keys)
+
+
+def _is_as_seen(snapshot: Snapshot) -> bool:
+    """Other installers do not take our lock, and the user may have left the question open for hours."""
+
+    def written(folder: str) -> int:
+        return os.stat(f"{folder}/RECORD").st_mtime_ns if os.path.isfile(f"{folder}/RECORD") else 0
+
+    sites = [site.path for site in snapshot.sites if site.kind == "environment"]
+    now = {f"{s}/{n}" for s in sites for n in list_folder(s) if n.endswith((".dist-info", ".egg-info")) and n[0] != "."}
+    seen = {snapshot.folder_of(p): p.written for p in snapshot.packages if snapshot.site_of(p).kind == "environment"}
+    return now == seen.keys() and all(written(folder) == seen[folder] for folder in now if seen[folder])

@@ -1,0 +1,1 @@
+from tests.support.environments import env, own_python, shop  # noqa: F401

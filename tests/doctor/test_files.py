@@ -1,0 +1,133 @@
+import os
+import shutil
+
+import pytest
+
+from tests.support.environments import BASE, CU13, cute_twins, diagnosis, flavours, severities
+from tests.support.wheels import wheel
+
+LIBRARY = wheel("library", "1.0", files={"library/__init__.py": "VALUE = 1\n", "library/data.bin": "0123456789"})
+
+
+def test_a_healthy_environment_has_no_finding_and_is_not_touched(cli, env):
+    before = env.install(LIBRARY).tree()
+    assert diagnosis(cli, env, "--deep", "--probe") == {}
+    assert env.tree() == before
+
+
+def test_a_missing_file_is_named_with_its_cause_and_fix(cli, env):
+    (env.install(LIBRARY).site / "library/data.bin").unlink()
+    found = diagnosis(cli, env)["missing-files"]
+    assert (found["severity"], found["packages"], found["evidence"]) == ("error", ["library"], ["library/data.bin"])
+    assert all(found[key] for key in ("message", "cause", "fix", "source"))
+
+
+@pytest.mark.parametrize("content", ["shorter", "9876543210"])
+def test_an_edited_file_is_found_even_at_the_same_size(cli, env, content):
+    file = env.install(LIBRARY).site / "library/data.bin"
+    file.write_text(content)
+    os.utime(file, (file.stat().st_mtime + 5,) * 2)
+    assert severities(cli, env) == {"changed-files": "error"}
+
+
+def test_silent_corruption_needs_deep(cli, env):
+    file = env.install(LIBRARY).site / "library/data.bin"
+    file.write_text("9876543210")
+    os.utime(file, (0, 0))
+    assert severities(cli, env) == {}
+    assert severities(cli, env, "--deep") == {"changed-files": "error"}
+
+
+@pytest.mark.parametrize("make", [os.mkdir, os.mkfifo])
+def test_something_else_in_a_files_place_is_a_change_and_is_not_opened(cli, env, make):
+    file = env.install(LIBRARY).site / "library/data.bin"
+    file.unlink()
+    make(file)
+    assert severities(cli, env, "--deep") == {"changed-files": "error"}
+
+
+def test_unknown_twins_are_an_error_that_says_whose_bytes_are_there(cli, env):
+    env.install(*flavours("ours-cu13", "ours-cu12"), wheel("app", "1.0", requires=["ours-cu12"]))
+    os.utime(env.site / "twin/__init__.py", (0, 0))
+    found = diagnosis(cli, env)["file-conflict"]
+    assert found["severity"] == "error"
+    assert found["evidence"][:2] == ["on disk: 1 file of ours-cu12 1.0", "ours-cu12 is required by app"]
+    assert "--keep ours-cu13" in found["fix"]
+
+
+def test_the_catalog_says_which_twin_wins(cli, env):
+    base, cu13 = cute_twins()
+    assert "wrong-twin" not in diagnosis(cli, env.install(base, cu13), "--deep")
+    found = diagnosis(cli, env.install(base))["wrong-twin"]
+    assert (found["severity"], found["packages"]) == ("error", [CU13, BASE])
+
+
+def test_a_users_catalog_can_name_a_winner(cli, env, tmp_path):
+    (tmp_path / "site").mkdir()
+    (tmp_path / "site/twins.toml").write_text(
+        'format = 1\n[twins.ours]\nwinner = "Ours_CU13"\nlosers = ["ours-cu12"]\nreason = "r"\nsource = "s"\n'
+    )
+    env.install(*flavours("ours-cu12", "ours-cu13"))
+    assert severities(cli, env, "--catalog", "site") == {}
+
+
+def test_identical_and_stray_shared_files_are_harmless(cli, env):
+    one, other = (wheel(name, "1.0", files={"shared/a.py": "", "tests/__init__.py": name}) for name in ("one", "other"))
+    assert diagnosis(cli, env.install(one, other), "--deep") == {}
+
+
+def test_shared_data_that_differs_only_warns(cli, env):
+    env.install(*(wheel(name, "1.0", files={"shared/notes.txt": name}) for name in ("one", "other")))
+    assert severities(cli, env) == {"file-conflict": "warning"}
+
+
+def test_a_launcher_of_a_moved_environment_is_no_change(cli, env):
+    entry_points = {"tool-1.0.dist-info/entry_points.txt": "[console_scripts]\ntool = tool:main\n", "tool.py": ""}
+    launcher = env.install(wheel("tool", "1.0", files=entry_points)).folder / "bin/tool"
+    launcher.write_text("#!/somewhere/else/python\n")
+    assert diagnosis(cli, env, "--deep") == {}
+
+
+def test_a_record_path_outside_is_reported_and_not_read(cli, env):
+    with (env.install(LIBRARY).site / "library-1.0.dist-info/RECORD").open("a") as record:
+        record.write(f"../../../../absent,sha256={'A' * 43},1\n")
+    assert severities(cli, env, "--deep") == {"record-escapes": "warning"}
+
+
+def test_of_two_metadata_folders_the_files_tell_the_true_one(cli, env, tmp_path):
+    new, old = wheel("doubled", "1.0"), wheel("doubled", "2.0")
+    env.install(old)
+    env.pip("install", "--ignore-installed", "--no-index", new.save(tmp_path))
+    found = diagnosis(cli, env)
+    assert list(found) == ["duplicate-metadata"]
+    assert found["duplicate-metadata"]["message"].endswith("those of 1.0")
+
+
+def test_what_a_killed_pip_left(cli, env):
+    env.install(LIBRARY)
+    shutil.copytree(env.site / "library", env.site / "~ibrary")
+    assert severities(cli, env) == {"leftover": "warning"}
+    (env.site / "library-1.0.dist-info").rename(env.site / "~ibrary-1.0.dist-info")
+    assert severities(cli, env) == {"interrupted-install": "error", "leftover": "warning"}
+
+
+@pytest.mark.parametrize("record", [None, "", "library/__init__.py,sha2"])
+def test_a_lost_record_is_an_error(cli, env, record):
+    file = env.install(LIBRARY).site / "library-1.0.dist-info/RECORD"
+    file.unlink() if record is None else file.write_text(record)
+    assert severities(cli, env) == {"damaged-metadata": "error"}
+
+
+def test_conda_packages_are_said_to_be_unchecked(cli, env):
+    (env.install(LIBRARY).site / "library-1.0.dist-info/INSTALLER").write_text("conda\n")
+    (env.site / "library/__init__.py").write_text("patched by conda-build")
+    outcome = cli("doctor", "--env", env, "--json")
+    assert outcome.status == 0
+    assert ("not-checked", ["library"]) in [(f["code"], f["packages"]) for f in outcome.json["findings"]]
+
+
+def test_a_file_name_cannot_steer_the_terminal(cli, env):
+    with (env.install(LIBRARY).site / "library-1.0.dist-info/RECORD").open("a") as record:
+        record.write("library/\x1b[2Jgone.py,,\n")
+    outcome = cli("doctor", "--env", env)
+    assert "\\x1b[2Jgone.py" in outcome.out

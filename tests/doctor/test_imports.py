@@ -1,0 +1,88 @@
+import subprocess
+
+import pytest
+
+from tests.support.environments import BASE, Venv, diagnosis, severities
+from tests.support.wheels import wheel
+
+THING = wheel("thing", "1.0")
+
+
+def through_pth(name, module):
+    return wheel(name, "1.0", files={"deep.pth": "deep/packages\n", f"deep/packages/{module}/__init__.py": ""})
+
+
+def other_thing(folder):
+    (folder / "thing").mkdir(parents=True)
+    (folder / "thing/__init__.py").write_text("__version__ = 'other'")
+    return folder
+
+
+def test_a_package_takes_the_name_of_one_behind_a_pth_file(cli, env):
+    found = diagnosis(cli, env.install(through_pth("real", "thing"), THING))["import-shadowed"]
+    assert (found["severity"], found["message"]) == ("error", "`import thing` gives thing 1.0, not real 1.0")
+    assert "--keep" in found["fix"]
+
+
+def test_the_catalog_knows_the_rightful_owner(cli, env):
+    env.install(through_pth(BASE, "cutlass"), wheel("cutlass", "0.9.0"))
+    assert diagnosis(cli, env)["import-shadowed"]["fix"] == "Run `provisioner repair`."
+
+
+def test_a_folder_hides_a_module_of_its_name(cli, env):
+    env.install(THING, wheel("flat", "1.0", files={"thing.py": ""}))
+    assert diagnosis(cli, env)["import-shadowed"]["packages"] == ["thing", "flat"]
+
+
+def test_namespace_packages_share_a_name(cli, env):
+    env.install(wheel("a", "1", files={"space/a.py": ""}), wheel("b", "1", files={"b.pth": "b\n", "b/space/b.py": ""}))
+    assert diagnosis(cli, env) == {}
+
+
+@pytest.mark.parametrize(
+    "text",
+    [
+        "import sys; sys.path.insert(0, '{}')\n",
+        "import sys; sys.__plen = len(sys.path)\n{}\n"
+        "import sys; new = sys.path[sys.__plen:]; del sys.path[sys.__plen:]; sys.path[0:0] = new\n",
+    ],
+)
+def test_a_pth_file_that_jumps_the_queue(cli, env, tmp_path, text):
+    (env.install(THING).site / "first.pth").write_text(text.format(other_thing(tmp_path / "elsewhere")))
+    assert env.value("thing", "thing.__version__") == "other"
+    found = diagnosis(cli, env)["import-shadowed"]
+    assert found["severity"] == "error"
+    assert "first.pth" in found["fix"]
+
+
+def test_no_pth_file_runs_and_no_package_is_imported(cli, env, tmp_path):
+    trap = f"import pathlib, os; pathlib.Path({str(tmp_path / 'ran')!r}).touch(); os._exit(9)\n"
+    env.install(wheel("trap", "1.0", files={"json.py": trap, "sitecustomize.py": trap, "trap.pth": trap}))
+    assert diagnosis(cli, env, "--deep") == {}
+    assert not (tmp_path / "ran").exists()
+
+
+def test_a_checkout_on_pythonpath_warns(cli, env, tmp_path, monkeypatch):
+    env.install(THING)
+    monkeypatch.setenv("PYTHONPATH", str(other_thing(tmp_path / "checkout")))
+    assert severities(cli, env) == {"import-shadowed": "warning"}
+
+
+def test_another_version_on_pythonpath_is_an_error(cli, env, tmp_path, monkeypatch):
+    env.install(THING)
+    monkeypatch.setenv("PYTHONPATH", str(Venv(tmp_path / "other").install(wheel("thing", "2.0")).site))
+    assert "Python takes thing 2.0" in diagnosis(cli, env)["import-shadowed"]["message"]
+
+
+def test_the_user_site_comes_before_an_interpreters_own_packages(cli, own_python, tmp_path, monkeypatch):
+    own_python.install(THING)
+    monkeypatch.setenv("PYTHONUSERBASE", str(tmp_path / "user"))
+    user_site = subprocess.check_output([own_python.python, "-m", "site", "--user-site"], text=True).strip()
+    stranger = wheel("stranger", "1.0", files={"thing/__init__.py": "__version__ = 'other'"}).save(tmp_path)
+    own_python.uv("install", "--no-index", "--target", user_site, stranger)
+    assert own_python.value("thing", "thing.__version__") == "other"
+    found = diagnosis(cli, own_python.python)["import-shadowed"]
+    assert (found["severity"], found["packages"]) == ("error", ["thing", "stranger"])
+    assert "PYTHONNOUSERSITE=1" in found["fix"]
+    monkeypatch.setenv("PYTHONNOUSERSITE", "1")
+    assert diagnosis(cli, own_python.python) == {}

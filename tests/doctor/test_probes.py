@@ -1,0 +1,47 @@
+import pytest
+
+from tests.support.environments import diagnosis, severities, torch_wheel
+from tests.support.wheels import wheel
+
+
+def torch_that(code):
+    return torch_wheel("2.13.0+cpu", "cpu", files={"torch/__init__.py": code})
+
+
+@pytest.mark.parametrize(
+    ("code", "message"),
+    [
+        ("import os; os.kill(os.getpid(), 11)", "was killed by signal 11"),
+        ("import time; time.sleep(600)", "did not end within the time limit"),
+        ("raise ImportError('libtorch.so: undefined symbol: _ZN3c104GoneEv')", "undefined symbol"),
+    ],
+)
+def test_a_crash_or_a_hang_is_a_finding(cli, env, code, message):
+    assert diagnosis(cli, env.install(torch_that(code))) == {}
+    found = diagnosis(cli, env, "--probe", "--probe-timeout", "2")["probe-failed"]
+    assert (found["severity"], found["packages"]) == ("error", ["torch"])
+    assert message in found["message"]
+
+
+def test_a_known_line_is_explained_even_above_the_last(cli, env):
+    code = "raise RuntimeError('no backend') from OSError('undefined symbol: cublasLtGroupedMatrixLayoutInit_internal')"
+    assert "cuBLAS 13.2" in diagnosis(cli, env.install(torch_that(code)), "--probe")["probe-failed"]["cause"]
+
+
+def test_a_missing_driver_on_a_machine_without_a_device_is_no_fault(cli, env):
+    env.install(torch_that("raise ImportError('libcuda.so.1: cannot open shared object file')"))
+    assert diagnosis(cli, env, "--probe") == {}
+
+
+def test_unknown_native_packages_are_imported(cli, env):
+    env.install(wheel("native", "1.0", files={"native/__init__.py": "from . import _fast", "native/_fast.so": "junk"}))
+    assert severities(cli, env, "--probe") == {"probe-failed": "warning"}
+
+
+def test_a_probes_output_holds_no_secret(cli, env, monkeypatch):
+    monkeypatch.setenv("HF_TOKEN", "hf_abcdef")
+    env.install(torch_that("import os; raise OSError(os.environ['HF_TOKEN'] + ' https://me:hunter2@hub.invalid/')"))
+    out = cli("doctor", "--env", env, "--probe", "--json").out
+    assert "hub.invalid" in out
+    assert "hf_abcdef" not in out
+    assert "hunter2" not in out
