@@ -1,0 +1,98 @@
+from __future__ import annotations
+
+from collections.abc import Mapping
+from dataclasses import asdict, replace
+from pathlib import Path
+from typing import Any
+
+import click
+
+from provisioner.api.lock import ENGINES, LockResult, lock, lock_all
+from provisioner.api.manifest import find_manifest, read_manifest
+from provisioner.api.project import Project
+from provisioner.cli.answers import answer_json, show_answer, show_targets_json
+from provisioner.cli.options import PATH, index_options
+from provisioner.cli.output import progress, show
+from provisioner.cli.stack_options import allow_unknown_option, manifest_options, stack_options, uses_manifest
+from provisioner.errors import ExitStatus
+from provisioner.index.settings import Indexes
+from provisioner.locking.model import ImageSettings
+
+
+@click.command("lock", short_help="Write a lock: pins, hashes, install.sh and a Dockerfile.")
+@stack_options
+@click.option(
+    "--out", type=PATH, metavar="DIR", help="Default: locks/<target>. With one target, the lock folder itself."
+)
+@click.option("--engine", type=click.Choice(ENGINES), default="uv", help="pip-tools locks for this machine only.")
+@click.option("--check", is_flag=True, help="Write nothing, and exit 1 if the lock is stale. Offline.")
+@click.option("--upgrade", "-U", is_flag=True, help="Let every pin move.")
+@click.option("--upgrade-package", "-P", "upgrade_packages", multiple=True, metavar="NAME", help="Let this pin move.")
+@click.option("--provided", type=PATH, metavar="FILE", help="A freeze or a snapshot of what is already there.")
+@click.option("--override", "overrides", multiple=True, metavar="REQ", help="Replace every requirement on a package.")
+@click.option("--exclude", "excludes", multiple=True, metavar="NAME", help="Leave a package out.")
+@click.option("--base-image", metavar="IMAGE", help="The Dockerfile's base image.")
+@allow_unknown_option
+@index_options
+@manifest_options
+def command(
+    out: Path | None, manifest: Path | None, only: tuple[str, ...], as_json: bool, base_image: str | None, **given: Any
+) -> int:
+    """Lock a stack and your other requirements for a target. A second run keeps the pins.
+
+    With no profile and no REQ, lock each target of provisioner.toml.
+    """
+    how = {name: given.pop(name) for name in ("engine", "check", "upgrade", "upgrade_packages")}
+    indexes = Indexes(*(given.pop(name) for name in ("index_url", "find_links", "mirrors")))
+    project = Project(**given, indexes=indexes, image=ImageSettings(base=base_image))
+    with progress() as report:
+        if uses_manifest(project.target, project.requirements, project.files, manifest, only):
+            projects = {name: p.overlaid(project) for name, p in read_manifest(manifest, only=only).items()}
+            if out and len(projects) == 1:
+                results = {name: lock(one, out, report=report, **how) for name, one in projects.items()}
+            else:
+                results = lock_all(projects, out or find_manifest(manifest).parent / "locks", report=report, **how)
+        else:
+            result = lock(project, out, report=report, **how)
+            results = {result.folder.name: result}
+    if as_json:
+        show_targets_json({name: _json(result) for name, result in results.items()})
+    else:
+        _show(results)
+    statuses = {result.status for result in results.values()}
+    if statuses & {"refused", "stale"}:
+        return ExitStatus.FAULT
+    return ExitStatus.UNKNOWN if "unknown" in statuses else ExitStatus.OK
+
+
+def _json(result: LockResult) -> dict[str, Any]:
+    answer = answer_json(result.answer) if result.answer else {"verdict": "unknown"}
+    return answer | {
+        "status": result.status,
+        "folder": str(result.folder),
+        "pins": result.pins or answer.get("pins", {}),
+        "changes": [asdict(change) for change in result.changes],
+        "stale_because": result.stale_because,
+    }
+
+
+def _show(results: Mapping[str, LockResult]) -> None:
+    for number, (name, result) in enumerate(results.items()):
+        count = f"{len(result.pins or ())} packages"
+        if result.status == "stale":
+            show(f"stale: {result.folder}: {result.stale_because}. Run `provisioner lock`.", colour="red")
+        elif result.status == "unchanged":
+            show(f"{result.folder} is up to date ({count})")
+        elif result.answer:
+            if len(results) > 1:
+                show(f"\n[{name}]" if number else f"[{name}]")
+            show_answer(replace(result.answer, requirements=()))
+        for change in result.changes:
+            mark = "+" if change.before is None else "-" if change.after is None else "~"
+            show(f"  {mark} {change.name} {' -> '.join(filter(None, (change.before, change.after)))}")
+        if result.status == "written":
+            show(f"\nLocked {count} in {result.folder}. Install them with {result.folder / 'install.sh'}")
+        elif result.status == "held":
+            show(f"\n{result.folder} was not written, since another target failed.")
+        elif result.status == "unknown":
+            show("\nNothing was written. `--allow-unknown` goes on, and records it in the lock.")

@@ -1,0 +1,149 @@
+"""uv and pip-tools, each run as a command against a view."""
+
+from __future__ import annotations
+
+import os
+import platform as host
+import re
+import subprocess
+import sys
+import tempfile
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass
+from pathlib import Path
+
+from provisioner.catalog.components import plain_name
+from provisioner.errors import InputError, OutsideError, ProvisionerError
+from provisioner.locking.offers import Offer, Platform, normal_version
+from provisioner.locking.view import UNUSABLE, View
+from provisioner.locking.view_server import ViewServer
+
+_PINNED_LINE = re.compile(r"([\w.-]+)(?:\[.*\])?==(\S+)[^#]*(?:# via (.*))?")
+
+
+class NoSolutionError(ProvisionerError):
+    """The engine's own explanation, and what the view hid from it."""
+
+
+@dataclass(frozen=True)
+class Resolution:
+    offers: Mapping[str, Offer]
+    parents: Mapping[str, tuple[str, ...]]  # package: the packages that require it
+    view: View
+
+    @property
+    def versions(self) -> dict[str, str]:
+        return {name: offer.version for name, offer in self.offers.items()}
+
+
+def _uv(platform: Platform, url: str) -> list[str]:
+    from uv import find_uv_bin
+
+    try:
+        binary = find_uv_bin()
+    except FileNotFoundError as error:
+        raise OutsideError("uv's executable is missing", hint="Reinstall provisioner.") from error
+    # The view has chosen the wheels, so the platform only decides markers.
+    return [
+        *(binary, "pip", "compile", "--no-cache", "--color=never", "--no-python-downloads", "--only-binary=:all:"),
+        *(f"--python={sys.executable}", f"--python-version={platform.python}"),
+        *(f"--python-platform={platform.arch}-manylinux_2_28", f"--default-index={url}"),
+    ]
+
+
+def _pip_tools(platform: Platform, url: str) -> list[str]:
+    return [
+        *(sys.executable, "-m", "piptools", "compile", "--allow-unsafe", "--strip-extras", "--no-emit-options"),
+        *("--cache-dir=cache", "--pip-args=--only-binary=:all: --no-cache-dir --retries=0 --timeout=3600"),
+        f"--index-url={url}",
+    ]
+
+
+ENGINES: Mapping[str, Callable[[Platform, str], list[str]]] = {"uv": _uv, "pip-tools": _pip_tools}
+
+
+def running_platform() -> Platform:
+    """The only target that pip-tools can resolve for."""
+    library, glibc = host.libc_ver()
+    if sys.platform != "linux" or library != "glibc" or sys.implementation.name != "cpython":
+        raise InputError("pip-tools locks for the running machine, which is not CPython on glibc Linux", hint=USE_UV)
+    return Platform(f"3.{sys.version_info.minor}", host.machine(), ".".join(glibc.split(".")[:2]))
+
+
+USE_UV = "Use `--engine uv`, or run provisioner on the target."
+
+
+@dataclass(frozen=True)
+class Engine:
+    name: str
+    server: ViewServer
+
+    def resolve(
+        self, view: View, requirements: Sequence[str], constraints: Sequence[str], preferred: Mapping[str, str]
+    ) -> Resolution:
+        """`preferred` versions are kept wherever they still fit."""
+        wanted = list(filter(None, map(view.corrected, requirements)))
+        if not wanted:
+            return Resolution({}, {}, view)
+        inputs = {
+            "requirements.in": wanted,
+            "constraints.in": filter(None, map(view.corrected, constraints)),
+            "pins.txt": (f"{name}=={version}" for name, version in preferred.items()),
+        }
+        with tempfile.TemporaryDirectory(prefix="provisioner-") as folder, self.server.serving(view) as served:
+            for name, lines in inputs.items():
+                Path(folder, name).write_text("".join(f"{line}\n" for line in lines), encoding="utf-8")
+            command = [
+                *ENGINES[self.name](view.policy.platform, served.url),
+                *("--no-config", "--quiet", "--no-header", "--annotation-style=line", "--output-file=pins.txt"),
+                *("--constraint=constraints.in", "requirements.in"),
+            ]
+            done = subprocess.run(
+                command,
+                cwd=folder,
+                env=_clean_environment(),
+                stdin=subprocess.DEVNULL,
+                capture_output=True,
+                encoding="utf-8",
+                errors="replace",
+            )
+            if served.failures:
+                raise served.failures[0]
+            if done.returncode:
+                raise self._failure(view, done.stderr.replace(served.url, "the index"), done.returncode)
+            return _read_pins(view, Path(folder, "pins.txt").read_text(encoding="utf-8"))
+
+    def _failure(self, view: View, output: str, status: int) -> ProvisionerError:
+        if self.name == "uv":
+            prose = output if status == 1 else ""
+        elif re.search("ResolutionImpossible|DistributionNotFound|No matching distribution", output):
+            prose = output.partition("Traceback")[0].strip() or output.strip().splitlines()[-1]
+        else:
+            prose = ""
+        if not prose:
+            return OutsideError(f"{self.name} failed with status {status}: {output.strip()[-2000:]}")
+        text = " ".join(re.sub(r"[^\x20-\x7e]|\b(?:error|ERROR|cause|Caused by):", " ", prose).split())[:4000]
+        named = set(re.findall(r"[a-z0-9][a-z0-9-]*", text.lower()))
+        remarks = [remark for name, remark in sorted(view.remarks.items()) if name in named]
+        shown = remarks if UNUSABLE in named and remarks else [text.rstrip("."), *remarks]
+        return NoSolutionError(". ".join(shown))
+
+
+def _clean_environment() -> dict[str, str]:
+    kept = {
+        name: value
+        for name, value in os.environ.items()
+        if not name.upper().startswith(("PIP_", "UV_", "SSL_CERT_")) and not name.upper().endswith("_PROXY")
+    }
+    # The view retries and times out by itself, and must be waited for.
+    settings = {"PIP_CONFIG_FILE": os.devnull, "PIP_DISABLE_PIP_VERSION_CHECK": "1", "NO_PROXY": "*"}
+    return kept | settings | {"UV_HTTP_TIMEOUT": "3600", "UV_HTTP_RETRIES": "0", "COLUMNS": "10000"}
+
+
+def _read_pins(view: View, text: str) -> Resolution:
+    offers, parents = {}, {}
+    for match in filter(None, map(_PINNED_LINE.fullmatch, text.splitlines())):
+        name = plain_name(match[1])
+        offers[name] = view.offers(name)[normal_version(match[2]) or match[2]]
+        parents[name] = tuple(plain_name(via) for via in (match[3] or "").split(", ") if via[:1].isalnum())
+    return Resolution(dict(sorted(offers.items())), parents, view)

@@ -1,0 +1,159 @@
+"""What a stack and a job ask of an engine."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator
+from dataclasses import dataclass, replace
+from urllib.parse import unquote, urldefrag, urlsplit
+
+from provisioner.catalog.source_builds import SourceBuild
+from provisioner.errors import InputError
+from provisioner.index.http import local_path
+from provisioner.index.pages import IndexFile
+from provisioner.index.settings import as_url
+from provisioner.locking.git import commit_of, git_metadata, public_url, split_git_url
+from provisioner.locking.job import Job, recorded
+from provisioner.locking.model import GitSource
+from provisioner.locking.offers import Offer, Platform, choose_files, normal_version
+from provisioner.locking.sources import LINKS, Sources
+from provisioner.locking.view import Policy, file_offer
+from provisioner.solver.requirement import Requirement, marker_environment, parse_requirement
+from provisioner.solver.stack import Stack
+
+_LAST_LEADING_RANK = 4
+_DECLARE = "Declare its `version`, `requires` and `build-requires` in a [[source-build]] table of provisioner.toml."
+
+
+@dataclass(frozen=True, kw_only=True)
+class Order:
+    policy: Policy
+    stack_lines: tuple[str, ...]
+    stack_limits: tuple[str, ...]  # on packages that the stack does not install itself
+    user_lines: tuple[str, ...]  # what the stack does not settle
+    constraints: tuple[str, ...]
+
+    @property
+    def lines(self) -> tuple[str, ...]:
+        return self.stack_lines + self.user_lines
+
+    @property
+    def limits(self) -> tuple[str, ...]:
+        return self.stack_limits + self.constraints
+
+
+def order_for(job: Job, stack: Stack, sources: Sources) -> Order:
+    catalog, request = stack.catalog, job.request
+    platform = Platform(stack.python, stack.arch, stack.glibc)
+    markers = marker_environment(stack.python, stack.arch)
+    wanted = [requirement for requirement in request.requirements if requirement.applies(markers)]
+    declared = _declarations(job, stack)
+    fixed = dict(_from_git_declarations(declared))
+    for requirement in (requirement for requirement in wanted if requirement.url):
+        name = _package(stack, requirement) or requirement.name
+        fixed[name] = _direct(job, replace(requirement, name=name), declared, sources, platform)
+    for name, version in request.provided.items():
+        if normal := normal_version(version):
+            fixed[name] = Offer(name=name, version=normal, origin="provided")
+
+    def lines(requirements: tuple[Requirement, ...] | list[Requirement]) -> Iterator[tuple[str, Requirement]]:
+        for requirement in requirements:
+            component = catalog.find(requirement.name, request.vendor)
+            unsettled = component is None or component.open or requirement.url
+            if unsettled and requirement.applies(markers) and (name := _package(stack, requirement)):
+                yield name, replace(requirement, marker=None)
+
+    leading = (c for c in catalog.components.values() if not c.open and c.rank <= _LAST_LEADING_RANK)
+    limits = ((c.package, stack.range_of(c.name)) for c in catalog.components.values() if c.open and c.package)
+    overrides = {_package(stack, r): r.versions for r in request.overrides if r.applies(markers)}
+    return Order(
+        policy=Policy(
+            platform=platform,
+            pinned={package: release.pin for _, package, release in stack.packaged if package in stack.why},
+            bound=stack.indexes,
+            fixed=fixed,
+            declared=declared,
+            overrides={name: versions for name, versions in overrides.items() if name},
+            excludes=job.excludes,
+            shallow={
+                c.package
+                for c in leading
+                if c.package and c.name not in stack.values and c.only_for in (None, request.vendor)
+            },
+        ),
+        stack_lines=tuple(_loosened(line, fixed) for line in stack.requirements),
+        user_lines=tuple(requirement.written(name=name) for name, requirement in lines(wanted)),
+        stack_limits=tuple(f"{package}{versions}" for package, versions in limits if versions),
+        constraints=tuple(f"{name}{requirement.versions}" for name, requirement in lines(request.constraints)),
+    )
+
+
+def _package(stack: Stack, requirement: Requirement) -> str | None:
+    component = stack.catalog.find(requirement.name, stack.request.vendor)
+    return component.package if component else requirement.name
+
+
+def _loosened(line: str, fixed: dict[str, Offer]) -> str:
+    """What is provided or named by URL has one version anyway, perhaps spelt with a label that the pin lacks."""
+    requirement = parse_requirement(line)
+    return requirement.written(versions="") if requirement.name in fixed else line
+
+
+def _declarations(job: Job, stack: Stack) -> dict[str, SourceBuild]:
+    merged: dict[str, SourceBuild] = {}
+    for build in stack.catalog.source_builds:
+        if all(map(stack.satisfies, build.when)):
+            before = merged.get(build.package, SourceBuild(package=build.package))
+            merged[build.package] = replace(
+                build if build.git or build.version else before,
+                requires=(*before.requires, *map(stack.requirement, build.requires)),
+                build_requires=(*before.build_requires, *map(stack.requirement, build.build_requires)),
+                variables={**before.variables, **build.variables},
+                path=before.path + build.path,
+                tools=before.tools + build.tools,
+            )
+    return merged | {build.package: build for build in job.source_builds}
+
+
+def _from_git_declarations(declared: dict[str, SourceBuild]) -> Iterator[tuple[str, Offer]]:
+    for name, build in declared.items():
+        if build.git and build.commit and build.version:
+            commit = commit_of(build.git, build.commit)
+            git = GitSource(url=public_url(build.git), commit=commit, subdirectory=build.subdirectory)
+            yield name, Offer(name=name, version=normal_version(build.version) or build.version, origin="git", git=git)
+
+
+def _direct(
+    job: Job, requirement: Requirement, declared: dict[str, SourceBuild], sources: Sources, platform: Platform
+) -> Offer:
+    assert requirement.url
+    if requirement.url.startswith("git+"):
+        return _from_git(job, requirement, declared)
+    url, fragment = urldefrag(sources.client.http.remember_credentials(as_url(requirement.url)))
+    if (path := local_path(url)) and not path.is_file():
+        raise requirement.error("there is no such file", "A folder cannot be locked; build a wheel of it.")
+    sha256 = fragment.removeprefix("sha256=").lower() if fragment.startswith("sha256=") else None
+    file = IndexFile(unquote(urlsplit(url).path).rpartition("/")[2], url, url, sha256)
+    for version, chosen in choose_files([file], platform).files.items():
+        if file.name.lower().replace("_", "-").replace(".", "-").startswith(f"{requirement.name}-"):
+            return file_offer(requirement.name, version, chosen, LINKS)
+    raise requirement.error(f"it is not a wheel or a source package of `{requirement.name}` for {platform}")
+
+
+def _from_git(job: Job, requirement: Requirement, declared: dict[str, SourceBuild]) -> Offer:
+    """Adds to `declared` what the repository itself states, unless the user has declared the package."""
+    assert requirement.url
+    name = requirement.name
+    url, revision, subdirectory = split_git_url(requirement.url)
+    unchanged = job.previous and job.keeps(name) and recorded(requirement) in job.previous.requirements
+    before = job.previous.by_name.get(name) if job.previous and unchanged else None
+    commit = before.git.commit if before and before.git else commit_of(url, revision)
+    version = declared[name].version if name in declared else None
+    if version is None:
+        metadata = git_metadata(url, commit, subdirectory)
+        version = metadata.version and normal_version(str(metadata.version))
+        if not version:
+            problem = metadata.obstacle or "states its version only when it is built"
+            raise InputError(f"cannot lock `{name}` from git: its source {problem}", hint=_DECLARE)
+        declared[name] = SourceBuild(package=name, requires=metadata.requires, build_requires=metadata.build_requires)
+    git = GitSource(url=public_url(url), commit=commit, subdirectory=subdirectory)
+    return Offer(name=name, version=normal_version(version) or version, origin="git", git=git)

@@ -1,0 +1,134 @@
+"""Serves views to an engine on loopback, under paths that nobody else can guess."""
+
+from __future__ import annotations
+
+import io
+import json
+import secrets
+import threading
+import zipfile
+from collections.abc import Iterator
+from contextlib import contextmanager
+from dataclasses import dataclass, field
+from http.server import BaseHTTPRequestHandler
+from socketserver import ThreadingTCPServer
+from typing import Any
+from urllib.parse import quote, unquote
+
+from provisioner.locking.offers import Offer
+from provisioner.locking.view import UNUSABLE, View
+
+
+@dataclass
+class Served:
+    view: View
+    url: str
+    failures: list[Exception] = field(default_factory=list)
+
+
+class ViewServer(ThreadingTCPServer):
+    daemon_threads = True
+    block_on_close = False
+    request_queue_size = 256
+
+    def __init__(self) -> None:
+        super().__init__(("127.0.0.1", 0), _Handler)
+        self.served: dict[str, Served] = {}
+        self._closed = False
+        threading.Thread(target=self._accept, daemon=True).start()
+
+    def _accept(self) -> None:
+        # Unlike `serve_forever`, this can be stopped without waiting for its next poll.
+        self.timeout = 0.5
+        while not self._closed:
+            try:
+                self.handle_request()
+            except (OSError, ValueError):
+                return
+
+    def server_close(self) -> None:
+        self._closed = True
+        super().server_close()
+
+    def handle_error(self, request: Any, client_address: Any) -> None:
+        """An engine hangs up on what it no longer needs."""
+
+    @contextmanager
+    def serving(self, view: View) -> Iterator[Served]:
+        token = secrets.token_hex(16)
+        self.served[token] = Served(view, f"http://127.0.0.1:{self.server_address[1]}/{token}")
+        try:
+            yield self.served[token]
+        finally:
+            del self.served[token]
+
+
+class _Handler(BaseHTTPRequestHandler):
+    protocol_version = "HTTP/1.1"
+    disable_nagle_algorithm = True
+    wbufsize = -1
+    server: ViewServer
+
+    def log_message(self, format: str, *args: Any) -> None:
+        pass
+
+    def do_GET(self) -> None:
+        token, name, version, file, *_ = [*unquote(self.path).strip("/").split("/"), "", "", ""]
+        served = self.server.served.get(token)
+        body, status = b"", 404
+        try:
+            offers = served.view.offers(name) if served and name != UNUSABLE else {}
+            if served and version in offers:
+                text = _metadata_text(served.view, offers[version])
+                body, status = text if file.endswith(".metadata") else _stand_in_wheel(offers[version], text), 200
+            elif offers and not version:
+                body, status = _page(name, offers), 200
+        except Exception as error:  # The engine's caller raises it again.
+            assert served
+            served.failures.append(error)
+            status = 400
+        self.send_response(status)
+        self.send_header(
+            "Content-Type", "application/octet-stream" if version else "application/vnd.pypi.simple.v1+json"
+        )
+        self.send_header("Content-Length", str(len(body)))
+        self.end_headers()
+        if self.command == "GET":
+            self.wfile.write(body)
+
+    do_HEAD = do_GET
+
+
+def _stem(offer: Offer) -> str:
+    return f"{offer.name.replace('-', '_')}-{offer.version}"
+
+
+def _page(name: str, offers: dict[str, Offer]) -> bytes:
+    files = []
+    for version, offer in offers.items():
+        wheel = f"{_stem(offer)}-py3-none-any.whl"
+        yanked = bool(offer.file and offer.file.yanked)
+        link = quote(f"{version}/{wheel}")
+        files.append({"filename": wheel, "url": link, "hashes": {}, "core-metadata": True, "yanked": yanked})
+    return json.dumps({"meta": {"api-version": "1.0"}, "name": name, "files": files}).encode()
+
+
+def _metadata_text(view: View, offer: Offer) -> bytes:
+    metadata = view.metadata(offer)
+    lines = ["Metadata-Version: 2.1", f"Name: {offer.name}", f"Version: {offer.version}"]
+    if not view.policy.platform.runs(metadata.python):
+        lines.append(f"Requires-Dist: {UNUSABLE}")
+        view.remarks[offer.name] = f"`{offer.name}` {offer.version} needs Python {metadata.python}"
+    lines += [f"Provides-Extra: {extra}" for extra in metadata.extras]
+    lines += [f"Requires-Dist: {requirement}" for requirement in metadata.requires]
+    return "".join(f"{line}\n" for line in lines).encode()
+
+
+def _stand_in_wheel(offer: Offer, metadata: bytes) -> bytes:
+    """For an engine that insists on the wheel: one that holds nothing but the metadata."""
+    buffer = io.BytesIO()
+    wheel = b"Wheel-Version: 1.0\nRoot-Is-Purelib: true\nTag: py3-none-any\n"
+    with zipfile.ZipFile(buffer, "w") as archive:
+        for name, body in (("METADATA", metadata), ("WHEEL", wheel), ("RECORD", b"")):
+            archive.writestr(f"{_stem(offer)}.dist-info/{name}", body)
+    return buffer.getvalue()
