@@ -35,6 +35,7 @@ class Harmless:
     """Files whose state never breaks an import. `paths` are patterns below site-packages."""
 
     paths: tuple[str, ...]
+    only_edits: bool  # they may differ from RECORD, but must be there
     reason: str
     source: str
 
@@ -143,7 +144,7 @@ def read_known_issues(files: Sequence[Table]) -> KnownIssues:
 
     return KnownIssues(
         twins=entries("twins", _twins),
-        harmless=entries("harmless", lambda _, table: Harmless(paths=_some(table, "paths"), **_why(table))),
+        harmless=entries("harmless", _harmless),
         import_owners=entries("import-owner", _import_owner),
         build_labels=entries("build-label", _build_label),
         needed_files=entries("needed-file", _needed_file),
@@ -187,6 +188,10 @@ def _twins(name: str, table: Table) -> Twins:
     if winner in losers:
         raise table.error("losers", f"holds the winner, `{winner}`")
     return Twins(winner=winner, losers=losers, exclusive=table.flag("exclusive"), **_why(table))
+
+
+def _harmless(name: str, table: Table) -> Harmless:
+    return Harmless(paths=_some(table, "paths"), only_edits=table.flag("only-edits"), **_why(table))
 
 
 def _import_owner(name: str, table: Table) -> ImportOwner:

@@ -13,6 +13,7 @@ from packaging.requirements import Requirement
 from packaging.utils import canonicalize_name
 
 from provisioner.catalog.hardware import Profile
+from provisioner.catalog.known_issues import Harmless
 from provisioner.catalog.model import Catalog
 from provisioner.environment.machine import read_machine
 from provisioner.environment.snapshot import Package, Snapshot
@@ -83,13 +84,10 @@ class Case:
                 reached += {need.name for need in self.needs if need.by.name == current} - set(reached)
         return reached[1:]
 
-    def is_harmless(self, path: str) -> bool:
-        return bool(self._harmless.match(path))
-
-    @cached_property
-    def _harmless(self) -> re.Pattern[str]:
-        patterns = [translate(path) for entry in self.catalog.known_issues.harmless for path in entry.paths]
-        return re.compile("|".join(patterns) or "$^")
+    def harmless(self, path: str, *, edited: bool = False) -> Harmless | None:
+        """The catalog's reason why the state of this file does not matter."""
+        entries = (entry for entry in self.catalog.known_issues.harmless if edited or not entry.only_edits)
+        return next((entry for entry in entries if _any_of(entry.paths).match(path)), None)
 
     def _markers(self) -> dict[str, str]:
         python = self.snapshot.interpreter
@@ -106,6 +104,11 @@ class Case:
             "python_version": python.python,
             "sys_platform": python.system.lower(),
         }
+
+
+@cache
+def _any_of(patterns: tuple[str, ...]) -> re.Pattern[str]:
+    return re.compile("|".join(map(translate, patterns)))
 
 
 @cache

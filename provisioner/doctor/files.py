@@ -6,13 +6,14 @@ import re
 from collections.abc import Iterator, Sequence
 from typing import NamedTuple
 
+from provisioner.catalog.known_issues import Harmless
 from provisioner.doctor.case import Case
 from provisioner.doctor.findings import RUN_REPAIR, Choose, Finding, Remove, Restore, counted, finding
 from provisioner.doctor.precedence import front_runners, preference
 from provisioner.environment.snapshot import Package
 from provisioner.text import listed
 
-_CODE = re.compile(r"\.(py|pth|a|so(\.\d+)*)$|(^|/)bin/[^/.]+$")
+_CODE = re.compile(r"\.(py|pth|a|so(\.\d\w*)*)$|(^|/)bin/[^/.]+$")
 
 
 class _File(NamedTuple):
@@ -24,7 +25,7 @@ class _File(NamedTuple):
 
 def check_files(case: Case) -> Iterator[Finding]:
     snapshot = case.snapshot
-    own: dict[tuple[str, bool, tuple[Package, ...]], list[_File]] = {}
+    own: dict[tuple[str, Harmless | None, tuple[Package, ...]], list[_File]] = {}
     contested: dict[tuple[Package, ...], list[_File]] = {}
     for group in snapshot.files:
         # Stale metadata has no say; another check reports it.
@@ -33,7 +34,10 @@ def check_files(case: Case) -> Iterator[Finding]:
         if holders == owners:
             continue
         for shown, path in zip(group.paths, snapshot.full_paths(group), strict=True):
-            file, harmless = _File(shown, path, group.state, holders), case.is_harmless(shown)
+            file, harmless = (
+                _File(shown, path, group.state, holders),
+                case.harmless(shown, edited=group.state == "changed" and not group.contested),
+            )
             if group.state in ("outside", "unreadable") or not group.contested or len(owners) == 1:
                 own.setdefault(("changed" if group.state == "held" else group.state, harmless, owners), []).append(file)
             elif not harmless:
@@ -48,7 +52,7 @@ def _names(packages: Sequence[Package]) -> str:
     return listed([str(package) for package in packages], "and")
 
 
-def _damage(state: str, owners: tuple[Package, ...], files: list[_File], harmless: bool = False) -> Finding:
+def _damage(state: str, owners: tuple[Package, ...], files: list[_File], harmless: Harmless | None = None) -> Finding:
     what, shown = f"{counted(len(files), 'file')} of {_names(owners)}", [file.shown for file in files]
     verb = "is" if len(files) == 1 else "are"
     if state == "unreadable":
@@ -60,21 +64,19 @@ def _damage(state: str, owners: tuple[Package, ...], files: list[_File], harmles
             cause="The package was installed elsewhere and moved here, or its RECORD was edited.",
             fix="provisioner never reads or changes these paths. Look at them before pip uninstalls the package.",
         )  # fmt: skip
+    code, message = f"{state}-files", f"{what} {verb} {'missing' if state == 'missing' else 'not as installed'}"
+    if harmless:
+        return finding(
+            code, "warning", owners, message, evidence=shown, cause=f"{harmless.reason}.", source=harmless.source,
+            fix="repair leaves them as they are. If that was not meant, reinstall the package.",
+        )  # fmt: skip
     cause = (
         "They were deleted: by hand, by an interrupted install, or with another package that shared them."
         if state == "missing"
         else "They were edited or damaged, or overwritten by a package that is no longer listed."
     )
-    return finding(
-        f"{state}-files",
-        "warning" if harmless else "error",
-        owners,
-        f"{what} {verb} {'missing' if state == 'missing' else 'not as installed'}",
-        *([] if harmless else [Restore(owners, tuple(file.path for file in files))]),
-        evidence=shown,
-        cause=cause,
-        fix="No import depends on them, so repair leaves them as they are." if harmless else RUN_REPAIR,
-    )
+    restore = Restore(owners, tuple(file.path for file in files))
+    return finding(code, "error", owners, message, restore, evidence=shown, cause=cause, fix=RUN_REPAIR)
 
 
 def _twins(case: Case, owners: tuple[Package, ...], files: list[_File]) -> Iterator[Finding]:

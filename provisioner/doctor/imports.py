@@ -15,7 +15,7 @@ from provisioner.text import listed
 def check_imports(case: Case) -> Iterator[Finding]:
     snapshot = case.snapshot
     for shadow in snapshot.shadows:
-        if case.is_harmless(f"{shadow.module}/") or case.is_harmless(f"{shadow.module}.py"):
+        if case.harmless(f"{shadow.module}/") or case.harmless(f"{shadow.module}.py"):
             continue
         first, hidden = _owners(snapshot, shadow.first), _owners(snapshot, shadow.hidden)
         ahead, behind = snapshot.sites[shadow.first.site], snapshot.sites[shadow.hidden.site]

@@ -47,7 +47,7 @@ def check_symbols(case: Case) -> Iterator[Finding]:
         suppliers = [snapshot.packages[n] for n in sorted({n for library in libraries for n in library.suppliers})]
         site = snapshot.site_of(package).path + "/"
         # A package that picks among builds at run time has a way of its own to do without them.
-        optional = all(lib.variants > 1 or case.is_harmless(lib.path.removeprefix(site)) for lib in libraries)
+        optional = all(lib.variants > 1 or case.harmless(lib.path.removeprefix(site)) for lib in libraries)
         evidence = [
             f"{library.path.removeprefix(site)} lacks {counted(library.count, 'symbol')}: {', '.join(library.symbols)}"
             for library in libraries

@@ -152,7 +152,7 @@ def _instructions(case: Case, fix: Fix) -> str | None:
         if text in fix.changes
         or not ((component := catalog.find(text.partition("==")[0], case.vendor)) and component.open)
     ]
-    target = dict(zip(fix.target[::2], fix.target[1::2], strict=True))
+    target = {"--profile": "", **dict(zip(fix.target[::2], fix.target[1::2], strict=True))}
     profile = _hardware(case)
     built_in = profile and profile.name in catalog.hardware.profiles
     target["--profile"] = target["--profile"] if built_in else "PROFILE"

@@ -114,7 +114,7 @@ class Collection:
 
     def _failure(self) -> ProvisionerError:
         said = "\n".join(self._noise[-10:]) or f"it printed nothing, and ended with status {self._child.wait()}"
-        if "collector.py" in said or self._data:
+        if "collector.py" in said or "interpreter" in self._data:
             return OutsideError(f"the collector failed in `{self._python}`:\n{said}")
         return InputError(f"`{self._python}` is not a working Python: {said}")
 

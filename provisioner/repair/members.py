@@ -20,7 +20,7 @@ from provisioner.repair.wheels import ZIP_ERRORS, Download, Wheels, damaged_whee
 # Beyond these, the whole wheel is the better download: it is one request, streams to disk and is cached.
 _MAX_RANGE_BYTES = 64 * 2**20
 _MAX_RANGE_REQUESTS = 64
-_BRIDGED_GAP = 64 * 2**10
+_LEAST_REQUEST_BYTES = 64 * 2**10
 _LOCAL_HEADER_BYTES = 1024
 
 Record = Mapping[str, tuple[str, int]]  # absolute path: digest and size
@@ -95,10 +95,10 @@ def _spans(members: list[zipfile.ZipInfo], size: int) -> tuple[tuple[int, int], 
     spans: list[tuple[int, int]] = []
     for member in sorted(members, key=lambda member: member.header_offset):
         start = member.header_offset
-        end = min(start + _LOCAL_HEADER_BYTES + len(member.filename) + member.compress_size, size)
-        if spans and start - spans[-1][1] < _BRIDGED_GAP:
+        end = start + _LOCAL_HEADER_BYTES + len(member.filename) + member.compress_size
+        if spans and start - spans[-1][1] < _LEAST_REQUEST_BYTES:
             start = spans.pop()[0]
-        spans.append((start, end))
+        spans.append((start, min(max(end, start + _LEAST_REQUEST_BYTES), size)))
     total = sum(end - start for start, end in spans)
     return tuple(spans) if total <= min(size // 2, _MAX_RANGE_BYTES) and len(spans) <= _MAX_RANGE_REQUESTS else None
 

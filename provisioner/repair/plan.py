@@ -141,9 +141,7 @@ class _Planner:
                 first = [staying[name] for name in front_runners(self._case, staying)]
                 if not any(self._snapshot.packages[number] in first for number in group.holders):
                     paths = zip(group.paths, self._snapshot.full_paths(group), strict=True)
-                    yield Restore(
-                        (first[0],), tuple(full for shown, full in paths if not self._case.is_harmless(shown))
-                    )
+                    yield Restore((first[0],), tuple(full for shown, full in paths if not self._case.harmless(shown)))
 
     def _share_out(self, restores: Sequence[Restore], leaving: Collection[Package]) -> dict[Package, list[str]]:
         """Where several wheels would do, take one that is needed anyway."""

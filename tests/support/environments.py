@@ -41,12 +41,6 @@ class Venv:
         command = [sys.executable, "-m", "pip", "--python", self.python, *arguments]
         return subprocess.run(command, check=check, capture_output=True, text=True)
 
-    def forget_origins(self):
-        """As if the packages had come from an index."""
-        for file in self.site.glob("*.dist-info/direct_url.json"):
-            file.unlink()
-        return self
-
     def run(self, code, **variables):
         command = [self.python, "-c", code]
         return subprocess.run(command, capture_output=True, text=True, env={**os.environ, **variables})

@@ -11,7 +11,7 @@ from typing import Any
 from provisioner.environment.collector.elf import Library, NotALibraryError
 from provisioner.environment.collector.interpreter import list_folder, read_small
 
-_LIBRARY_NAME = re.compile(r"\.so(\.\d+)*$")
+_LIBRARY_NAME = re.compile(r"\.so(\.\d\w*)*$")
 _NAMESPACE = re.compile(rb"_Z(?:T[VIS])?NK?(\d{1,3})")
 _SHOWN_SYMBOLS = 5
 

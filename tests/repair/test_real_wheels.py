@@ -1,0 +1,99 @@
+import shutil
+import subprocess
+import sys
+import zipfile
+import zlib
+from pathlib import Path
+
+import pytest
+
+from provisioner.index.client import IndexClient
+from provisioner.index.http import Http
+from provisioner.index.remote_zip import RemoteFile
+from provisioner.index.settings import Indexes
+from provisioner.storage import cache_folder
+from tests.support.environments import CU13, Venv, diagnosis
+from tests.support.real_wheels import BREAKAGES, DSL, DSL_WORKS, broken, cpu_torch, healthy_dsl, make_venv
+from tests.support.wheels import Artifact
+
+pytestmark = [pytest.mark.network, pytest.mark.xdist_group("real-wheels")]
+slow = pytest.mark.slow
+FILE_FAULTS = {"missing-files", "changed-files", "wrong-twin", "file-conflict", "import-shadowed", "duplicate-metadata"}
+
+
+@pytest.mark.parametrize("breakage", [pytest.param(b, id=b.name, marks=() if b.small else slow) for b in BREAKAGES])
+def test_it_is_found_and_mended_or_explained(cli, scratch, monkeypatch, breakage):
+    env = broken(breakage, scratch, monkeypatch)
+    found = diagnosis(cli, env.python, *breakage.doctor_options)
+    print(cli("doctor", "--env", env.python, *breakage.doctor_options).out)
+    assert found[breakage.code]["severity"] == "error"
+    repair = ("repair", "--env", env.python, "--yes", *breakage.options)
+    outcome = cli(*repair)
+    assert outcome.status == 0, outcome.out + outcome.err
+    if breakage.told:
+        assert breakage.told in outcome.out + " ".join(finding["fix"] for finding in found.values())
+        return
+    assert env.run(breakage.works).returncode == 0
+    assert not diagnosis(cli, env.python, "--deep").keys() & {*FILE_FAULTS, breakage.code, "leftover"}
+    assert cli(*repair, "--json").json["actions"] == []
+
+
+@slow
+@pytest.mark.parametrize("breakage", [pytest.param(b, id=b.name) for b in BREAKAGES if b.name != "installed-twice"])
+def test_what_pips_own_tools_do(scratch, monkeypatch, breakage):
+    env = broken(breakage, scratch, monkeypatch)
+    check = env.pip("check", check=False)
+    (scratch / "pins.txt").write_text("\n".join(env.pins))
+    command = [sys.executable, "-m", "piptools", "sync", "--python-executable", env.python, scratch / "pins.txt"]
+    sync = subprocess.run([*command, "--pip-args=--no-compile"], capture_output=True, text=True)
+    after = env.run(breakage.works)
+    print(
+        "SEEN", breakage.name, repr(check.stdout), sync.returncode, repr(sync.stdout[-100:]), repr(after.stderr[-150:])
+    )
+    assert (bool(check.returncode), after.returncode == 0) == (breakage.pip_check_fails, breakage.pip_sync_cures)
+
+
+@slow
+def test_look_alikes_are_healthy(cli, scratch):
+    assert "import-shadowed" not in diagnosis(
+        cli, healthy_dsl(make_venv(scratch / "dsl")).add("nvidia-cutlass==4.2.0.0")
+    )
+    ascend = make_venv(scratch / "ascend", "3.11").add(cpu_torch(), "numpy", "pyyaml").over("torch-npu==2.13.0")
+    assert diagnosis(cli, ascend, "--deep", "--probe") == {}
+
+
+@pytest.mark.parametrize("runs", [1, pytest.param(20, marks=slow)])
+def test_every_sync_of_the_dsl_gives_the_cu13_files(cli, scratch, runs):
+    python = "{}.{}".format(*sys.version_info)
+    assert cli("lock", "--profile", "b200", "--python", python, DSL, "--out", "lock").status == 0
+    for _ in range(runs):
+        assert cli("sync", "lock", "--env", "fresh").status == 0
+        env = Venv(scratch / "fresh")
+        (wheel,) = cache_folder("wheels").glob(f"*/{CU13.replace('-', '_')}-*.whl")
+        with zipfile.ZipFile(wheel) as archive:
+            members = [m for m in archive.infolist() if not m.is_dir() and not m.filename.endswith("/RECORD")]
+            assert [m.filename for m in members if zlib.crc32((env.site / m.filename).read_bytes()) != m.CRC] == []
+        assert env.run(DSL_WORKS).returncode == 0
+        shutil.rmtree(env.folder)
+
+
+@slow
+@pytest.mark.parametrize("build", ["pypi", "cpu"])
+def test_one_file_of_torch_costs_under_a_hundredth_of_its_wheel(cli, scratch, index, monkeypatch, build):
+    env, options, received = make_venv(scratch / "env", "3.11"), (), []
+    if build == "cpu":
+        wheel = Path(cpu_torch())
+        options = ("--mirror", f"pytorch-cpu={index.add(Artifact('torch', wheel.name, wheel.read_bytes())).url}")
+        size = wheel.stat().st_size
+    else:
+        files = IndexClient(Indexes(), {}).files("torch")
+        (file,) = (file for file in files if file.name == "torch-2.15.0-cp311-cp311-manylinux_2_28_x86_64.whl")
+        size = RemoteFile(IndexClient(Indexes(), {}).http, file.url).size
+    lost = env.over(cpu_torch() if build == "cpu" else "torch==2.15.0").site / "torch/nn/functional.py"
+    content = lost.read_bytes()
+    lost.unlink()
+    monkeypatch.setattr(Http, "_count", lambda http, url, count: received.append(count))
+    outcome = cli("repair", "--env", env, "--yes", *options)
+    assert (outcome.status, lost.read_bytes()) == (0, content)
+    print(f"SEEN {build}: {sum(received)} of {size} bytes, {sum(received) / size:.2%}")
+    assert 0 < sum(received) < size / 100

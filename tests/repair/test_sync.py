@@ -1,0 +1,192 @@
+import shutil
+import subprocess
+import sys
+
+import pytest
+
+from tests.support.environments import CU13, Venv, cute_twins, diagnosis, flavours, nvidia_smi, severities
+from tests.support.lock_folders import git_package, locked, make_lock, provided, step, twins, write_lock
+from tests.support.wheels import sdist, source_tree, wheel
+
+ONE, TWO = wheel("one", "1.0"), wheel("two", "1.0")
+
+
+@pytest.fixture
+def sync(cli, env, shop):
+    """Sync to a lock of these wheels."""
+
+    def run(*artifacts, options=(), to=env, **fields):
+        lock = write_lock(make_lock(step("all", *map(locked, shop.add(*artifacts))), **fields))
+        return cli("sync", lock, "--env", to, "--json", *shop.options, *options)
+
+    return run
+
+
+def test_it_creates_an_environment_in_the_locks_order(cli, shop, tmp_path):
+    artifacts, steps = twins()
+    shop.add(*artifacts)
+    command = ("sync", write_lock(make_lock(*steps)), "--env", "new env", *shop.options)
+    assert "install twin-cu13 1.0" in cli(*command, "--dry-run").out
+    assert not (tmp_path / "new env").exists()
+    assert cli(*command).status == 0
+    env = Venv(tmp_path / "new env")
+    assert env.value("twin", "twin.FLAVOUR") == "cu13"
+    assert diagnosis(cli, env, "--deep", "--lock", "lock") == {}
+    before = env.tree()
+    assert (cli(*command).out, env.tree()) == ("new env matches the lock.\n", before)
+
+
+def test_pip_can_list_and_uninstall_what_it_installed(env, sync):
+    files = {
+        "tool.py": "def main(): print('ran')",
+        "tool-1.0.dist-info/entry_points.txt": "[console_scripts]\nt = tool:main",
+    }
+    before = env.install(ONE).tree()
+    sync(wheel("tool", "1.0", files=files))
+    assert subprocess.check_output(env.folder / "bin/t", text=True) == "ran\n"
+    env.pip("uninstall", "--yes", "tool")
+    assert env.tree(state=False) == before
+
+
+def test_it_removes_only_what_it_installed_unless_told(cli, env, sync):
+    three = wheel("three", "1.0")
+    sync(ONE, TWO, three)
+    before = env.install(wheel("mine", "1.0", requires=["three"])).tree(state=False)
+    sync(wheel("one", "2.0"))
+    assert env.packages() == ["mine-1.0", "one-2.0", "three-1.0"]
+    assert cli("repair", "--env", env, "--undo").status == 0
+    assert env.tree() == before
+    sync(ONE, options=["--prune"])
+    assert sorted(path.name for path in env.site.iterdir()) == ["one", "one-1.0.dist-info"]
+
+
+def test_pruning_a_twin_restores_the_other(cli, env, sync):
+    base, cu13 = cute_twins()
+    env.install(base, cu13)
+    assert sync(base).json["actions"] == []
+    assert sync(base, options=["--prune"]).json["actions"][0]["description"] == f"remove {CU13} 1.0"
+    assert env.value("twin", "twin.FLAVOUR") == "base"
+    assert "missing-files" not in diagnosis(cli, env, "--deep")
+
+
+def test_a_new_loser_goes_beneath_a_winner_that_is_there(env, sync):
+    base, cu13 = cute_twins()
+    env.install(cu13)
+    sync(base, cu13)
+    assert (len(env.packages()), env.value("twin", "twin.FLAVOUR")) == (2, "cu13")
+
+
+def test_a_foreign_twin_stays_listed_and_is_reported(env, sync):
+    right, wrong = flavours("ours-cu13", "ours-cu12")
+    env.install(right, wrong)
+    assert [found["code"] for found in sync(right).json["remaining"]] == ["twin-left"]
+    assert (len(env.packages()), env.value("twin", "twin.FLAVOUR")) == (2, "cu13")
+
+
+def test_another_build_of_the_right_version_is_replaced_and_the_right_one_kept(env, sync):
+    env.install(wheel("one", "1.0", files={"one/__init__.py": "stranger", "one/more.py": ""}), TWO)
+    assert [action["package"] for action in sync(ONE, TWO).json["actions"]] == ["one"]
+    assert [path.name for path in (env.site / "one").iterdir()] == ["__init__.py"]
+    rebuilt = wheel("one", "1.0", files={"one/__init__.py": "BUILD = 2"})
+    sync(rebuilt, TWO)
+    assert env.value("one", "one.BUILD") == "2"
+
+
+def test_a_module_becomes_a_package_and_back(cli, env, sync):
+    sync(wheel("shape", "1", files={"shape/part": "a file"}))
+    before = env.tree(state=False)
+    assert sync(wheel("shape", "2", files={"shape/part/inner": "in a folder"})).status == 0
+    assert (cli("repair", "--env", env, "--undo").status, env.tree()) == (0, before)
+    sync(wheel("shape", "2", files={"shape/part/inner": "in a folder"}))
+    before = env.tree(state=False)
+    assert sync(wheel("shape", "1", files={"shape/part": "a file"})).status == 0
+    assert (cli("repair", "--env", env, "--undo").status, env.tree()) == (0, before)
+
+
+@pytest.mark.parametrize(
+    ("fields", "cause"),
+    [
+        ({"python": "3.9"}, "Python 3.9"),
+        ({"arch": "aarch64"}, "aarch64"),
+        ({"given": [provided("torch", "2.9.0")]}, "torch"),
+    ],
+)
+def test_a_lock_that_does_not_fit_is_refused(env, sync, tmp_path, fields, cause):
+    before = env.tree()
+    for place, options in ((env, ()), (tmp_path / "new", ("--python", env.python))):
+        outcome = sync(ONE, to=place, options=options, **fields)
+        assert (outcome.status, cause in outcome.err) == (1, True)
+    assert env.tree() == before
+    assert not (tmp_path / "new").exists()
+
+
+def test_a_folder_of_other_things_is_not_made_an_environment(sync, tmp_path):
+    (tmp_path / "project/lib").mkdir(parents=True)
+    (tmp_path / "project/lib/code.py").touch()
+    assert sync(ONE, to=tmp_path / "project").status == 2
+    assert [path.name for path in (tmp_path / "project").rglob("*")] == ["lib", "code.py"]
+
+
+def test_other_hardware_warns(sync, monkeypatch):
+    nvidia_smi(monkeypatch, name="Tesla T4", capability="7.5")
+    assert sync(ONE).json["warnings"] == ["the lock is for h100, and this machine has Tesla T4"]
+    nvidia_smi(monkeypatch, driver="570.86.10")
+    assert "this machine has 570.86.10" in sync(ONE, needs={"nvidia-driver": ">=580"}).json["warnings"][0]
+    assert sync(ONE).json["warnings"] == []
+
+
+def test_an_override_of_the_lock_stays_quiet_afterwards(cli, env, sync):
+    sync(wheel("app", "1.0", requires=["one==2.0"]), ONE, overrides=("one==1.0",))
+    assert severities(cli, env) == {"requirement-conflict": "warning"}
+
+
+def test_a_bundle_installs_with_no_index_and_a_changed_byte_stops_it(cli, env, index, tmp_path, monkeypatch):
+    git = git_package(tmp_path / "repository", "fresh", "1.0", source_tree("fresh", "1.0"))
+    lock = write_lock(make_lock(step("all", locked(ONE)), step("fresh", git, kind="build")))
+    assert cli("bundle", lock, "--out", "bundle", "--index-url", index.add(ONE).url).status == 0
+    shutil.rmtree(tmp_path / "repository")
+    index.requests.clear()
+    monkeypatch.setenv("PROVISIONER_CACHE_DIR", str(tmp_path / "empty-cache"))
+    assert cli("sync", "bundle", "--env", env, "--index-url", index.url).status == 0
+    assert (env.packages(), index.requests) == (["fresh-1.0", "one-1.0"], [])
+    (tmp_path / "bundle/wheels" / ONE.name).write_bytes(ONE.data + b"!")
+    assert cli("sync", "bundle", "--env", "other", "--index-url", index.url).status == 3
+    assert not (tmp_path / "other").exists()
+
+
+def test_a_source_build_sees_the_new_packages_and_is_cached(cli, env, shop, tmp_path):
+    log = tmp_path / "builds.log"
+    (source,) = shop.add(
+        sdist("ext", "1.0", before_build=f"import one, two; open({str(log)!r}, 'a').write(one.__version__)")
+    )
+
+    def sync(base, to):
+        steps = step("all", locked(*shop.add(base))), step("ext", locked(source), kind="build")
+        lock = write_lock(make_lock(*steps, build_packages=(locked(*shop.add(TWO)),)))
+        outcome = cli("sync", lock, "--env", to, *shop.options)
+        assert outcome.status == 0, outcome.err
+
+    for place in (env, env, tmp_path / "second"):
+        sync(ONE, place)
+    assert (env.packages(), log.read_text()) == (["ext-1.0", "one-1.0"], "1.0")
+    sync(wheel("one", "2.0"), env)
+    assert log.read_text() == "1.02.0"
+
+
+def test_a_failed_build_leaves_the_environment_whole(cli, env, shop):
+    (source,) = shop.add(sdist("ext", "1.0", before_build="raise SystemExit('no compiler')"))
+    lock = write_lock(
+        make_lock(step("all", locked(*shop.add(wheel("one", "2.0")))), step("ext", locked(source), kind="build"))
+    )
+    before = env.install(ONE).tree()
+    outcome = cli("sync", lock, "--env", env, *shop.options)
+    assert (outcome.status, env.tree()) == (3, before)
+    assert "no compiler" in outcome.err
+
+
+def test_two_syncs_that_create_one_environment_leave_it_whole(cli, shop, tmp_path):
+    lock = write_lock(make_lock(step("all", locked(*shop.add(ONE)))))
+    command = [sys.executable, "-m", "provisioner", "sync", lock, "--env", "new", *shop.options]
+    runs = [subprocess.Popen(command, stderr=subprocess.DEVNULL) for _ in range(2)]
+    assert sorted(run.wait() for run in runs) in ([0, 0], [0, 3])
+    assert diagnosis(cli, tmp_path / "new", "--lock", lock) == {}
