@@ -37,7 +37,7 @@ def fetched_files(lock: Lock, folder: Path, client: IndexClient, report: Reporte
 def _place_in_cache(package: LockedPackage, fetch: Callable[[Path], None]) -> Path:
     from filelock import FileLock
 
-    place = cache_folder("files") / (package.file.sha256 if package.file else "git")
+    place = cache_folder("wheels") / (package.file.sha256 if package.file else "git")
     place.mkdir(parents=True, exist_ok=True)
     with FileLock(place / ".lock"):
         fetch(place / file_name(package))
