@@ -127,17 +127,22 @@ def test_a_vendors_image_keeps_its_own_packages(build, engine, index, cann_base)
         f"{site}/mindiesd.py": PLUGIN_LOADER,
         f"{site}/mindiesd-3.1.0.dist-info/METADATA": "Name: mindiesd\nVersion: 3.1.0+vendor\n",
         f"{site}/stale.py": "",
+        "/usr/lib/python3/dist-packages/by_apt-1.dist-info/METADATA": "Name: by-apt\nVersion: 1\n",
         f"{site}/small-0.9.dist-info/METADATA": "Metadata-Version: 2.1\nName: small\nVersion: 0.9\n",
         f"{site}/small-0.9.dist-info/RECORD": "stale.py,,\nsmall-0.9.dist-info,,",
     }
-    folder = lock_folder(APP, profile="atlas-800i-a2", given=[provided("mindiesd", "3.1.0")], imports=("mindiesd",))
+    newer = wheel("by-apt", "2")
+    index.add(newer)
+    steps = (step("stack", locked(newer)), APP)
+    folder = lock_folder(*steps, profile="atlas-800i-a2", given=[provided("mindiesd", "3.1.0")], imports=("mindiesd",))
 
     result = build(folder, "--tag", "vendor:1", base=cann_base(files=files))
 
     assert result.status == 0, result.err
     assert engine.run("vendor:1", "ls", site).split() == [
-        "mindiesd-3.1.0.dist-info", "mindiesd.py", "small", "small-1.0.dist-info",
+        "by_apt", "by_apt-2.dist-info", "mindiesd-3.1.0.dist-info", "mindiesd.py", "small", "small-1.0.dist-info",
     ]  # fmt: skip
+    assert "by_apt-1.dist-info" in engine.run("vendor:1", "ls", "/usr/lib/python3/dist-packages")
     assert not [path for path in index.requests if "mindiesd" in path]
 
 

@@ -115,7 +115,9 @@ def test_a_machine_that_does_not_fit_is_told_so_first(env, index, lock, message)
     assert message in result.stderr
 
 
-@pytest.mark.parametrize(("version", "status"), [("2.9.0", 0), ("2.9.0+cpu", 0), ("2.9.0+cu130", 1), ("2.9.1", 1)])
+@pytest.mark.parametrize(
+    ("version", "status"), [("2.9.0", 0), ("2.9.0+cpu", 0), ("2.9.0+cu130", 1), ("2.9.1", 1), ("2.09.0", 0)]
+)
 def test_a_provided_package_must_be_the_locked_build(env, tmp_path, version, status):
     unpack(wheel("torch", "2.9.0+cpu"), env, tmp_path)
     assert env.install(write_lock(make_lock(given=[provided("torch", version)]))).returncode == status

@@ -74,8 +74,7 @@ def _run(options: argparse.Namespace, scratch: Path) -> None:
     elif options.command == "fetch":
         _fetch(sources, steps, options.to)
     elif options.command == "remove":
-        if present := sorted((installed.distributions().keys() & names) - set(options.keep)):
-            sources.pip(["uninstall", "--yes", *present])
+        _remove(sources, set(names) - set(options.keep))
     elif options.command == "install":
         for step in steps:
             _install(sources, step)
@@ -107,9 +106,19 @@ def _fetch(sources: Sources, steps: Sequence[Step], to: Path) -> None:
                 sources.take(["download", "--only-binary", ":all:", "--dest", str(to)], step, absent)
 
 
+def _remove(sources: Sources, names: set[str]) -> None:
+    if present := sorted(names & installed.own_names()):
+        sources.pip(["uninstall", "--yes", *present])
+
+
 def _install(sources: Sources, step: Step) -> None:
     # Forced, because pip would keep another build, or a stranger's package, of the same name and version.
     action = ["install", "--force-reinstall", "--no-warn-script-location"]
+    names = {package.name for package in step.packages}
+    if (names & installed.distributions().keys()) - installed.own_names():
+        # A copy that is not ours to remove is left alone, and shadowed.
+        _remove(sources, names - {"pip"})
+        action.append("--ignore-installed")
     if step.builds:
         say(f"Building {step.packages[0].name} for {sys.executable}")
         sources.pip([*action, "--no-deps", "--no-index", str(build_wheel(sources, step))])

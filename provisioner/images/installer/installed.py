@@ -5,15 +5,19 @@ from __future__ import annotations
 import base64
 import csv
 import os
+import re
 import shutil
 import subprocess
 import sys
+import sysconfig
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from importlib import metadata
 from pathlib import Path
 from typing import Any
 
 from .steps import Failure, canonical, digest_of, say
+
+_SPELLINGS = {"alpha": "a", "beta": "b", "c": "rc", "pre": "rc", "preview": "rc", "r": "post", "rev": "post"}
 
 
 def distributions(path: Sequence[str] | None = None) -> dict[str, metadata.Distribution]:
@@ -23,6 +27,11 @@ def distributions(path: Sequence[str] | None = None) -> dict[str, metadata.Distr
         if distribution.read_text("METADATA") or distribution.read_text("PKG-INFO"):
             found.setdefault(canonical(distribution.metadata["Name"] or ""), distribution)
     return found
+
+
+def own_names() -> set[str]:
+    """What lies where pip installs. The rest belongs to the system's package manager or to another environment."""
+    return set(distributions([sysconfig.get_path("purelib"), sysconfig.get_path("platlib")]))
 
 
 def recorded_files(distribution: metadata.Distribution) -> Iterator[tuple[Path, str]]:
@@ -40,8 +49,14 @@ def version_problems(wanted: Mapping[str, str | None], role: str) -> Iterator[st
             yield f"{name} is {role}, but is not installed"
             continue
         found, place = present[name].version.lower(), present[name].locate_file("")
-        if version and canonical(version) not in (canonical(found), canonical(found.partition("+")[0])):
+        if version and _parts(version) not in (_parts(found), _parts(found.partition("+")[0])):
             yield f"{name} {version} is {role}, but Python finds {found}, in {place}"
+
+
+def _parts(version: str) -> list[str]:
+    """Equal for the spellings of one version: metadata may say `2024.01-beta1` where a lock says `2024.1b1`."""
+    words = re.findall(r"[0-9]+|[a-z]+|[+!]", version.lower().lstrip("v"))
+    return [str(int(word)) if word.isdigit() else _SPELLINGS.get(word, word) for word in words]
 
 
 def verify(manifest: Mapping[str, Any], scratch: Path) -> None:
