@@ -123,6 +123,12 @@ def test_a_provided_package_must_be_the_locked_build(env, tmp_path, version, sta
     assert env.install(write_lock(make_lock(given=[provided("torch", version)]))).returncode == status
 
 
+def test_imports_are_checked_without_the_variables_that_need_a_device(env):
+    (env.site / "fused.py").write_text("import os; assert 'FUSED' not in os.environ, 'no driver'")
+    folder = write_lock(make_lock(imports=("fused",), variables={"FUSED": "1"}))
+    assert env.install(folder, FUSED="1").returncode == 0
+
+
 def test_a_system_interpreter_needs_leave(env):
     folder, system = write_lock(make_lock()), os.path.realpath(env.python)
     if os.path.isdir(os.path.join(sys.base_prefix, "conda-meta")):

@@ -84,5 +84,7 @@ def test_the_transformer_engine_image(cli, lock, engine, capfd):
             print(f"with {more}: {seconds:.0f} s, {result.json['images'][0]['size'] / 1e9:.2f} GB")
     code = "import six, transformer_engine.pytorch, os, shutil; "
     code += "print(os.getuid(), shutil.which('g++'), os.getenv('CUDA_HOME'))"
-    assert engine.run("te:1", "python", "-c", code) == "10001 None None\n"
+    switch = "NVTE_CUTEDSL_FUSED_GROUPED_MLP"  # With it, the import asks for a GPU.
+    assert engine.run("te:1", "printenv", switch) == "1\n"
+    assert engine.run("te:1", "env", "-u", switch, "python", "-c", code) == "10001 None None\n"
     assert cu13_won(engine.run("te:1", "python", "-c", WHO_WON))

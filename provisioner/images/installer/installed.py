@@ -72,9 +72,11 @@ def verify(manifest: Mapping[str, Any], scratch: Path) -> None:
             raise Failure(f"{len(wrong)} files of {name} are missing or differ from its RECORD, such as {wrong[0]}")
         if wins:
             say(f"{name}: all {len(files)} files match its RECORD")
+    # A run-time variable may switch on code that asks for the device while it is imported.
+    environ = {name: value for name, value in os.environ.items() if name not in manifest["variables"]}
     for module in manifest["imports"]:
         command = [sys.executable, "-c", "import importlib, sys; importlib.import_module(sys.argv[1])", module]
-        if subprocess.run(command, cwd=scratch, env={**os.environ, **manifest["variables"]}).returncode:
+        if subprocess.run(command, cwd=scratch, env=environ).returncode:
             raise Failure(f"everything is installed, but `import {module}` fails; its error is above.")
         say(f"import {module}: ok")
 
