@@ -7,6 +7,7 @@ from dataclasses import replace
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
+from provisioner.catalog.hardware import Profile
 from provisioner.catalog.model import Catalog
 from provisioner.doctor.case import Case
 from provisioner.doctor.examination import examine
@@ -31,12 +32,20 @@ def look(
 
 
 def look_at(
-    python: Path, depth: Depth, catalog: Catalog, lock: Lock | None, *, keep: tuple[str, ...] = (), held: bool
+    python: Path,
+    depth: Depth,
+    catalog: Catalog,
+    lock: Lock | None,
+    *,
+    profile: Profile | None = None,
+    keep: tuple[str, ...] = (),
+    held: bool,
 ) -> tuple[Case, list[Finding]]:
     """`held`: this run has the environment's lock, so an open journal is its own."""
 
     def make_case(seen: Snapshot) -> Case:
-        return Case(snapshot=replace(seen, interrupted=False) if held else seen, catalog=catalog, lock=lock, keep=keep)
+        snapshot = replace(seen, interrupted=False) if held else seen
+        return Case(snapshot=snapshot, catalog=catalog, lock=lock, profile=profile, keep=keep)
 
     with Collection(python, depth) as collection:
         return look(collection, wishes(catalog), make_case)

@@ -18,6 +18,7 @@ from provisioner.doctor.findings import Choose, Finding, remedies_of
 from provisioner.environment.local import describe, find_interpreter
 from provisioner.errors import InputError, ProvisionerError, did_you_mean
 from provisioner.events import Reporter, ignore
+from provisioner.hardware.profile_file import load_profile
 from provisioner.index.settings import Indexes
 from provisioner.repair.boundary import Boundary
 from provisioner.repair.changes import Changes
@@ -30,6 +31,7 @@ def mend(
     env: str | Path,
     *,
     lock: Path | None = None,
+    profile: str | Path | None = None,
     keep: Sequence[str] = (),
     system: bool = False,
     deep: bool = False,
@@ -51,6 +53,7 @@ def mend(
     catalog, (locked, folder) = load_catalog(catalogs), open_lock(lock) if lock else (None, None)
     if locked and (problems := misfits(locked, boundary.python)):
         raise ProvisionerError(f"the lock does not fit `{env}`: {'; '.join(problems)}")
+    named = None if profile is None else load_profile(catalog.hardware, profile)
     kept = tuple(dict.fromkeys(canonicalize_name(name.strip()) for name in keep))
     with nullcontext() if approve is False else held(boundary.state, report) as workspace:
         if workspace:
@@ -58,7 +61,7 @@ def mend(
                 return Changes(actions=(ROLL_BACK,))
             workspace.begin(boundary)
         case, findings = look_at(
-            python, "deep" if deep else "careful", catalog, locked, keep=kept, held=bool(workspace)
+            python, "deep" if deep else "careful", catalog, locked, profile=named, keep=kept, held=bool(workspace)
         )
         if case.snapshot.interrupted:
             return Changes(actions=(ROLL_BACK,))
@@ -71,7 +74,9 @@ def mend(
             boundary=boundary,
             wheels=Wheels(case, indexes or Indexes(), folder, report),
             workspace=workspace,
-            look_again=lambda: look_at(python, "deep" if deep else "quick", catalog, locked, held=True)[1],
+            look_again=lambda: look_at(python, "deep" if deep else "quick", catalog, locked, profile=named, held=True)[
+                1
+            ],
             report=report,
         )
         return operation.run(findings, case.snapshot.notes, agree)

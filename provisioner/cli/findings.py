@@ -28,7 +28,8 @@ def show_findings(findings: Iterable[Finding]) -> None:
             [("", line) for line in found.evidence] if found.severity != "info" or found.code == "probe-passed" else []
         )
         if found.severity != "info":
-            details += [("cause: ", found.cause), ("fix: ", found.fix), ("source: ", found.source)]
+            details += [("cause: ", found.cause), *(("fix: ", way) for way in found.fix.split("\n"))]
+            details.append(("source: ", found.source))
         for label, text in details:
             if text:
                 show(_one_line(f"    {label}{text}"))

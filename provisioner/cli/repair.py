@@ -28,6 +28,7 @@ dry_run_option = click.option("--dry-run", is_flag=True, help="Show the plan and
 @click.command("repair")
 @env_option
 @click.option("--lock", type=PATH, metavar="LOCK", help="Also bring locked packages back to the locked builds.")
+@click.option("--profile", metavar="NAME|FILE", help="Judge for this hardware instead of the one found.")
 @click.option("--keep", multiple=True, metavar="PACKAGE", help="Of two packages that clash, keep this one.")
 @click.option("--deep", is_flag=True, help="Hash every file first.")
 @system_option
@@ -40,6 +41,7 @@ dry_run_option = click.option("--dry-run", is_flag=True, help="Show the plan and
 def command(
     env: str,
     lock: Path | None,
+    profile: str | None,
     keep: tuple[str, ...],
     deep: bool,
     system: bool,
@@ -54,14 +56,14 @@ def command(
 ) -> ExitStatus:
     """Mend what `doctor` finds, with the smallest change. It shows its plan and asks first."""
     if undoing:
-        if lock or keep or deep:
-            raise InputError("`--undo` goes with none of `--lock`, `--keep` and `--deep`")
+        if lock or profile or keep or deep:
+            raise InputError("`--undo` goes with none of `--lock`, `--profile`, `--keep` and `--deep`")
         return _undo(env, system, dry_run, as_json)
     asks = not (yes or dry_run) and sys.stdin is not None and sys.stdin.isatty()
     with ExitStack() as display:
         dialogue = _Dialogue(display, asks=asks, as_json=as_json)
         changes = mend(
-            env, lock=lock, keep=keep, system=system, deep=deep,
+            env, lock=lock, profile=profile, keep=keep, system=system, deep=deep,
             approve=dialogue.approve if asks or (yes and not dry_run) else False,
             choose=dialogue.choose if asks else None,
             indexes=Indexes(index_url, find_links, mirrors), catalogs=catalogs, report=dialogue.report,

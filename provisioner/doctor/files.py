@@ -13,7 +13,7 @@ from provisioner.doctor.precedence import front_runners, preference
 from provisioner.environment.snapshot import Package
 from provisioner.text import listed
 
-_CODE = re.compile(r"\.(py|pth|a|so(\.\d\w*)*)$|(^|/)bin/[^/.]+$")
+_CODE = re.compile(r"\.(py|pth|a|o|cubin|fatbin|ptx|so(\.\d\w*)*)$|(^|/)bin/[^/.]+$")
 
 
 class _File(NamedTuple):

@@ -22,9 +22,9 @@ def check_imports(case: Case) -> Iterator[Finding]:
         # Overriding the base interpreter's or the user's packages is what an environment is for.
         if not hidden or (_is_own(snapshot, ahead) and not _is_own(snapshot, behind)) or behind.kind == "pythonpath":
             continue
-        if first and ahead.kind != "user" and _is_own(snapshot, ahead):
+        if first and (ahead == behind or _is_own(snapshot, ahead)):
             yield _between_packages(case, shadow, first, hidden)
-        else:
+        elif ahead.kind != "base":
             yield _from_outside(shadow, first, hidden, ahead)
     for package in snapshot.packages:
         front = snapshot.installed.get(package.name)

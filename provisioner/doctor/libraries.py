@@ -41,24 +41,29 @@ def check_symbols(case: Case) -> Iterator[Finding]:
     snapshot = case.snapshot
     by_package: dict[int, list[Unresolved]] = {}
     for library in snapshot.unresolved:
-        by_package.setdefault(library.package, []).append(library)
+        if not case.harmless(
+            library.path.removeprefix(snapshot.site_of(snapshot.packages[library.package]).path + "/")
+        ):
+            by_package.setdefault(library.package, []).append(library)
     for number, libraries in by_package.items():
         package = snapshot.packages[number]
         suppliers = [snapshot.packages[n] for n in sorted({n for library in libraries for n in library.suppliers})]
         site = snapshot.site_of(package).path + "/"
         # A package that picks among builds at run time has a way of its own to do without them.
-        optional = all(lib.variants > 1 or case.harmless(lib.path.removeprefix(site)) for lib in libraries)
+        optional = all(library.variants > 1 for library in libraries)
         evidence = [
             f"{library.path.removeprefix(site)} lacks {counted(library.count, 'symbol')}: {', '.join(library.symbols)}"
             for library in libraries
         ]
         explained = next((e for e in case.catalog.known_issues.error_lines if _names_a_symbol(e.text, libraries)), None)
         names = listed([str(supplier) for supplier in suppliers], "and")
+        cause = f"It was built against another version or build of {names}."
+        cause += " It has several builds and none fits; it may do without, or compile one." if optional else ""
         yield finding(
             "missing-symbols", "warning" if optional else "error", [package, *suppliers],
             f"{package} needs {counted(max(library.count for library in libraries), 'symbol')} not defined by {names}",
             evidence=evidence,
-            cause=f"{explained.cause}." if explained else f"It was built against another version or build of {names}.",
+            cause=f"{explained.cause}." if explained else cause,
             fix=f"{explained.fix}." if explained else
             f"Install the release of {package.name} that is made for {names}, or rebuild it. Reinstalling cannot help.",
             source=explained.source if explained else "the libraries' symbol tables",

@@ -74,8 +74,9 @@ def _records(snapshot: Snapshot, reported: set[str]) -> Iterator[Finding]:
     for package in snapshot.installed.values():
         if package.name in reported:
             continue
-        by_pip = package.folder.endswith(".dist-info") and package.installer in ("pip", "uv", "provisioner")
-        damaged = (by_pip and package.record != "sound") or (not package.has_metadata and package.record != "sound")
+        # Distributions and vendors leave RECORD out on purpose; these installers never do.
+        expected = package.installer in ("pip", "uv", "provisioner") or not package.has_metadata
+        damaged = expected and package.record != "sound" and package.folder.endswith(".dist-info")
         if package.installer in SYSTEM_INSTALLERS or (package.record != "sound" and not damaged):
             unchecked.append(package)
         elif damaged:

@@ -30,14 +30,23 @@ def check_requirements(case: Case) -> Iterator[Finding]:
                 fix="Nothing, if that is what you want." if excuse else _WITH_A_LOCK,
             )  # fmt: skip
             continue
-        exact = [s.version for s in need.requirement.specifier if s.operator in ("==", "===") and "*" not in s.version]
-        remedies = [Install(need.name, exact[0])] if exact and not excuse and not case.lock else []
+        version = None if excuse or case.lock else _only_version(case, need.name)
+        remedies = [Install(need.name, version)] if version else []
         yield finding(
             "missing-requirement", "warning" if excuse else "error", [need.by, need.name],
             f"{by} requires {wanted}, which is not installed", *remedies, evidence=[str(need.requirement)],
             cause=excuse or "It was uninstalled, or left out with `--no-deps`.",
             fix="Nothing, if that is what you want." if excuse else RUN_REPAIR if remedies else f"Install `{wanted}`.",
         )  # fmt: skip
+
+
+def _only_version(case: Case, name: str) -> str | None:
+    """The version to install, if that takes no choice: one exact pin that suits all, of a package with one build."""
+    wanted = [need.requirement for need in case.needs if need.name == name]
+    pins = {s.version for r in wanted for s in r.specifier if s.operator in ("==", "===") and "*" not in s.version}
+    several_builds = any(entry.package == name for entry in case.catalog.known_issues.build_labels)
+    fitting = [pin for pin in pins if all(r.specifier.contains(pin, prereleases=True) for r in wanted)]
+    return min(fitting) if fitting and not several_builds and not any(r.extras for r in wanted) else None
 
 
 def _satisfies(have: Package, need: Need) -> bool:

@@ -2,10 +2,13 @@
 
 from __future__ import annotations
 
+import re
 import shlex
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
 from typing import TYPE_CHECKING
+
+from packaging.utils import canonicalize_name
 
 from provisioner.catalog.hardware import ARCHES, Profile
 from provisioner.catalog.model import Catalog
@@ -15,12 +18,15 @@ from provisioner.doctor.requirements import overridden_by_lock
 from provisioner.environment.collector.files import SYSTEM_INSTALLERS
 from provisioner.environment.snapshot import Package
 from provisioner.errors import InputError
+from provisioner.text import listed
 
 if TYPE_CHECKING:
     from provisioner.solver.answer import Answer, Fix
     from provisioner.solver.request import Request
 
 _REMEMBERED = 64
+_ON_A_DEVICE = "There is no accelerator here. On one, this would be an error."
+_LEAVE_OUT = "leave out "
 _answers: dict[tuple[str, str], Answer] = {}
 
 
@@ -36,7 +42,11 @@ def check_stack(case: Case) -> Iterator[Finding]:
         )  # fmt: skip
     judged = [package for package in known if package not in unclear]
     try:
-        answer = _answer(catalog, _request(case, judged))
+        request = _request(case, judged)
+        answer = _answer(catalog, request)
+        if device_rules := _rules_about_an_absent_device(case, request, answer):
+            yield replace(_refusal(case, answer), code="stack-warning", severity="warning", cause=_ON_A_DEVICE)
+            answer = _answer(catalog, replace(request, waivers=(*request.waivers, *device_rules)))
     except InputError as error:
         yield finding("not-checked", "info", [], f"the catalog's rules were not applied: {error}", source="the catalog")
         return
@@ -46,6 +56,7 @@ def check_stack(case: Case) -> Iterator[Finding]:
         packages = [name for reason in answer.reasons for name in reason.packages]
         message = f"the catalog does not cover this stack: {answer.reasons[0].message}"
         yield finding("not-checked", "info", packages, message, source=answer.reasons[0].source)
+    yield from _undeclared_needs(case, answer)
     for reason in answer.warnings:
         # The solver completes a stack, and may warn of what is not installed.
         if present := [name for name in reason.packages if name in case.snapshot.installed]:
@@ -54,6 +65,27 @@ def check_stack(case: Case) -> Iterator[Finding]:
                 cause="The catalog warns of these versions.", source=reason.source,
                 fix="`provisioner solve` shows the stack that it would choose.",
             )  # fmt: skip
+
+
+def _rules_about_an_absent_device(case: Case, request: Request, answer: Answer) -> list[str]:
+    """A CPU build is no fault on a machine without an accelerator, whatever else is installed."""
+    neutral = {label for entry in case.catalog.known_issues.build_labels for label in entry.neutral}
+    if answer.verdict != "refused" or request.profile or case.detection.devices:
+        return []
+    on_hardware = {rule.id for rule in case.catalog.rules if any(c.variable == "vendor" for c in rule.when)}
+    involves_cpu_build = any(text.partition("+")[2] in neutral for text in answer.conflict)
+    return [reason.rule for reason in answer.reasons if involves_cpu_build and reason.rule in on_hardware]
+
+
+def _undeclared_needs(case: Case, answer: Answer) -> Iterator[Finding]:
+    names = (str(canonicalize_name(match[0])) for text in answer.requirements if (match := re.match(r"[\w.-]+", text)))
+    declared = {need.name for need in case.needs}
+    if absent := [name for name in names if name not in case.snapshot.installed and name not in declared]:
+        yield finding(
+            "stack-warning", "warning", absent, f"this stack uses {listed(absent, 'and')} without declaring it",
+            cause="The catalog lists needs that the packages' metadata leaves out.", source="the catalog",
+            fix="Install what is missing, unless the machine provides it. `provisioner lock` includes it.",
+        )  # fmt: skip
 
 
 def _is_judged(case: Case, package: Package) -> bool:
@@ -120,34 +152,39 @@ def _refusal(case: Case, answer: Answer) -> Finding:
     packages = [
         name for name in (*named, *(p for reason in answer.reasons for p in reason.packages)) if name in installed
     ]
-    ways = [way for fix in answer.fixes if (way := _instructions(case, fix))]
+    # Doing without a package is the last resort.
+    fixes = [fix for fix in answer.fixes if not any(change.startswith(_LEAVE_OUT) for change in fix.changes)]
+    ways = [_instructions(case, fix) for fix in fixes or answer.fixes]
     return finding(
         "stack-refused", "error", packages, answer.summary,
         evidence=[f"{reason.message} ({reason.rule})" for reason in answer.reasons],
         cause="The catalog's rules refuse this combination. Package metadata does not show it.",
-        fix=" Or: ".join(ways) or "No nearby change helps. `provisioner solve` shows what works on this hardware.",
+        fix="\nOr: ".join(ways) or "No nearby change helps. `provisioner solve` shows what works on this hardware.",
         source="; ".join(dict.fromkeys(reason.source for reason in answer.reasons)) or "the catalog",
     )  # fmt: skip
 
 
-def _instructions(case: Case, fix: Fix) -> str | None:
+def _instructions(case: Case, fix: Fix) -> str:
     """What only the user can change, in words; the packages, as commands."""
-    catalog, by_hand, in_packages = case.catalog, [], False
+    catalog, by_hand, in_packages = case.catalog, [], []
     for change in fix.changes:
         component = catalog.find(change.partition("==")[0], case.vendor)
         if change.startswith("--driver "):
             by_hand.append(f"Install driver {change.split()[1]} or newer.")
         elif change.startswith("--"):
             by_hand.append(f"Run it on {change[2:]}.")
+        elif change.startswith(_LEAVE_OUT):
+            by_hand.append(f"Remove {change.removeprefix(_LEAVE_OUT)}.")
         elif component and not component.package:
             by_hand.append(f"Install {component.title} {change.partition('==')[2]} on the machine.")
         else:
-            in_packages = True
+            in_packages.append(change)
     if not in_packages:
         return " ".join(by_hand)
     # What any version will do for is left to the lock, since a changed package may pin it otherwise.
+    as_published = {f"{p.name}=={p.full_version}": f"{p.name}=={p.version}" for p in case.snapshot.installed.values()}
     wanted = [
-        text
+        as_published.get(text, text)
         for text in fix.requirements
         if text in fix.changes
         or not ((component := catalog.find(text.partition("==")[0], case.vendor)) and component.open)
@@ -167,4 +204,4 @@ def _instructions(case: Case, fix: Fix) -> str | None:
     place = [python.executable, "--system"] if python.kind == "system" else [python.prefix]
     commands = f"`{shlex.join(lock)}`, then `{shlex.join(['provisioner', 'sync', 'lock', '--env', *place])}`"
     naming = "" if built_in else " (PROFILE is your hardware's; `provisioner profiles` lists them)"
-    return " ".join([*by_hand, f"Change to {', '.join(fix.changes)}: {commands}{naming}."])
+    return " ".join([*by_hand, f"Change to {', '.join(in_packages)}: {commands}{naming}."])

@@ -55,6 +55,7 @@ class Collection:
     def __init__(self, python: Path, depth: Depth | Literal["interpreter"]) -> None:
         self._python = python
         self._data: dict[str, Any] = {}
+        self._last_key = "interpreter" if depth == "interpreter" else "files"
         self._noise: list[str] = []
         source = collector_source().encode()
         # -S and -I: no .pth file runs, and nothing in the environment can stand in for the standard library.
@@ -71,7 +72,7 @@ class Collection:
         return self
 
     def __exit__(self, *_: object) -> None:
-        if self._child.poll() is None and "packages" in self._data and "files" not in self._data:
+        if self._child.poll() is None and self._last_key not in self._data:
             self._child.send_signal(signal.SIGINT)  # Lets it end its own children.
             with suppress(subprocess.TimeoutExpired):
                 self._child.wait(2)

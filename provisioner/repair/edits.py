@@ -91,8 +91,8 @@ class Layout:
 
     def _half_written(self) -> Iterator[str]:
         """Folders that a killed pip had emptied and begun to fill again, if their package is put back."""
-        stashed = [addition.like for addition in self._plan.install.values() if addition.like]
-        paths = [p for old in stashed if old.state == "stashed" for p in read_record(self._case.snapshot, old)]
+        stashed = [p for p in self._case.snapshot.packages if p.state == "stashed" and p.name in self._plan.install]
+        paths = [p for old in stashed for p in read_record(self._case.snapshot, old)]
         for leftover in self._plan.discard if paths else ():
             parent, name = os.path.split(leftover)
             for sibling in list_folder(parent):

@@ -15,7 +15,7 @@ from provisioner.environment.collector.workers import core_count, start_map
 from provisioner.environment.snapshot import Package, Snapshot
 from provisioner.index.remote_zip import RangesUnsupportedError
 from provisioner.repair.transaction import Staged
-from provisioner.repair.wheels import ZIP_ERRORS, Download, Wheels, damaged_wheel
+from provisioner.repair.wheels import ZIP_ERRORS, Download, OtherBuildError, Wheels, damaged_wheel
 
 # Beyond these, the whole wheel is the better download: it is one request, streams to disk and is cached.
 _MAX_RANGE_BYTES = 64 * 2**20
@@ -24,10 +24,6 @@ _LEAST_REQUEST_BYTES = 64 * 2**10
 _LOCAL_HEADER_BYTES = 1024
 
 Record = Mapping[str, tuple[str, int]]  # absolute path: digest and size
-
-
-class OtherBuildError(Exception):
-    """The wheel is sound, but is not the one that was installed."""
 
 
 @dataclass(frozen=True, kw_only=True)

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import os
 import shutil
-from collections.abc import Callable, Collection, Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
 
 from provisioner.doctor.case import Case
@@ -16,13 +16,12 @@ from provisioner.events import Event, Reporter
 from provisioner.repair.boundary import Boundary
 from provisioner.repair.changes import Action, Changes
 from provisioner.repair.journal import APPLYING
-from provisioner.repair.members import OtherBuildError
 from provisioner.repair.plan import Plan, chosen_overlays
 from provisioner.repair.preparation import Prepared, Preparer
 from provisioner.repair.processes import users_of
 from provisioner.repair.staging import Stager
 from provisioner.repair.transaction import Edits
-from provisioner.repair.wheels import Wheels
+from provisioner.repair.wheels import OtherBuildError, Wheels
 from provisioner.repair.workspace import Workspace
 
 ROLL_BACK = Action(kind="roll-back", description="roll back the run that was cut short, and then plan anew")
@@ -76,7 +75,7 @@ class Operation:
             except OSError as error:
                 raise OutsideError(f"cannot prepare the new files: {error}", hint="Nothing was changed.") from error
             after = self._apply(self.workspace, edits, prepared.plan, proposal)
-            return replace(proposal, applied=True, remaining=_others(after, prepared.plan.stuck))
+            return replace(proposal, applied=True, remaining=_others(after, prepared.plan))
 
     def _new_notes(self, notes: Notes, plan: Plan) -> Notes | None:
         chosen = plan.kept | chosen_overlays(self.case, plan.kept)
@@ -97,7 +96,7 @@ class Operation:
         return Changes(
             actions=tuple(actions),
             blocked=tuple(with_remedies(found, ()) for found in plan.stuck),
-            remaining=_others(self.findings, [*plan.mends, *plan.stuck]),
+            remaining=_others(self.findings, plan),
             warnings=tuple(warnings),
         )
 
@@ -141,9 +140,10 @@ def _key(found: Finding) -> tuple[str, str, frozenset[str]]:
     return found.code, found.severity, frozenset(found.packages)
 
 
-def _others(findings: Sequence[Finding], dealt_with: Collection[Finding]) -> tuple[Finding, ...]:
-    keys = set(map(_key, dealt_with))
-    return tuple(with_remedies(f, ()) for f in findings if f.severity != "info" and _key(f) not in keys)
+def _others(findings: Sequence[Finding], plan: Plan) -> tuple[Finding, ...]:
+    dealt_with = set(map(_key, (*plan.mends, *plan.stuck)))
+    rest = (found for found in findings if found.severity != "info" and _key(found) not in dealt_with)
+    return tuple(replace(with_remedies(found, ()), fix=plan.advice.get(found, found.fix)) for found in rest)
 
 
 def _is_as_seen(snapshot: Snapshot) -> bool:

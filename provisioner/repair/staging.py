@@ -14,10 +14,10 @@ from provisioner.events import Event, Reporter
 from provisioner.repair.boundary import Boundary
 from provisioner.repair.builds import build, build_key, cached_build
 from provisioner.repair.edits import Layout
-from provisioner.repair.members import OtherBuildError, Restoration, read_record, stage_members, vouched_for
+from provisioner.repair.members import Restoration, read_record, stage_members, vouched_for
 from provisioner.repair.preparation import Arrival, Prepared
 from provisioner.repair.transaction import Edits, Staged
-from provisioner.repair.wheels import Wheels
+from provisioner.repair.wheels import OtherBuildError, Wheels
 
 NOTES_FORMAT = 1
 
@@ -71,8 +71,9 @@ class Stager:
         locked = self._case.lock and self._case.lock.by_name.get(name)
         made_from = identity(locked) if locked else (file and file.sha256) or ""
         built = locked and not (locked.file and locked.file.is_wheel) and self._case.lock
+        old = self._case.snapshot.installed.get(name)
         receipt = Receipt(
-            by=self._by,
+            by=old.receipt.by if old and old.receipt and self._by == "repair" else self._by,
             identity=made_from,
             index=file.index if file else "",
             built_with=build_key(built, name) if built else "",

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import zipfile
 from collections.abc import Iterator, Sequence
 from contextlib import suppress
 
@@ -23,11 +22,10 @@ from provisioner.doctor.findings import (
 from provisioner.environment.collector.files import SYSTEM_INSTALLERS
 from provisioner.environment.collector.records import parse_record
 from provisioner.environment.snapshot import Package
-from provisioner.index.remote_zip import RangesUnsupportedError
 from provisioner.locking.model import LockedPackage
 from provisioner.repair.builds import build_key
 from provisioner.repair.members import read_record, vouched_for
-from provisioner.repair.wheels import ZIP_ERRORS, Wheels, damaged_wheel
+from provisioner.repair.wheels import Wheels
 from provisioner.storage import cache_folder, write_atomically
 
 _OWN_NAME = "accel-provisioner"
@@ -87,21 +85,9 @@ def _wheel_record(locked: LockedPackage, wheels: Wheels) -> str:
     cached = cache_folder("records") / locked.file.sha256
     with suppress(OSError):
         return cached.read_text(encoding="utf-8")
-    wheel, text = wheels.locked(locked), None
-    with suppress(*ZIP_ERRORS, RangesUnsupportedError):
-        text = _record_in(archive) if not wheel.at_hand and (archive := wheels.peek(wheel)) else None
-    try:
-        text = text or _record_in(zipfile.ZipFile(wheels.fetch(wheel)))
-    except ZIP_ERRORS as error:
-        raise damaged_wheel(wheel, error) from error
+    text = wheels.metadata_file(wheels.locked(locked), "RECORD")
     write_atomically(cached, text.encode(), durable=False)
     return text
-
-
-def _record_in(archive: zipfile.ZipFile) -> str:
-    with archive:
-        names = [name for name in archive.namelist() if name.endswith(".dist-info/RECORD") and name.count("/") == 1]
-        return archive.read(names[0]).decode() if names else ""
 
 
 def _unwanted(case: Case, ours: set[str], prune: bool) -> Iterator[Finding]:

@@ -173,6 +173,8 @@ class Transaction:
         leaving = {path for path in edits.files if not _is_free(path)}
         arriving = {path for path, new in edits.files.items() if new}
         needed = _with_parents(boundary, map(os.path.dirname, arriving))
+        if both := needed & arriving:
+            raise ProvisionerError(f"one package has a file at `{min(both)}`, and another a folder")
         removed = []
         candidates = _with_parents(boundary, [*map(os.path.dirname, leaving), *edits.folders])
         for folder in sorted(candidates - needed, reverse=True):
@@ -182,7 +184,7 @@ class Transaction:
                 removed.append(folder)
         created = sorted(folder for folder in needed if folder in leaving or not os.path.isdir(folder))
         if blocked := next((p for p in (*created, *arriving) if p not in leaving and os.path.lexists(p)), None):
-            raise ProvisionerError(f"`{blocked}` is in the way, and no package owns it", hint="Move it away.")
+            raise ProvisionerError(f"`{blocked}` is in the way of a new file or folder", hint="Move it away.")
         model, cut, folders = (
             os.stat(boundary.python.paths["purelib"]),
             len(boundary.prefix.rstrip("/")) + 1,

@@ -2,13 +2,13 @@
 
 from __future__ import annotations
 
-import os
 import threading
 import zipfile
 import zlib
 from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
-from dataclasses import dataclass
+from contextlib import suppress
+from dataclasses import dataclass, replace
 from functools import cached_property
 from pathlib import Path
 from typing import TypeVar
@@ -18,7 +18,7 @@ from packaging.utils import InvalidWheelFilename, parse_wheel_filename
 
 from provisioner.doctor.case import Case
 from provisioner.doctor.drift import same_version
-from provisioner.environment.collector.interpreter import read_small
+from provisioner.environment.collector.interpreter import MAX_METADATA_BYTES, read_small
 from provisioner.environment.snapshot import Package
 from provisioner.errors import OutsideError, ProvisionerError
 from provisioner.events import Event, Reporter
@@ -35,6 +35,10 @@ R = TypeVar("R")
 ZIP_ERRORS = (zipfile.BadZipFile, zlib.error, EOFError, NotImplementedError, RuntimeError, UnicodeError)
 _PARALLEL_DOWNLOADS = 8
 _OLD_PLATFORMS = {17: "manylinux2014", 12: "manylinux2010", 5: "manylinux1"}
+
+
+class OtherBuildError(Exception):
+    """The wheel is sound, but is not the one that was installed."""
 
 
 @dataclass(frozen=True)
@@ -60,6 +64,15 @@ def damaged_wheel(wheel: Download | Path, error: Exception) -> OutsideError:
     return OutsideError(f"`{wheel.name}` is not a sound wheel: {error}")
 
 
+def _metadata_file(archive: zipfile.ZipFile, name: str) -> str:
+    with archive:
+        for member in archive.infolist():
+            if member.filename.endswith(f".dist-info/{name}") and member.filename.count("/") == 1:
+                with archive.open(member) as stream:
+                    return stream.read(MAX_METADATA_BYTES).decode(errors="replace")
+    raise zipfile.BadZipFile(f"it has no {name}")
+
+
 class Wheels:
     """Safe to share between threads. It makes no request until one is needed."""
 
@@ -81,6 +94,8 @@ class Wheels:
         with ThreadPoolExecutor(_PARALLEL_DOWNLOADS) as pool:
             try:
                 return list(pool.map(work, items))
+            except OtherBuildError:  # Another plan follows, which needs the connection and the other files.
+                raise
             except BaseException:
                 self.client.http.cancel()
                 pool.shutdown(cancel_futures=True)
@@ -140,6 +155,16 @@ class Wheels:
         except (*ZIP_ERRORS, RangesUnsupportedError, ValueError, OSError):
             return None
 
+    def metadata_file(self, wheel: Download, name: str) -> str:
+        """By range request where that works."""
+        with suppress(*ZIP_ERRORS, RangesUnsupportedError):
+            if not wheel.at_hand and (archive := self.peek(wheel)):
+                return _metadata_file(archive, name)
+        try:
+            return _metadata_file(zipfile.ZipFile(self.fetch(wheel)), name)
+        except ZIP_ERRORS as error:
+            raise damaged_wheel(wheel, error) from error
+
     def fetch(self, file: Download) -> Path:
         """The whole file, held against its hash."""
         return self._fetched.get(file.url, lambda: self._fetch(file))
@@ -151,15 +176,12 @@ class Wheels:
             if file.sha256 and not self._is_sound(here, file.sha256):
                 raise OutsideError(f"`{here}` is not the expected file: its SHA-256 should be {file.sha256}")
             return here
-        to = file.cached if file.sha256 else file.cached.parent / os.urandom(8).hex() / file.name
-        to.parent.mkdir(parents=True, exist_ok=True)
-        with FileLock(to.with_name(".lock")):  # Runs in other environments share the cache.
-            found = self.client.http.download(file.url, to, file.sha256, self._count)
-        if not file.sha256:
-            final = cache_folder("wheels") / found / file.name
-            os.renames(to, final)
-            return final
-        return to
+        file.cached.parent.mkdir(parents=True, exist_ok=True)
+        with FileLock(f"{file.cached}.lock"):  # Runs in other environments share the cache.
+            found = self.client.http.download(file.url, file.cached, file.sha256, self._count)
+            verified = replace(file, sha256=found).cached
+            verified.parent.mkdir(exist_ok=True)
+            return file.cached.replace(verified)
 
     def _is_sound(self, path: Path, sha256: str) -> bool:
         return self._fetched.get((path, sha256), lambda: path if sha256_of(path) == sha256 else Path()) == path

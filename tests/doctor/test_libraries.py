@@ -66,3 +66,12 @@ def test_cuda_home_matters_only_to_a_package_that_reads_it(cli, env, tmp_path, m
         "Unset CUDA_HOME"
         in diagnosis(cli, env.install(wheel("transformer-engine", "2.15.0")))["library-shadowed"]["fix"]
     )
+
+
+def test_a_symbol_of_a_library_that_is_loaded_first_is_not_missing(cli, env):
+    env.install(core(OLD_CORE))
+    user = wheel("user", "1.0", files={"user/libuser.so": shared_library("libuser.so", USER, "libcore.so.1")})
+    preloaded = shared_library("libextra.so", "int added(void) { return 2; }")
+    assert (
+        diagnosis(cli, env.install(user, wheel("extra", "1.0", files={"extra/libextra.so": preloaded})), "--deep") == {}
+    )

@@ -1,3 +1,10 @@
+import os
+import select
+import signal
+import subprocess
+import sys
+from functools import partial
+
 import pytest
 
 from tests.support.environments import diagnosis, severities, torch_wheel
@@ -45,3 +52,14 @@ def test_a_probes_output_holds_no_secret(cli, env, monkeypatch):
     assert "hub.invalid" in out
     assert "hf_abcdef" not in out
     assert "hunter2" not in out
+
+
+def test_ctrl_c_ends_a_hanging_probe_too(env, tmp_path):
+    os.mkfifo(tmp_path / "alive")
+    env.install(torch_that(f"import time; held = open({str(tmp_path / 'alive')!r}, 'w'); time.sleep(100)"))
+    command = [sys.executable, "-m", "provisioner", "doctor", "--env", env.folder, "--probe"]
+    allow_ctrl_c = partial(signal.signal, signal.SIGINT, signal.SIG_DFL)
+    with subprocess.Popen(command, preexec_fn=allow_ctrl_c) as doctor, open(tmp_path / "alive") as alive:
+        doctor.send_signal(signal.SIGINT)
+        assert doctor.wait() == 130
+        assert select.select([alive], [], [], 30)[0], "the probe is still running"

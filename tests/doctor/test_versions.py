@@ -37,6 +37,18 @@ def test_a_cpu_torch_is_healthy_until_there_is_a_gpu(cli, env, monkeypatch):
     assert severities(cli, env) == {"stack-refused": "error"}
 
 
+def test_a_cpu_torch_beside_gpu_packages_only_warns_and_hides_no_error(cli, env):
+    env.install(CPU_TORCH, wheel("nvidia-cudnn-frontend", "1.23.0"))
+    assert severities(cli, env) == {"stack-warning": "warning"}
+    env.install(wheel("nvidia-cutlass-dsl", "4.4.1"), wheel("nvidia-cutlass-dsl-libs-base", "4.5.0"))
+    assert "nvidia-cutlass-dsl" in diagnosis(cli, env)["stack-refused"]["packages"]
+
+
+def test_an_undeclared_need_warns(cli, env):
+    env.install(torch_wheel("2.10.0+cpu", "cpu"), wheel("torch-npu", "2.10.0.post4"))
+    assert "pyyaml" in diagnosis(cli, env)["stack-warning"]["packages"]
+
+
 def test_a_version_that_the_catalog_lacks_is_not_an_error(cli, env, monkeypatch):
     nvidia_smi(monkeypatch)
     assert severities(cli, env.install(torch_wheel("9.1.0", "cu150"))) == {}

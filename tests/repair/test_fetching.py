@@ -113,3 +113,11 @@ def test_a_missing_vendor_package_never_comes_from_a_stranger(cli, env, index, v
     cli("repair", "--env", env, "--yes", "--index-url", index.url, "--mirror", f"musa={vendor_index.url}")
     assert env.value("mate", "mate.WHO") == "vendor"
     assert index.requests == []
+
+
+def test_a_build_that_turns_out_to_be_another_does_not_stop_the_rest(env, index, repair):
+    (env.install(wheel("small", "1.0", files={"small.py": "ours"})).site / "small.py").unlink()
+    index.add(wheel("small", "1.0", files={"small.py": "them"})).ranges = False
+    outcome = repair("--yes")
+    assert (outcome.status, outcome.json["blocked"][0]["packages"]) == (1, ["small"])
+    assert env.value("big.small", "big.small.VALUE") == "1"

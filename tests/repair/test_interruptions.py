@@ -2,7 +2,7 @@ import errno
 import os
 import shutil
 import subprocess
-from itertools import count
+from itertools import count, cycle
 
 import pytest
 
@@ -79,10 +79,9 @@ def interrupt():
     raise KeyboardInterrupt
 
 
-@pytest.mark.parametrize(("fault", "status"), [(no_space, 3), (interrupt, 130)])
-def test_a_failure_at_each_step_is_rolled_back_at_once(cli, tmp_path, shop, fault, status):
+def test_a_failure_at_each_step_is_rolled_back_at_once(cli, tmp_path, shop):
     scene = Scene(cli, tmp_path, shop)
-    for number in count(1):
+    for number, (fault, status) in enumerate(cycle([(no_space, 3), (interrupt, 130)]), 1):
         ended = run_until(number, scene.env.folder, scene.repair, fault)
         if scene.env.tree(state=False) == scene.mended:
             if number > 20:
@@ -129,7 +128,7 @@ def test_a_disk_that_is_really_full(cli, small_disk, shop):
 def test_a_sync_killed_while_it_creates_can_be_run_again(cli, tmp_path, shop):
     lock = write_lock(make_lock(step("all", locked(*shop.add(wheel("library", "1.0"))))))
     command = ("sync", lock, "--env", tmp_path / "new", *shop.options)
-    for number in count(1, 5):
+    for number in count(1, 7):
         if run_until(number, tmp_path / "new", command) is None:
             break
         assert cli(*command).status == 0

@@ -106,6 +106,12 @@ def test_the_lock_settles_twins_and_drift(env, shop, mends):
     assert env.packages() == ["extra-1.0", "moved-1.0", "ours_cu13-1.0"]
 
 
+def test_the_lock_replaces_a_cpu_build(env, shop, mends):
+    env.install(torch_wheel("2.13.0+cpu", "cpu"))
+    lock = write_lock(make_lock(step("all", locked(*shop.add(torch_wheel("2.13.0", "cu130"))))))
+    assert mends("--lock", lock, "--profile", "h100") == ["install torch 2.13.0 in place of 2.13.0+cpu"]
+
+
 def test_a_squatter_on_an_import_name_is_removed(env, mends):
     env.install(wheel(BASE, "1.0", files={"dsl.pth": "dsl\n", "dsl/cutlass/__init__.py": "REAL = True"}))
     env.install(wheel("cutlass", "0.9.0")).run("import cutlass")
@@ -168,6 +174,15 @@ def test_a_mixed_stack_gets_commands_and_no_change(env, repair):
     assert (outcome.status, env.tree()) == (0, before)
     assert "`provisioner lock --profile" in outcome.out
     assert f"`provisioner sync lock --env {env}`" in outcome.out
+
+
+@pytest.mark.parametrize("missing", [wheel("middle", "1.0", requires=["bottom==1.0"]), torch_wheel("1.0", "cpu")])
+def test_what_takes_a_resolver_or_a_choice_of_build_is_not_installed(env, shop, repair, missing):
+    shop.add(missing, wheel("bottom", "1.0"))
+    before = env.install(wheel("app", "1.0", requires=[f"{missing.project}==1.0"])).tree()
+    outcome = repair("--yes", "--json")
+    assert (outcome.status, env.tree()) == (0, before)
+    assert outcome.json["remaining"][0]["fix"].startswith(f"Install `{missing.project}==1.0`")
 
 
 def test_a_repair_that_would_cause_a_clash_is_taken_back(env, shop, repair):

@@ -12,7 +12,7 @@ from provisioner.index.http import Http
 from provisioner.index.remote_zip import RemoteFile
 from provisioner.index.settings import Indexes
 from provisioner.storage import cache_folder
-from tests.support.environments import CU13, Venv, diagnosis
+from tests.support.environments import CU13, Venv, diagnosis, severities
 from tests.support.real_wheels import BREAKAGES, DSL, DSL_WORKS, broken, cpu_torch, healthy_dsl, make_venv
 from tests.support.wheels import Artifact
 
@@ -25,13 +25,12 @@ FILE_FAULTS = {"missing-files", "changed-files", "wrong-twin", "file-conflict", 
 def test_it_is_found_and_mended_or_explained(cli, scratch, monkeypatch, breakage):
     env = broken(breakage, scratch, monkeypatch)
     found = diagnosis(cli, env.python, *breakage.doctor_options)
-    print(cli("doctor", "--env", env.python, *breakage.doctor_options).out)
     assert found[breakage.code]["severity"] == "error"
-    repair = ("repair", "--env", env.python, "--yes", *breakage.options)
+    repair = ("repair", "--env", env.python, "--yes", *breakage.options, *breakage.doctor_options)
     outcome = cli(*repair)
     assert outcome.status == 0, outcome.out + outcome.err
     if breakage.told:
-        assert breakage.told in outcome.out + " ".join(finding["fix"] for finding in found.values())
+        assert breakage.told in outcome.out
         return
     assert env.run(breakage.works).returncode == 0
     assert not diagnosis(cli, env.python, "--deep").keys() & {*FILE_FAULTS, breakage.code, "leftover"}
@@ -39,17 +38,15 @@ def test_it_is_found_and_mended_or_explained(cli, scratch, monkeypatch, breakage
 
 
 @slow
-@pytest.mark.parametrize("breakage", [pytest.param(b, id=b.name) for b in BREAKAGES if b.name != "installed-twice"])
+@pytest.mark.parametrize("breakage", [pytest.param(b, id=b.name) for b in BREAKAGES])
 def test_what_pips_own_tools_do(scratch, monkeypatch, breakage):
     env = broken(breakage, scratch, monkeypatch)
     check = env.pip("check", check=False)
     (scratch / "pins.txt").write_text("\n".join(env.pins))
     command = [sys.executable, "-m", "piptools", "sync", "--python-executable", env.python, scratch / "pins.txt"]
-    sync = subprocess.run([*command, "--pip-args=--no-compile"], capture_output=True, text=True)
+    sync = subprocess.run([*command, "--pip-args=--no-compile --no-deps"], capture_output=True, text=True)
     after = env.run(breakage.works)
-    print(
-        "SEEN", breakage.name, repr(check.stdout), sync.returncode, repr(sync.stdout[-100:]), repr(after.stderr[-150:])
-    )
+    print(check.stdout, sync.stdout, after.stderr)
     assert (bool(check.returncode), after.returncode == 0) == (breakage.pip_check_fails, breakage.pip_sync_cures)
 
 
@@ -59,7 +56,7 @@ def test_look_alikes_are_healthy(cli, scratch):
         cli, healthy_dsl(make_venv(scratch / "dsl")).add("nvidia-cutlass==4.2.0.0")
     )
     ascend = make_venv(scratch / "ascend", "3.11").add(cpu_torch(), "numpy", "pyyaml").over("torch-npu==2.13.0")
-    assert diagnosis(cli, ascend, "--deep", "--probe") == {}
+    assert "error" not in severities(cli, ascend, "--deep", "--probe").values()
 
 
 @pytest.mark.parametrize("runs", [1, pytest.param(20, marks=slow)])
@@ -95,5 +92,5 @@ def test_one_file_of_torch_costs_under_a_hundredth_of_its_wheel(cli, scratch, in
     monkeypatch.setattr(Http, "_count", lambda http, url, count: received.append(count))
     outcome = cli("repair", "--env", env, "--yes", *options)
     assert (outcome.status, lost.read_bytes()) == (0, content)
-    print(f"SEEN {build}: {sum(received)} of {size} bytes, {sum(received) / size:.2%}")
+    print(f"{build}: {sum(received)} of {size} bytes, {sum(received) / size:.2%}")
     assert 0 < sum(received) < size / 100

@@ -110,6 +110,10 @@ def onnxruntime(env):
     return env.intend(ORT, "numpy<2").over(ORT_CPU)
 
 
+def meta_only(env):
+    env.intend("transformer-engine==2.15.0").pins.append("transformer-engine-cu13==2.15.0")
+
+
 def old_cublas(env):
     libraries = (
         "cublas==13.1.0.3",
@@ -150,7 +154,7 @@ def killed_pip(env):
 def installed_twice(env):
     env.add("--no-deps", "torchvision==0.26.0", "pip")
     env.pip("install", "--no-deps", "--no-compile", "--ignore-installed", "torchvision==0.28.0")
-    env.pins = None
+    env.pins = ["torchvision==0.28.0"]
 
 
 def user_site(env):
@@ -175,7 +179,7 @@ BREAKAGES = [
     ),
     Breakage(
         "cutlass-shadowed",
-        lambda env: healthy_dsl(env).over("cutlass==0.9.0"),
+        lambda env: healthy_dsl(env).add("cutlass==0.9.0"),
         DSL_WORKS,
         "import-shadowed",
         small=True,
@@ -218,10 +222,11 @@ BREAKAGES = [
     ),
     Breakage(
         "engine-meta-only",
-        lambda env: env.intend("transformer-engine==2.15.0"),
-        "import transformer_engine",
+        meta_only,
+        CORE_IS_WHOLE,
         "missing-part",
         told="transformer-engine==2.15.0",
+        pip_sync_cures=True,
         small=True,
     ),
     Breakage(
@@ -283,6 +288,8 @@ BREAKAGES = [
         LISTED_ONCE,
         "duplicate-metadata",
         small=True,
+        pip_check_fails=True,
+        pip_sync_cures=True,
     ),
     Breakage(
         "user-site",

@@ -60,6 +60,7 @@ class Linker:
         self._claims, self._arch = claims, arch
         self._opened: dict[str, Library | None] = {}
         self._direct: dict[str, dict[str, Library | None]] = {}
+        self._namesakes: dict[str, list[Library]] = {}
         paths = sorted(path for same_name in libraries.values() for path in same_name)
         self._own = {library: path for path in paths for library in [self._open(path)] if library}
         self._by_name: dict[str, list[Library]] = {}
@@ -92,17 +93,15 @@ class Linker:
             return None
         versions = library.undefined()
         missing = {name for name in versions if not name.startswith((b"Py", b"_Py")) and versions[name] not in absent}
-        for other in [*loaded, *self._own]:  # What is loaded globally can supply a symbol too.
-            if not missing:
-                return None
-            if other in loaded or self._owner(other) == owner:
-                missing -= other.defined
-        blamed: dict[int, list[bytes]] = {}
+        for other in loaded:
+            missing -= other.defined if missing else set()
+        names: list[bytes] = []
+        blamed: set[int] = set()
         for name in sorted(missing):
-            supplier = self._supplier(name, versions[name], suppliers, certain=not absent)
-            if supplier:
-                blamed.setdefault(self._owner(supplier), []).append(name)
-        names = sorted(name for group in blamed.values() for name in group)
+            found = self._suppliers(name, versions[name], suppliers, certain=not absent)
+            if found and (versions[name] or not self._may_be_preloaded(name)):
+                names.append(name)
+                blamed.update(map(self._owner, found))
         if not names:
             return None
         return {
@@ -114,17 +113,24 @@ class Linker:
             "absent": sorted(absent),
         }
 
-    def _supplier(self, name: bytes, file: str | None, suppliers: list[Library], certain: bool) -> Library | None:
-        """By the symbol's version, else by its C++ namespace, else the first if no library is absent."""
+    def _suppliers(self, name: bytes, file: str | None, suppliers: list[Library], certain: bool) -> list[Library]:
+        """By the symbol's version, else by its C++ namespace, else any of them if no library is absent."""
         if file:
-            return next((library for library in suppliers if library.soname == file), None)
+            return [library for library in suppliers if library.soname == file]
         match = _NAMESPACE.match(name)
-        if match:
-            prefix = b"_ZN" + name[match.start(1) : match.end() + int(match[1])]
-            for library in suppliers:
-                if library.has_namespace(prefix):
-                    return library
-        return suppliers[0] if certain else None
+        prefix = b"_ZN" + name[match.start(1) : match.end() + int(match[1])] if match else None
+        by_namespace = next((library for library in suppliers if prefix and library.has_namespace(prefix)), None)
+        return [by_namespace] if by_namespace else suppliers if certain else []
+
+    def _may_be_preloaded(self, name: bytes) -> bool:
+        """Some libraries name no supplier, and count on their package to load one for the whole process first."""
+        word = re.match(rb"[a-z]*", name)
+        start = "lib" + (word[0].decode() if word else "") + ".so"
+        if start not in self._namesakes:
+            folders = self._search_path + self._system
+            paths = (os.path.join(f, file) for f in folders for file in list_folder(f) if file.startswith(start))
+            self._namesakes[start] = list(filter(None, map(self._open, paths)))
+        return any(name in other.defined for other in (*self._namesakes[start], *self._own))
 
     def _closure(self, library: Library) -> tuple[list[Library], set[str]]:
         loaded, absent = [library], set()

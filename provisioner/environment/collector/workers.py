@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import atexit
 import contextlib
 import os
 import threading
@@ -52,12 +53,18 @@ def run_limited(command: Sequence[str], seconds: float, **options: Any) -> tuple
             command, stdin=subprocess.DEVNULL, stdout=out, stderr=err, start_new_session=True, **options
         )
         status: int | None = None
+
+        def end() -> None:
+            with contextlib.suppress(OSError):
+                os.killpg(child.pid, signal.SIGKILL)
+
+        atexit.register(end)  # After Ctrl-C, this thread is dropped without running `finally`.
         try:
             with contextlib.suppress(subprocess.TimeoutExpired):
                 status = child.wait(seconds)
         finally:
-            with contextlib.suppress(OSError):
-                os.killpg(child.pid, signal.SIGKILL)
+            end()
+            atexit.unregister(end)
             with contextlib.suppress(subprocess.TimeoutExpired):
                 child.wait(1)
         texts = []
