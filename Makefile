@@ -14,7 +14,7 @@ demo: install
 	$(BIN)/provisioner lock --profile b200 --python 3.12 --feature fused-grouped-mlp transformer-engine==2.15.0
 
 test: install
-	$(BIN)/pytest -n 2 $(ARGS)
+	$(BIN)/pytest -n 2 --dist loadgroup $(ARGS)
 
 lint: install
 	$(BIN)/ruff check .

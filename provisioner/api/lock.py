@@ -159,7 +159,7 @@ def _package(catalog: Catalog, text: str, vendor: str | None) -> str:
 
 
 def _previous(folder: Path, job: Job) -> tuple[Lock | None, str | None]:
-    """The lock that is there, and why it is stale. One that cannot be read is an error, since its pins would be lost."""
+    """The lock that is there, and why it is stale. An unreadable one is an error, or its pins would be lost."""
     if not (folder / STACK_FILE).exists():
         return None, "there is no lock"
     try:

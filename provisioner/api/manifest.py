@@ -79,8 +79,11 @@ def _project(table: Table, home: Path) -> Project:
     template = image.optional_text("template")
     return Project(
         target=Target(
-            home / profile if profile and is_file else profile,
-            *map(table.optional_text, ("python", "arch", "glibc", "driver")),
+            profile=home / profile if profile and is_file else profile,
+            python=table.optional_text("python"),
+            arch=table.optional_text("arch"),
+            glibc=table.optional_text("glibc"),
+            driver=table.optional_text("driver"),
             features=table.texts("features"),
         ),
         requirements=requirements("requirements"),

@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field, fields
 from pathlib import Path
-from typing import Any, TypeVar
+from typing import Any
 
 from provisioner.api._request import file_requirements, profile_of, typed_requirements
 from provisioner.catalog.loader import load_catalog
@@ -18,8 +18,6 @@ from provisioner.solver import judge
 from provisioner.solver.answer import Answer
 from provisioner.solver.request import Request, Target, make_request
 from provisioner.solver.requirement import parse_requirement
-
-T = TypeVar("T", "Project", Target, Indexes, ImageSettings)
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -40,15 +38,16 @@ class Project:
 
     def overlaid(self, other: Project) -> Project:
         """Lists and tables add up; a single value of `other` replaces this one's."""
-        return _overlaid(self, other)
+        merged: Project = _overlaid(self, other)
+        return merged
 
 
-def _overlaid(below: T, above: T) -> T:
+def _overlaid(below: Any, above: Any) -> Any:
     merged: dict[str, Any] = {}
     for part in fields(below):
         old, new = getattr(below, part.name), getattr(above, part.name)
         if isinstance(old, (Target, Indexes, ImageSettings)):
-            merged[part.name] = _overlaid(old, new)  # type: ignore[type-var]
+            merged[part.name] = _overlaid(old, new)
         elif isinstance(old, (list, tuple)):
             merged[part.name] = (*old, *new)
         else:

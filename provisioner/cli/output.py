@@ -51,7 +51,7 @@ def show_table(header: Sequence[str], rows: Sequence[Sequence[str]], *, markdown
         table.add_column(Text(printable(title)), overflow="fold")
     for row in rows:
         table.add_row(*(Text(printable(cell)) for cell in row))
-    Console(width=None if sys.stdout.isatty() else 200).print(table)
+    Console(width=None if sys.stdout.isatty() else 400).print(table)
 
 
 @contextmanager

@@ -70,7 +70,7 @@ manifest_options = together(
 
 
 def uses_manifest(
-    target: Target, requirements: Sequence[str], files: Sequence[Path], manifest: Path | None, only: Sequence[str]
+    target: Target, requirements: Sequence[str], files: Sequence[object], manifest: Path | None, only: Sequence[str]
 ) -> bool:
     direct = target.profile is not None or bool(requirements or files)
     if direct and (manifest or only):

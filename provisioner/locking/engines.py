@@ -122,7 +122,13 @@ class Engine:
             prose = ""
         if not prose:
             return OutsideError(f"{self.name} failed with status {status}: {output.strip()[-2000:]}")
-        text = " ".join(re.sub(r"[^\x20-\x7e]|\b(?:error|ERROR|cause|Caused by):", " ", prose).split())[:4000]
+        text = " ".join(
+            re.sub(
+                r"No solution found when resolving dependencies|[^\x20-\x7e]|\b(?:error|ERROR|cause|Caused by):",
+                " ",
+                prose,
+            ).split()
+        )[:4000]
         named = set(re.findall(r"[a-z0-9][a-z0-9-]*", text.lower()))
         remarks = [remark for name, remark in sorted(view.remarks.items()) if name in named]
         shown = remarks if UNUSABLE in named and remarks else [text.rstrip("."), *remarks]

@@ -2,18 +2,18 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator, Mapping
+from collections.abc import Mapping
 from dataclasses import replace
 from functools import partial
 
 from provisioner.catalog.model import Catalog
-from provisioner.catalog.versions import package_version
 from provisioner.errors import OutsideError
 from provisioner.events import Event, Reporter
 from provisioner.index.settings import DEFAULT_INDEX
 from provisioner.locking.assembly import assemble
 from provisioner.locking.audit import locked_request
 from provisioner.locking.builds import plan_builds
+from provisioner.locking.downgrades import silent_downgrades, undeclared_source
 from provisioner.locking.engines import Engine, NoSolutionError, Resolution
 from provisioner.locking.history import starting_request, upgrade_notes
 from provisioner.locking.job import Job, Outcome
@@ -47,10 +47,14 @@ class Locker:
             open_questions = stack and set(answer.reasons) - set(stack.findings["unjudged"])
             if stack is None or (open_questions and not self._job.allow_unknown):
                 return self._dead_end(answer)
-            self._report(Event("status", f"resolving {answer.summary}", self._job.name))
+            self._report(
+                Event("status", f"resolving {answer.summary if answer.stack else 'the requirements'}", self._job.name)
+            )
             order = order_for(self._job, stack, self._sources)
             if not self._pins_exist(stack, order):
                 continue
+            if undeclared := undeclared_source(View(self._sources, order.policy), order):
+                return _failed("refused", answer, [undeclared])
             try:
                 resolution = self._resolve(order)
             except NoSolutionError as failure:
@@ -65,7 +69,7 @@ class Locker:
                 return _failed(
                     "refused", answer, [self._reason(failure, "What the source builds need cannot be had. ")]
                 )
-            outcome = self._audited(assemble(self._job, answer, stack, plan), stack, plan.runtime)
+            outcome = self._audited(assemble(self._job, answer, stack, plan), stack, order, plan.runtime)
             if outcome.answer.verdict != "refused" or not _closed_pins(stack):
                 return outcome
             self._give_up(outcome.answer.reasons[-1], _closed_pins(stack))
@@ -190,7 +194,7 @@ class Locker:
         self._give_up(self._reason(failure), pins)
         return None
 
-    def _audited(self, outcome: Outcome, stack: Stack, resolution: Resolution) -> Outcome:
+    def _audited(self, outcome: Outcome, stack: Stack, order: Order, resolution: Resolution) -> Outcome:
         assert outcome.lock
         audit, _ = solve_stack(self._catalog, locked_request(self._catalog, outcome.lock), with_fixes=False)
         if audit.verdict == "refused":
@@ -198,6 +202,7 @@ class Locker:
         answer, settled = outcome.answer, stack.findings["unjudged"]
         unknowns = _once_each(*(reason for reason in answer.reasons if reason not in settled), *audit.reasons)
         setbacks = [replace(r, message=f"A better stack was given up. {r.message}") for r in self._setbacks[:1]]
+        held_back = silent_downgrades(order, resolution, kept=self._preferred)
         warnings = _once_each(*(w for w in answer.warnings if w not in settled), *audit.warnings)
         answer = replace(
             answer,
@@ -205,25 +210,14 @@ class Locker:
             summary=audit.summary,
             reasons=unknowns,
             fixes=answer.fixes if unknowns else (),
-            warnings=(*(w for w in warnings if w.rule not in {u.rule for u in unknowns}), *setbacks),
-            notes=(*answer.notes, *upgrade_notes(self._job, stack), *self._held_back(resolution)),
+            warnings=(*(w for w in warnings if w.rule not in {u.rule for u in unknowns}), *setbacks, *held_back),
+            notes=(*answer.notes, *upgrade_notes(self._job, stack)),
             not_judged=(),
         )
         if unknowns and not self._job.allow_unknown:
             return Outcome(answer)
         remarks = [tuple(f"{r.message} ({r.rule})" for r in reasons) for reasons in (unknowns, warnings)]
         return replace(outcome, answer=answer, lock=replace(outcome.lock, unknowns=remarks[0], warnings=remarks[1]))
-
-    def _held_back(self, resolution: Resolution) -> Iterator[Reason]:
-        """To fit a stack, an engine will go back years without a word."""
-        for requirement in self._request.requirements:
-            name, offers = requirement.name, resolution.offers
-            if name in offers and not requirement.versions and name not in self._preferred:
-                usable = (o.version for o in resolution.view.offers(name).values() if o.file and not o.file.yanked)
-                versions = [version for version in map(package_version, usable) if not version.is_prerelease]
-                if versions and max(versions) > package_version(offers[name].version):
-                    message = f"{name} is held at {offers[name].version} to fit the rest; the newest is {max(versions)}"
-                    yield Reason(rule="held-back", message=message, source="the index", packages=(name,))
 
 
 def _closed_pins(stack: Stack) -> dict[str, str]:

@@ -95,14 +95,13 @@ def choose_files(files: Iterable[IndexFile], platform: Platform) -> Choice:
     sources: dict[str, IndexFile] = {}
     with_wheels = set()
     for file in files:
+        if not (version := version_of(file.name)):
+            continue
         if not file.name.endswith(".whl"):
-            match = _SOURCE_NAME.fullmatch(file.name)
-            if match and (version := normal_version(match[1])) and platform.runs(file.requires_python):
+            if platform.runs(file.requires_python):
                 sources.setdefault(version, file)
             continue
         parts = file.name[:-4].split("-")
-        if len(parts) not in (5, 6) or not (version := normal_version(parts[1])):
-            continue
         with_wheels.add(version)
         rank = platform.rank("-".join(parts[-3:]))
         if rank is not None and platform.runs(file.requires_python):
@@ -113,3 +112,11 @@ def choose_files(files: Iterable[IndexFile], platform: Platform) -> Choice:
     chosen = {version: file for version, file in sources.items() if version not in with_wheels}
     chosen |= {version: file for version, (_, file) in best.items()}
     return Choice(chosen, {version: sources.get(version) for version in with_wheels - best.keys()})
+
+
+def version_of(file_name: str) -> str | None:
+    if file_name.endswith(".whl"):
+        parts = file_name.split("-")
+        return normal_version(parts[1]) if len(parts) in (5, 6) else None
+    match = _SOURCE_NAME.fullmatch(file_name)
+    return normal_version(match[1]) if match else None

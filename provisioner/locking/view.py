@@ -13,7 +13,7 @@ from dataclasses import dataclass, field, replace
 
 from provisioner.catalog.components import plain_name
 from provisioner.catalog.source_builds import SourceBuild
-from provisioner.catalog.versions import package_version
+from provisioner.catalog.versions import package_version, version_range
 from provisioner.index.http import local_path
 from provisioner.index.pages import IndexFile
 from provisioner.index.settings import DEFAULT_INDEX
@@ -42,6 +42,7 @@ class View:
     def __init__(self, sources: Sources, policy: Policy) -> None:
         self.sources, self.policy = sources, policy
         self.remarks: dict[str, str] = {}  # by package: what the view hid, which may explain a failure
+        self.undeclared: dict[Offer, str] = {}  # source packages that an engine wanted and could not have
         self._offers: dict[str, dict[str, Offer]] = {}
 
     def offers(self, name: str) -> dict[str, Offer]:
@@ -72,12 +73,20 @@ class View:
         if name in self.policy.declared:
             files = {version: file for version, file in choice.unfit.items() if file} | files
         if index != LINKS:
-            where = "the index" if index == DEFAULT_INDEX else f"the `{index}` index"
+            where = "The index" if index == DEFAULT_INDEX else f"The `{index}` index"
             if unfit := sorted(choice.unfit.keys() - files.keys(), key=package_version)[-3:]:
                 self.remarks[name] = f"`{name}` {', '.join(unfit)} has no wheel for {self.policy.platform}"
             elif not files:
                 self.remarks[name] = f"{where} has no `{name}` for {self.policy.platform}"
         return {version: file_offer(name, version, file, index) for version, file in files.items()}
+
+    def newest(self, name: str, versions: str = "") -> Offer | None:
+        """What an engine would take if nothing else held the package back."""
+        wanted = version_range(self.policy.overrides.get(name, versions), pep440=True)
+        usable = [
+            o for o in self.offers(name).values() if wanted.contains(o.version) and not (o.file and o.file.yanked)
+        ]
+        return max(usable, key=lambda o: (not (v := package_version(o.version)).is_prerelease, v), default=None)
 
     def declaration(self, offer: Offer) -> SourceBuild | None:
         declared = self.policy.declared.get(offer.name)
@@ -93,7 +102,7 @@ class View:
             assert offer.file
             metadata = self.sources.metadata(offer.file)
         if metadata.obstacle:
-            self.remarks[offer.name] = (
+            self.remarks[offer.name] = self.undeclared[offer] = (
                 f"`{offer.name}` {offer.version} has no wheel, and its source {metadata.obstacle}; "
                 "declare its needs in a [[source-build]] table of provisioner.toml"
             )
@@ -110,7 +119,7 @@ class View:
             return None
         by_url = match["versions"].lstrip().startswith("@")
         if by_url and name not in self.policy.fixed:
-            self.remarks[UNUSABLE] = f"a package requires `{name}` from a URL; add `{name} @ URL` to the requirements"
+            self.remarks[UNUSABLE] = f"A package requires `{name}` from a URL; add `{name} @ URL` to the requirements"
             return f"{UNUSABLE} {match['marker'] or ''}"
         if by_url or name in self.policy.overrides:
             return f"{name}{match['extras'] or ''}{self.policy.overrides.get(name, '')} {match['marker'] or ''}".strip()

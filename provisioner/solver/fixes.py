@@ -95,7 +95,7 @@ def _proposal(problem: Problem, stack: Stack, changed: Sequence[Demand], off: se
             changes.append(f"leave out {demand.text}")
         elif demand.kind == "target":
             value = stack.values[demand.variable].version
-            target = replace(target, **{demand.variable: value})  # type: ignore[arg-type]
+            target = replace(target, **{demand.variable: value})
             changes.append(f"--{demand.variable} {value}")
         elif demand.requirement is None:
             changes.append(demand.variable + _versions(stack, demand))

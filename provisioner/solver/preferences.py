@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections import defaultdict
 from collections.abc import Iterator, Sequence
 from enum import IntEnum
-from os.path import commonprefix
+from itertools import takewhile
 
 from provisioner.catalog.components import UNRECORDED, Release
 from provisioner.catalog.rules import KnownSet
@@ -76,7 +76,8 @@ def _distance(asked: str, value: Release) -> int:
     if value.version == UNRECORDED:
         return 5
     versions = [vendor_version(text.rpartition("!")[2]).parts[:4] for text in (asked, value.version)]
-    return 5 - len(commonprefix(versions))
+    shared = takewhile(lambda pair: pair[0] == pair[1], zip(*versions, strict=False))
+    return 5 - len(list(shared))
 
 
 def _of_releases(compiler: Compiler) -> Iterator[Cost]:

@@ -34,8 +34,8 @@ def release_clauses(compiler: Compiler) -> Iterator[Clause]:
 def _pins(compiler: Compiler, component: Component, values: Sequence[Release], skip: set[str]) -> Iterator[Clause]:
     rows: dict[tuple[str, str], list[int]] = defaultdict(list)
     for number, value in enumerate(values):
-        for other, pinned in pins_of(component, value).items():
-            rows[other, pinned].append(number)
+        for pin in pins_of(component, value).items():
+            rows[pin].append(number)
     for (name, pinned), numbers in rows.items():
         if name in skip or name not in compiler.domains.values:
             continue

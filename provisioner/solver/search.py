@@ -48,8 +48,10 @@ class Search:
         self._literals: dict[Literal, int] = {}
         self._switches: dict[Switch, int] = {}
         with self._control.backend() as backend:
-            self._present = {name: backend.add_atom() for name in sizes}
-            self._values = {name: [backend.add_atom() for _ in range(size)] for name, size in sizes.items()}
+            self._present: dict[str, int] = {name: backend.add_atom() for name in sizes}
+            self._values: dict[str, list[int]] = {
+                name: [backend.add_atom() for _ in range(size)] for name, size in sizes.items()
+            }
             for name in sizes:
                 self._add_variable(backend, name)
             for switch in switches:

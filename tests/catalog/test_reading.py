@@ -1,0 +1,74 @@
+import re
+from pathlib import Path
+
+import pytest
+
+from provisioner.catalog.loader import load_catalog
+from provisioner.errors import InputError
+from provisioner.storage import cache_folder
+
+RULE = '[[rule]]\nid = "mine"\nmessage = "m"\nsource = "s"\nknown = "reproduced"\n'
+MATRIX = '[[matrix]]\nid = "mine"\nrows = "cann"\ncolumns = "driver"\nsource = "s"\n'
+RELEASES = '[[releases]]\ncomponent = "torch"\nsource = "s"\n'
+
+
+def with_file(text):
+    Path("mine").mkdir(exist_ok=True)
+    Path("mine/extra.toml").write_text(text)
+    return load_catalog(["mine"])
+
+
+@pytest.mark.parametrize(
+    ("text", "key", "hint"),
+    [
+        (RULE + 'require = { torch = ">=2" }\nverdcit = "warning"', "rule[0].verdcit", "`verdict`"),
+        (RULE + 'require = { troch = ">=2" }', "rule[0].require.troch", "`torch`"),
+        (RULE + 'require = { chip = "910x" }', "rule[0].require.chip", "`910`"),
+        (RULE + 'require = { "torch.build" = "cuda12" }', "rule[0].require.torch.build", None),
+        (RULE + 'require = { torch = ">=two" }', "rule[0].require.torch", None),
+        (RULE + "require = { capability = 9.0 }", "rule[0].require.capability", '"9.0"'),
+        (RULE + 'when = { feature = "mxfp9" }\nverdict = "note"', "rule[0].when.feature", "`mxfp8`"),
+        (RULE + 'needs = { python = "3.12" }', "rule[0].needs.python", None),
+        (RULE + 'adds = ["x=={cudaa}"]', "rule[0].adds", "`cuda`"),
+        (RULE + 'when = { torch = "*" }', "rule[0].verdict", None),
+        (RULE.replace("reproduced", "unverified") + 'require = { torch = "1" }', "rule[0].verdict", None),
+        (RULE.replace('source = "s"\n', "") + 'verdict = "note"', "rule[0].source", None),
+        ((RULE + 'verdict = "note"\n') * 2, "rule[1].id", None),
+        (MATRIX + 'table = [["", "25.0"], ["9.1", "Y", "Y"]]', "matrix[0].table", None),
+        (MATRIX + 'table = [["", "25.0"], ["9.1", "maybe"]]', "matrix[0].table", None),
+        (RELEASES + 'rows = [{ version = "9", index = "nowhere" }]', "releases[0].rows[0].index", None),
+        (RELEASES + 'rows = [{ version = "9", pins = { cdua = "13" } }]', "releases[0].rows[0].pins", "`cuda`"),
+        ("[[rules]]", "rules", "`rule`"),
+        ("format = 2", "format", "Upgrade"),
+    ],
+    ids=lambda value: "" if value is None or "\n" in value else value,
+)
+def test_a_fault_names_its_file_and_key(text, key, hint):
+    with pytest.raises(InputError, match=re.escape(f"extra.toml: `{key}`")) as caught:
+        with_file(text)
+    assert hint is None or hint in caught.value.hint
+
+
+def test_a_users_rule_replaces_ours():
+    catalog = with_file(RULE.replace("mine", "cuda-13-driver") + 'when = { cuda = "13" }\nverdict = "note"')
+    assert [rule.verdict for rule in catalog.rules if rule.id == "cuda-13-driver"] == ["note"]
+
+
+def test_a_damaged_cache_is_rebuilt(monkeypatch):
+    monkeypatch.setattr("provisioner.catalog.loader._loaded", {})
+    expected = load_catalog().rules
+    (cached,) = cache_folder("catalogs").iterdir()
+    for damage in (lambda data: data, lambda data: data[:100]):
+        cached.write_bytes(damage(cached.read_bytes()))
+        monkeypatch.setattr("provisioner.catalog.loader._loaded", {})
+        assert load_catalog().rules == expected
+
+
+def test_the_engines_hold_no_vendor_knowledge():
+    catalog = load_catalog()
+    names = {*catalog.hardware.vendors, *catalog.components, *catalog.packages} - {"driver", "setuptools"}
+    pattern = re.compile(rf"\b({'|'.join(map(re.escape, names))})\b", re.IGNORECASE)
+    package = Path(__file__).parents[2] / "provisioner"
+    files = [path for part in ("solver", "locking", "repair") for path in (package / part).glob("*.py")]
+    assert len(files) > 30
+    assert {path.name: found for path in files if (found := pattern.findall(path.read_text()))} == {}
