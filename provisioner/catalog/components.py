@@ -16,6 +16,7 @@ from provisioner.errors import InputError
 from provisioner.tables import Table
 
 UNRECORDED = "unknown"
+_PART_RANK = 5
 FORMS = ("wheel", "source", "manual", "none")
 
 
@@ -34,6 +35,11 @@ class Component:
     follows: str | None = None  # comes from the same index as that component
     extras: Mapping[str, str] = field(default_factory=dict)  # extra: the component that it asks for
     labels: Mapping[str, Mapping[str, str]] = field(default_factory=dict)  # build label: what it pins
+
+    @property
+    def is_part(self) -> bool:
+        """It merely follows another component, as a library wheel follows its meta package."""
+        return self.rank >= _PART_RANK
 
     def range(self, text: str) -> VersionRange:
         if self.precision:

@@ -20,7 +20,6 @@ from provisioner.locking.view import Policy, file_offer
 from provisioner.solver.requirement import Requirement, marker_environment, parse_requirement
 from provisioner.solver.stack import Stack
 
-_LAST_LEADING_RANK = 4
 _DECLARE = "Declare its `version`, `requires` and `build-requires` in a [[source-build]] table of provisioner.toml."
 
 
@@ -62,7 +61,7 @@ def order_for(job: Job, stack: Stack, sources: Sources) -> Order:
             if unsettled and requirement.applies(markers) and (name := _package(stack, requirement)):
                 yield name, replace(requirement, marker=None)
 
-    leading = (c for c in catalog.components.values() if not c.open and c.rank <= _LAST_LEADING_RANK)
+    leading = (c for c in catalog.components.values() if not c.open and not c.is_part)
     limits = ((c.package, stack.range_of(c.name)) for c in catalog.components.values() if c.open and c.package)
     overrides = {_package(stack, r): r.versions for r in request.overrides if r.applies(markers)}
     return Order(

@@ -11,8 +11,6 @@ from provisioner.solver.request import Request
 from provisioner.solver.stack import Stack
 from provisioner.text import hide_secrets, listed
 
-_LEADING_RANK = 4
-
 
 def judge(catalog: Catalog, request: Request) -> Answer:
     return solve_stack(catalog, request)[0]
@@ -58,7 +56,7 @@ def solve_stack(catalog: Catalog, request: Request, *, with_fixes: bool = True) 
 def summary_of(stack: Stack) -> str:
     """The leading components: those that a person would name the stack by."""
     named = [c for c in stack.components if c.name in stack.releases and not c.open]
-    leading = [component for component in named if component.rank <= _LEADING_RANK] or named
+    leading = [component for component in named if not component.is_part] or named
     return ", ".join(f"{c.title} {stack.releases[c.name].pin}" for c in leading) or "no catalogued component is needed"
 
 

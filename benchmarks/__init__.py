@@ -1,0 +1,1 @@
+"""provisioner beside its peers, interleaved in one run. See docs/performance.md."""

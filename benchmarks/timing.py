@@ -1,0 +1,82 @@
+"""Whole commands, timed in turn so that the machine's and the index's moods fall on all alike."""
+
+from __future__ import annotations
+
+import os
+import statistics
+import subprocess
+import sys
+import tempfile
+import time
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass, field
+from pathlib import Path
+
+BIN = Path(sys.executable).parent
+PROVISIONER, PIP, UV = (str(BIN / name) for name in ("provisioner", "pip", "uv"))
+Words = Sequence[str | Path]
+
+
+@dataclass(frozen=True)
+class Work:
+    command: Words
+    before: Callable[[], object] = lambda: None  # not timed
+    status: int = 0
+    variables: Mapping[str, str] = field(default_factory=dict)
+
+
+@dataclass(frozen=True)
+class Result:
+    seconds: float  # the median
+    spread: tuple[float, float]
+    megabytes: float  # the peak of the largest process
+
+    def __str__(self) -> str:
+        return f"{self.seconds:.2f} s ({self.spread[0]:.2f} to {self.spread[1]:.2f}), {self.megabytes:.0f} MB"
+
+
+def once(work: Work) -> tuple[float, float]:
+    work.before()
+    with tempfile.TemporaryFile() as output:
+        start = time.perf_counter()
+        process = subprocess.Popen(work.command, stdout=output, stderr=output, env={**os.environ, **work.variables})
+        _, status, usage = os.wait4(process.pid, 0)
+        seconds = time.perf_counter() - start
+        process.returncode = os.waitstatus_to_exitcode(status)
+        if process.returncode != work.status:
+            output.seek(0)
+            raise SystemExit(f"{work.command} exited {process.returncode}:\n{output.read().decode()[-2000:]}")
+    return seconds, usage.ru_maxrss / 1024
+
+
+def run(*command: str | Path) -> None:
+    once(Work(command))
+
+
+def interleaved(rounds: int, *works: Work, warm_up: bool = True) -> list[Result]:
+    for work in works if warm_up else ():
+        once(work)
+    samples = [[once(work) for work in works] for _ in range(rounds)]
+    results = []
+    for column in zip(*samples, strict=True):
+        seconds = [sample[0] for sample in column]
+        results.append(Result(statistics.median(seconds), (min(seconds), max(seconds)), max(s[1] for s in column)))
+    return results
+
+
+def row(work: str, ours: Result, peer_name: str, peer: Result, target: str, met: bool) -> None:
+    ratio = ours.seconds / peer.seconds
+    print(
+        f"| {work} | {ours} | {peer_name}: {peer} | {ratio:.2f} | {target} | {'met' if met else 'missed'} |", flush=True
+    )
+
+
+def within(work: str, ours: Result, peer_name: str, peer: Result, factor: float, megabytes: int | None = None) -> None:
+    target = f"{factor:.2g}" + (f"; {megabytes} MB" if megabytes else "")
+    met = ours.seconds <= factor * peer.seconds and (not megabytes or ours.megabytes < megabytes)
+    row(work, ours, peer_name, peer, target, met)
+
+
+def scales(work: str, large: Result, small: Result) -> None:
+    met = large.seconds <= 12 * small.seconds and large.megabytes <= 12 * small.megabytes
+    row(work, large, "a tenth", small, "12, memory too", met)

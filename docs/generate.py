@@ -1,0 +1,62 @@
+"""Rewrites what follows `<!-- generated -->` in the manual's pages."""
+
+from __future__ import annotations
+
+from collections.abc import Iterable, Iterator, Sequence
+from pathlib import Path
+
+import click
+
+from provisioner import Target, features
+from provisioner.catalog.loader import load_catalog
+from provisioner.cli import provisioner
+
+MARK = "<!-- generated -->\n"
+
+
+def table(header: Sequence[str], rows: Iterable[Sequence[str]]) -> str:
+    lines = (header, ["---"] * len(header), *rows)
+    return "".join("| " + " | ".join(cell.replace("|", "\\|") for cell in line) + " |\n" for line in lines)
+
+
+def supported() -> Iterator[str]:
+    catalog = load_catalog()
+    for vendor in catalog.hardware.vendors.values():
+        names = [name for name, feature in catalog.features.items() if vendor.name in feature.vendors]
+        alike: dict[tuple[str, ...], list[str]] = {}
+        for profile in catalog.hardware.profiles.values():
+            if profile.vendor == vendor.name and not profile.generic:
+                answers = features(Target(profile.name))
+                cells = tuple({True: "yes", False: "no", None: "unknown"}[answers[name].available] for name in names)
+                alike.setdefault(cells, []).append(profile.name)
+        yield f"## {vendor.title}\n"
+        yield table(["Profiles", *names], ([", ".join(profiles), *cells] for cells, profiles in alike.items()))
+        own = (c for c in catalog.components.values() if c.vendor == vendor.name and not c.open and not c.is_part)
+        spans = ((c.name, catalog.releases[c.name][-1].version, catalog.releases[c.name][0].version) for c in own)
+        yield table(["Component", "Oldest", "Newest"], spans)
+
+
+def commands(group: click.Group = provisioner, prefix: str = "") -> Iterator[str]:
+    context = click.Context(group)
+    for name in group.list_commands(context):
+        command = group.get_command(context, name)
+        assert command
+        if isinstance(command, click.Group):
+            yield from commands(command, f"{name} ")
+            continue
+        arguments = " ".join(command.collect_usage_pieces(context)[1:])
+        yield f"## {prefix}{name}\n"
+        yield f"`provisioner {f'{prefix}{name} {arguments}'.strip()}`: {' '.join((command.help or '').split())}\n"
+        records = filter(None, (option.get_help_record(context) for option in command.params))
+        yield table(["Option", "Meaning"], ((f"`{flags}`", meaning) for flags, meaning in records))
+
+
+def pages() -> dict[Path, str]:
+    generated = {"supported.md": supported(), "commands.md": commands()}
+    paths = {Path(__file__).with_name(name): parts for name, parts in generated.items()}
+    return {path: "\n".join([path.read_text().partition(MARK)[0] + MARK, *parts]) for path, parts in paths.items()}
+
+
+if __name__ == "__main__":
+    for page, text in pages().items():
+        page.write_text(text)
