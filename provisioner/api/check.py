@@ -13,10 +13,10 @@ from provisioner.catalog.loader import load_catalog
 from provisioner.catalog.model import Catalog
 from provisioner.errors import InputError
 from provisioner.events import Event, Reporter, ignore
-from provisioner.solver import judge
 from provisioner.solver.answer import Answer
 from provisioner.solver.request import OLDEST_PYTHON, Target, make_request
 from provisioner.solver.requirement import Requirement, parse_requirement
+from provisioner.solver.verdict import judge
 
 if TYPE_CHECKING:
     from provisioner.inputs.inventory import Listing

@@ -15,10 +15,10 @@ from provisioner.catalog.loader import load_catalog
 from provisioner.catalog.model import Catalog
 from provisioner.errors import InputError, unknown_name
 from provisioner.events import Reporter, ignore
+from provisioner.locking.changes import Change, changes_between
 from provisioner.locking.digest import digest_of
 from provisioner.locking.files import STACK_FILE, read_lock
 from provisioner.locking.folder import altered_files
-from provisioner.locking.history import Change, changes_between, check_upgrades
 from provisioner.locking.job import Job
 from provisioner.locking.model import Lock
 from provisioner.solver.answer import Answer, Reason
@@ -118,6 +118,7 @@ def _lock(
             pending.append((catalog, job, project))
     if pending:
         from provisioner.api._locking import resolve_all, write_locks
+        from provisioner.locking.history import check_upgrades
 
         check_upgrades(pending[0][0], [job for _, job, _ in pending])
         outcomes = resolve_all(pending, engine, report)

@@ -14,7 +14,6 @@ from provisioner.catalog.source_builds import SourceBuild
 from provisioner.events import Reporter, ignore
 from provisioner.index.settings import Indexes
 from provisioner.locking.model import ImageSettings
-from provisioner.solver import judge
 from provisioner.solver.answer import Answer
 from provisioner.solver.request import Request, Target, make_request
 from provisioner.solver.requirement import parse_requirement
@@ -79,5 +78,7 @@ def request_of(catalog: Catalog, project: Project, report: Reporter) -> Request:
 
 
 def solve_project(project: Project, *, report: Reporter = ignore) -> Answer:
+    from provisioner.solver.verdict import judge
+
     catalog = load_catalog(project.catalogs)
     return judge(catalog, request_of(catalog, project, report))

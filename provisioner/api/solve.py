@@ -10,9 +10,9 @@ from provisioner.catalog.loader import load_catalog
 from provisioner.catalog.model import Catalog
 from provisioner.errors import InputError
 from provisioner.events import Event, Reporter, ignore
-from provisioner.solver import judge
 from provisioner.solver.answer import Answer, FeatureAnswer
 from provisioner.solver.request import Request, Target, make_request
+from provisioner.solver.verdict import judge
 
 
 def solve(

@@ -8,8 +8,6 @@ from dataclasses import dataclass, field
 from functools import cached_property
 from typing import Any
 
-from packaging.utils import canonicalize_name
-
 from provisioner.catalog.hardware import ARCHES
 from provisioner.catalog.versions import VersionRange, package_version, vendor_version, version_range
 from provisioner.errors import InputError
@@ -79,8 +77,8 @@ class Release:
 
 
 def read_component(name: str, table: Table, names: Collection[str], vendors: Collection[str]) -> Component:
-    if name != canonicalize_name(name):
-        raise table.error("", f"write the name as `{canonicalize_name(name)}`")
+    if name != plain_name(name):
+        raise table.error("", f"write the name as `{plain_name(name)}`")
     package = table.optional_text("package")
     extras = table.table("extras")
     labels = table.table("labels")

@@ -5,6 +5,7 @@ from __future__ import annotations
 from collections.abc import Collection, Mapping
 from dataclasses import dataclass
 from fnmatch import fnmatchcase
+from functools import cached_property
 
 from provisioner.catalog.components import UNRECORDED, Component, Release
 from provisioner.catalog.hardware import ARCHES
@@ -18,7 +19,7 @@ FEATURE_PREFIX = "feature:"
 _LISTED = "listed"
 
 
-@dataclass(frozen=True, kw_only=True)
+@dataclass(frozen=True, kw_only=True, eq=False)
 class Condition:
     """Holds if the variable has a value that fits any one of `ranges` or `patterns`."""
 
@@ -32,7 +33,7 @@ class Condition:
     def __str__(self) -> str:
         return listed([*(str(wanted).removeprefix("==") for wanted in self.ranges if wanted.clauses), *self.patterns])
 
-    @property
+    @cached_property
     def is_presence(self) -> bool:
         return not (self.patterns or self.only_listed or any(wanted.clauses for wanted in self.ranges))
 
@@ -49,8 +50,10 @@ class Condition:
         if value.version == UNRECORDED:
             return None
         text = (value.build or "") if self.on_build else value.full
-        fits = any(r.contains(text) for r in self.ranges) or any(fnmatchcase(text, p) for p in self.patterns)
-        return fits != self.negated
+        for wanted in self.ranges:
+            if wanted.contains(text):
+                return not self.negated
+        return bool(self.patterns and any(fnmatchcase(text, pattern) for pattern in self.patterns)) != self.negated
 
 
 @dataclass(frozen=True, kw_only=True)

@@ -2,17 +2,21 @@
 
 from __future__ import annotations
 
+import pickle
 from collections.abc import Mapping
 from dataclasses import dataclass
 from functools import cached_property
+from typing import TYPE_CHECKING, cast
 
 from provisioner.catalog.components import Component, Release, plain_name
 from provisioner.catalog.hardware import Hardware, squashed
-from provisioner.catalog.images import Images
-from provisioner.catalog.known_issues import KnownIssues
 from provisioner.catalog.rules import Feature, KnownSet, Matrix, Rule
 from provisioner.catalog.source_builds import SourceBuild
 from provisioner.errors import unknown_name
+
+if TYPE_CHECKING:
+    from provisioner.catalog.images import Images
+    from provisioner.catalog.known_issues import KnownIssues
 
 DRIVER = "driver"
 
@@ -28,8 +32,8 @@ class VendorIndex:
 class Catalog:
     digest: str
     hardware: Hardware
-    images: Images
-    known_issues: KnownIssues
+    packed_images: bytes  # unpacked when first used, since solving needs neither of these two
+    packed_known_issues: bytes
     vendor_indexes: Mapping[str, VendorIndex]
     components: Mapping[str, Component]
     releases: Mapping[str, tuple[Release, ...]]  # newest first
@@ -38,6 +42,14 @@ class Catalog:
     features: Mapping[str, Feature]
     known_sets: tuple[KnownSet, ...]
     source_builds: tuple[SourceBuild, ...]
+
+    @cached_property
+    def images(self) -> Images:
+        return cast("Images", pickle.loads(self.packed_images))
+
+    @cached_property
+    def known_issues(self) -> KnownIssues:
+        return cast("KnownIssues", pickle.loads(self.packed_known_issues))
 
     @property
     def indexes(self) -> dict[str, str]:

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import pickle
 from collections.abc import Iterator, Mapping, Sequence
 
 from provisioner.catalog.components import Component, Release, package_name, read_component, read_releases
@@ -68,8 +69,8 @@ def read_catalog(layers: Sequence[Sequence[Table]], digest: str = "") -> Catalog
     catalog = Catalog(
         digest=digest,
         hardware=hardware,
-        images=read_images(files),
-        known_issues=read_known_issues(files),
+        packed_images=pickle.dumps(read_images(files)),
+        packed_known_issues=pickle.dumps(read_known_issues(files)),
         vendor_indexes=indexes,
         components=components,
         releases=releases,

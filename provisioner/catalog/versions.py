@@ -59,6 +59,7 @@ class VersionRange:
 
     clauses: tuple[tuple[str, str], ...]
     pep440: bool
+    _answers: dict[str, bool] = field(default_factory=dict, compare=False, repr=False)
 
     def __str__(self) -> str:
         return ",".join(sign + bound for sign, bound in self.clauses)
@@ -69,9 +70,10 @@ class VersionRange:
         return next((bound for sign, bound in self.clauses if sign in ("==", "===") and "*" not in bound), None)
 
     def contains(self, version: str) -> bool:
-        if self.pep440:
-            return all(_package_clause_holds(sign, bound, version) for sign, bound in self.clauses)
-        return all(_vendor_clause_holds(sign, bound, version) for sign, bound in self.clauses)
+        if version not in self._answers:
+            holds = _package_clause_holds if self.pep440 else _vendor_clause_holds
+            self._answers[version] = all(holds(sign, bound, version) for sign, bound in self.clauses)
+        return self._answers[version]
 
 
 @cache
@@ -102,12 +104,10 @@ def _specifier(clause: str) -> SpecifierSet:
         raise InputError(f"`{clause}` is not a version range") from error
 
 
-@cache
 def _package_clause_holds(sign: str, bound: str, version: str) -> bool:
     return _specifier(sign + bound).contains(package_version(version))
 
 
-@cache
 def _vendor_clause_holds(sign: str, bound: str, version: str) -> bool:
     have, want = vendor_version(version).parts, vendor_version(bound.removesuffix(".*")).parts
     if len(have) == 1:  # A bare number names a whole branch: driver 525 meets `>=525.60.13`.

@@ -136,7 +136,7 @@ def _request(case: Case, packages: Sequence[Package]) -> Request:
 
 
 def _answer(catalog: Catalog, request: Request) -> Answer:
-    from provisioner.solver import judge
+    from provisioner.solver.verdict import judge
 
     key = (catalog.digest, repr(request))
     if key not in _answers:

@@ -1,26 +1,18 @@
-"""What the previous lock means for the next: pins to keep, what changed, and the vendor's upgrade notes."""
+"""What the previous lock means for the next: pins to keep, and the vendor's upgrade notes."""
 
 from __future__ import annotations
 
 from collections.abc import Iterator
-from dataclasses import dataclass, replace
+from dataclasses import replace
 
 from provisioner.catalog.components import Release
 from provisioner.catalog.model import Catalog
 from provisioner.errors import unknown_name
 from provisioner.locking.job import Job, recorded
-from provisioner.locking.model import Lock
 from provisioner.solver.answer import Reason
 from provisioner.solver.request import Request
 from provisioner.solver.stack import Stack
 from provisioner.solver.verdict import solve_stack
-
-
-@dataclass(frozen=True)
-class Change:
-    name: str  # a package, or a component that is not one
-    before: str | None
-    after: str | None
 
 
 def starting_request(catalog: Catalog, job: Job) -> Request:
@@ -56,15 +48,3 @@ def upgrade_notes(job: Job, stack: Stack) -> Iterator[Reason]:
         was = (c.variable in before and c.holds(Release(version=before[c.variable])) for c in rule.previously)
         if rule.previously and all(was) and all(map(stack.satisfies, rule.when)):
             yield Reason(rule=rule.id, message=rule.message, source=rule.source, known=rule.known)
-
-
-def changes_between(catalog: Catalog, before: Lock | None, after: Lock) -> tuple[Change, ...]:
-    def versions(lock: Lock) -> dict[str, str]:
-        site = {n: v for n, v in lock.stack.items() if n in catalog.components and not catalog.components[n].package}
-        commits = {p.name: f"{p.version} at {p.git.commit[:12]}" for p in lock.packages if p.git}
-        return {"python": lock.target.python} | site | lock.pins | commits
-
-    if before is None:
-        return ()
-    old, new = versions(before), versions(after)
-    return tuple(Change(n, old.get(n), new.get(n)) for n in sorted(old | new) if old.get(n) != new.get(n))

@@ -68,8 +68,7 @@ class Domains:
                 return [v for v in same if not component.open or not v.label_optional] or same
             if component.open:
                 return []
-        clauses = tuple(("==" if sign == "===" else sign, bound) for sign, bound in demand.wanted.clauses)
-        wanted = replace(demand.wanted, clauses=clauses)
+        wanted = component.range(str(demand.wanted).replace("===", "=="))
         return [value for value in values if value.version != UNRECORDED and wanted.contains(value.full)]
 
     def _reach(self) -> None:

@@ -42,7 +42,8 @@ def find_fixes(problem: Problem, clash: Clash | None) -> tuple[Fix, ...]:
         if len(fixes) == MOST_FIXES:
             return tuple(fixes)
     if clash and clash.hardware_rules:
-        fixes += islice(proven(catalog, _other_hardware(catalog, problem.request, clash)), 1)
+        other = _other_hardware(catalog, problem.request, clash)
+        fixes += islice(proven(catalog, other[: 1 if fixes else _MOST_TRIES]), 1)
     if len(fixes) < MOST_FIXES:
         fixes += proven(catalog, giving_up)
     return tuple(fixes)
@@ -140,4 +141,4 @@ def _other_hardware(catalog: Catalog, request: Request, clash: Clash) -> list[Pr
         target = replace(request.target, profile=profile.name, driver=driver)
         moved = replace(request, profile=profile, vendor=profile.vendor, target=target)
         proposals.setdefault((profile.vendor, profile.chips), Proposal(moved, (f"--profile {profile.name}",)))
-    return list(proposals.values())[:_MOST_TRIES]
+    return list(proposals.values())

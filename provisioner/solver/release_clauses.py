@@ -36,18 +36,14 @@ def _pins(compiler: Compiler, component: Component, values: Sequence[Release], s
     for number, value in enumerate(values):
         for pin in pins_of(component, value).items():
             rows[pin].append(number)
+    demands = (demand for demand in compiler.demands if demand.variable == component.name and demand.wanted)
+    asked = {value for demand in demands for value in compiler.domains.admitted(demand)}
     for (name, pinned), numbers in rows.items():
         if name in skip or name not in compiler.domains.values:
             continue
         other = compiler.catalog.components[name]
         when: Conjunction = ((component.name, frozenset(numbers)),)
-        asked = {
-            id(v)
-            for d in compiler.demands
-            if d.variable == component.name and d.wanted
-            for v in compiler.domains.admitted(d)
-        }
-        shown = [values[i] for i in numbers if id(values[i]) in asked] or [values[i] for i in numbers]
+        shown = [values[i] for i in numbers if values[i] in asked] or [values[i] for i in numbers]
         which = f"{component.title} {listed(list(dict.fromkeys(v.pin for v in shown))[:4])}"
         rule = partial(
             Rule,

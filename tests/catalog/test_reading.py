@@ -56,12 +56,12 @@ def test_a_users_rule_replaces_ours():
 
 def test_a_damaged_cache_is_rebuilt(monkeypatch):
     monkeypatch.setattr("provisioner.catalog.loader._loaded", {})
-    expected = load_catalog().rules
+    expected = repr(load_catalog().rules)
     (cached,) = cache_folder("catalogs").iterdir()
     for damage in (lambda data: data, lambda data: data[:100]):
         cached.write_bytes(damage(cached.read_bytes()))
         monkeypatch.setattr("provisioner.catalog.loader._loaded", {})
-        assert load_catalog().rules == expected
+        assert repr(load_catalog().rules) == expected
 
 
 def test_the_engines_hold_no_vendor_knowledge():

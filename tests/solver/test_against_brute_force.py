@@ -6,8 +6,8 @@ from itertools import product
 import pytest
 
 from provisioner.catalog.reading import read_catalog
-from provisioner.solver import judge
 from provisioner.solver.request import Target, make_request
+from provisioner.solver.verdict import judge
 from provisioner.tables import Table
 
 NAMES = ("a", "b", "c", "d")
