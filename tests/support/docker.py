@@ -89,6 +89,8 @@ def started_engine():
     finally:
         process.terminate()
         process.wait()
+        # The engine leaves this mount behind once a container has used the host's network.
+        subprocess.run(["umount", folder / "exec" / "netns" / "default"], capture_output=True)
         shutil.rmtree(folder, ignore_errors=True)
 
 
