@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import re
-from collections.abc import Collection, Iterable, Mapping
+from collections.abc import Collection
 from dataclasses import dataclass
 from fnmatch import translate
 from functools import cache, cached_property
@@ -72,18 +72,6 @@ class Case:
                 extras = [(target, canonicalize_name(wanted)) for wanted in sorted(requirement.extras)]
                 asked += [pair for pair in extras if target in installed and pair not in asked]
         return list(found.values())
-
-    def lacking(self, lines: Iterable[str], coming: Mapping[str, str]) -> list[str]:
-        """Those of a new package's requirements that neither an installed version nor one of `coming` meets."""
-        versions = {**{name: package.version for name, package in self.snapshot.installed.items()}, **coming}
-        wanted = [r for r in map(_requirement, lines) if r and _applies(r, self._markers() | {"extra": ""})]
-        return [
-            r.name
-            for r in wanted
-            if r.extras
-            or not (version := versions.get(canonicalize_name(r.name)))
-            or not r.specifier.contains(version, prereleases=True)
-        ]
 
     def required_by(self, name: str) -> list[str]:
         return sorted({need.by.name for need in self.needs if need.name == name} - {name})

@@ -22,7 +22,8 @@ def check_metadata(case: Case) -> Iterator[Finding]:
             fix="Run the same command again, or `provisioner repair --undo`.",
         )  # fmt: skip
     for kept, *stale in snapshot.copies_by_name.values():
-        if stale:
+        # Distributions ship some packages with both kinds of metadata.
+        if stale and not all(copy.installer in SYSTEM_INSTALLERS for copy in (kept, *stale)):
             yield _duplicates(kept, stale)
     stashed = {package.name: package for package in snapshot.packages if package.state == "stashed"}
     unfinished = [old for old in stashed.values() if old.has_metadata and not _is_whole(snapshot, old.name)]
@@ -53,8 +54,7 @@ def _is_whole(snapshot: Snapshot, name: str) -> bool:
 
 def _duplicates(kept: Package, stale: list[Package]) -> Finding:
     copies = [kept, *stale]
-    # Distributions ship some packages with both kinds of metadata.
-    alike = len({copy.version for copy in copies}) == 1 or all(c.installer in SYSTEM_INSTALLERS for c in copies)
+    alike = len({copy.version for copy in copies}) == 1
     removable = [Remove(old, kept.name) for old in stale if old.folder.endswith(".dist-info")]
     return finding(
         "duplicate-metadata",

@@ -16,6 +16,7 @@ _WITH_A_LOCK = "Lock what you need with `provisioner lock`, then run `provisione
 
 
 def check_requirements(case: Case) -> Iterator[Finding]:
+    twins = {need.name: version for need in case.needs if (version := _twin_version(case, need))}
     for need in case.needs:
         have = case.snapshot.installed.get(need.name)
         if have and _satisfies(have, need):
@@ -30,7 +31,7 @@ def check_requirements(case: Case) -> Iterator[Finding]:
                 fix="Nothing, if that is what you want." if excuse else _WITH_A_LOCK,
             )  # fmt: skip
             continue
-        version = None if excuse or case.lock else _only_version(case, need.name)
+        version = None if excuse or case.lock else twins.get(need.name)
         remedies = [Install(need.name, version)] if version else []
         yield finding(
             "missing-requirement", "warning" if excuse else "error", [need.by, need.name],
@@ -40,13 +41,14 @@ def check_requirements(case: Case) -> Iterator[Finding]:
         )  # fmt: skip
 
 
-def _only_version(case: Case, name: str) -> str | None:
-    """The version to install, if that takes no choice: one exact pin that suits all, of a package with one build."""
-    wanted = [need.requirement for need in case.needs if need.name == name]
-    pins = {s.version for r in wanted for s in r.specifier if s.operator in ("==", "===") and "*" not in s.version}
-    several_builds = any(entry.package == name for entry in case.catalog.known_issues.build_labels)
-    fitting = [pin for pin in pins if all(r.specifier.contains(pin, prereleases=True) for r in wanted)]
-    return min(fitting) if fitting and not several_builds and not any(r.extras for r in wanted) else None
+def _twin_version(case: Case, need: Need) -> str | None:
+    """The pinned version of a twin that must lie beneath the package that needs it, where pip would put it on top.
+
+    Any other requirement is pip's job. It may have been left out on purpose, and be gigabytes.
+    """
+    beneath = any(t.winner == need.by.name and need.name in t.losers for t in case.catalog.known_issues.twins)
+    pins = [s.version for s in need.requirement.specifier if s.operator in ("==", "===") and "*" not in s.version]
+    return pins[0] if beneath and pins else None
 
 
 def _satisfies(have: Package, need: Need) -> bool:

@@ -79,7 +79,8 @@ def _rules_about_an_absent_device(case: Case, request: Request, answer: Answer) 
 
 def _undeclared_needs(case: Case, answer: Answer) -> Iterator[Finding]:
     names = (str(canonicalize_name(match[0])) for text in answer.requirements if (match := re.match(r"[\w.-]+", text)))
-    declared = {need.name for need in case.needs}
+    # A stack's leading components are a matter of choice, not of need.
+    declared = {need.name for need in case.needs} | {name for name, c in case.catalog.packages.items() if not c.open}
     if absent := [name for name in names if name not in case.snapshot.installed and name not in declared]:
         yield finding(
             "stack-warning", "warning", absent, f"this stack uses {listed(absent, 'and')} without declaring it",

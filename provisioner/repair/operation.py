@@ -143,7 +143,7 @@ def _key(found: Finding) -> tuple[str, str, frozenset[str]]:
 def _others(findings: Sequence[Finding], plan: Plan) -> tuple[Finding, ...]:
     dealt_with = set(map(_key, (*plan.mends, *plan.stuck)))
     rest = (found for found in findings if found.severity != "info" and _key(found) not in dealt_with)
-    return tuple(replace(with_remedies(found, ()), fix=plan.advice.get(found, found.fix)) for found in rest)
+    return tuple(with_remedies(found, ()) for found in rest)
 
 
 def _is_as_seen(snapshot: Snapshot) -> bool:

@@ -42,7 +42,6 @@ class Plan:
     kept: dict[str, str] = field(default_factory=dict)  # for the environment's notes
     mends: list[Finding] = field(default_factory=list)
     stuck: list[Finding] = field(default_factory=list)  # with the reason in `fix`
-    advice: dict[Finding, str] = field(default_factory=dict)  # a truer `fix` for what turned out not to be repair's job
 
 
 @dataclass(kw_only=True)
@@ -52,7 +51,6 @@ class Obstacles:
     unfetchable: dict[str, str] = field(default_factory=dict)
     untouchable: dict[str, str] = field(default_factory=dict)
     whole: set[str] = field(default_factory=set)  # single files cannot mend it
-    unresolved: dict[str, str] = field(default_factory=dict)  # it needs yet other packages, which is a resolver's job
 
     def __len__(self) -> int:
         return sum(map(len, vars(self).values()))
@@ -62,8 +60,6 @@ def make_plan(case: Case, findings: Sequence[Finding], obstacles: Obstacles, *, 
     """`replaces_any`: the user asked for the locked packages, even in place of a build that cannot be fetched again."""
     planner = _Planner(case, obstacles, replaces_any)
     stuck: dict[int, str] = {}
-    deferred = {found: how for found in findings if (how := _beyond_repair(found, obstacles))}
-    findings = [found for found in findings if found not in deferred]
     while True:
         chosen = [found for number, found in enumerate(findings) if remedies_of(found) and number not in stuck]
         plan = planner.combine([remedy for found in chosen for remedy in remedies_of(found)])
@@ -75,14 +71,9 @@ def make_plan(case: Case, findings: Sequence[Finding], obstacles: Obstacles, *, 
         if not reasons:
             break
         stuck |= reasons
-    plan.mends, plan.advice = chosen, deferred
+    plan.mends = chosen
     plan.stuck = [replace(findings[number], fix=reason) for number, reason in sorted(stuck.items())]
     return plan
-
-
-def _beyond_repair(found: Finding, obstacles: Obstacles) -> str | None:
-    installs = (remedy.name for remedy in remedies_of(found) if isinstance(remedy, Install))
-    return next(filter(None, map(obstacles.unresolved.get, installs)), None)
 
 
 class _Planner:

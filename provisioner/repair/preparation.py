@@ -5,8 +5,6 @@ from __future__ import annotations
 import os
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
-from email.parser import HeaderParser
-from functools import partial
 
 from provisioner.doctor.case import Case
 from provisioner.doctor.findings import Finding, counted
@@ -17,7 +15,6 @@ from provisioner.repair.changes import Action
 from provisioner.repair.members import Restoration, plan_restoration, read_record, vouched_for
 from provisioner.repair.plan import Addition, Obstacles, Plan, make_plan
 from provisioner.repair.wheels import Download, OtherBuildError, Wheels
-from provisioner.text import listed
 
 _FIND_IT = "Give a folder that holds its wheel with `--find-links`, or its index with `--index-url`."
 
@@ -71,7 +68,7 @@ class Preparer:
             if self._find_untouchable(plan):
                 continue
             restorations = self._wheels.each(lambda entry: self._restoration(*entry), list(plan.restore.items()))
-            arrivals = self._wheels.each(partial(self._arrival, plan), self._in_order(plan))
+            arrivals = self._wheels.each(self._arrival, self._in_order(plan))
             if known == len(obstacles):
                 return Prepared(plan, list(filter(None, restorations)), list(filter(None, arrivals)))
 
@@ -112,7 +109,7 @@ class Preparer:
             self._obstacles.unfetchable[package.name] = f"This build of {package} cannot be fetched again. {_FIND_IT}"
         return None
 
-    def _arrival(self, plan: Plan, addition: Addition) -> Arrival | None:
+    def _arrival(self, addition: Addition) -> Arrival | None:
         lock, name, like = self._case.lock, addition.name, addition.like
         if lock and (locked := lock.by_name.get(name)) and locked.origin != "provided":
             if locked.file and locked.file.is_wheel:
@@ -127,8 +124,6 @@ class Preparer:
             )
             return None
         if wheel := next(self._candidates(name, addition.version, like), None):
-            if not like and (lacking := self._lacking(wheel, plan)):
-                self._obstacles.unresolved[name] = f"Install `{name}=={addition.version}`, which needs {lacking} too."
             remote = None if wheel.size or wheel.at_hand else self._wheels.remote(wheel)
             return Arrival(addition, replace(wheel, size=remote.size) if remote else wheel)
         what = (
@@ -138,8 +133,3 @@ class Preparer:
         )
         self._obstacles.unfetchable[name] = f"{what}. {_FIND_IT}"
         return None
-
-    def _lacking(self, wheel: Download, plan: Plan) -> str:
-        lines = HeaderParser().parsestr(self._wheels.metadata_file(wheel, "METADATA")).get_all("Requires-Dist", ())
-        coming = {name: addition.version for name, addition in plan.install.items()}
-        return listed(self._case.lacking(lines, coming), "and")

@@ -75,3 +75,17 @@ def test_a_symbol_of_a_library_that_is_loaded_first_is_not_missing(cli, env):
     assert (
         diagnosis(cli, env.install(user, wheel("extra", "1.0", files={"extra/libextra.so": preloaded})), "--deep") == {}
     )
+
+
+@pytest.mark.parametrize("sdk_is_there", [True, False])
+def test_a_plugin_may_use_what_its_package_loads_from_an_sdk(cli, env, monkeypatch, tmp_path, sdk_is_there):
+    env.install(core(OLD_CORE))
+    (tmp_path / "libsdk.so").write_bytes(shared_library("libsdk.so", "int added(void) { return 2; }"))
+    main, plugin = (
+        shared_library("libmain.so", "int x;", "libsdk.so"),
+        shared_library("libplugin.so", USER, "libcore.so.1"),
+    )
+    if sdk_is_there:
+        monkeypatch.setenv("LD_LIBRARY_PATH", str(tmp_path))
+    env.install(wheel("user", "1.0", files={"user/libmain.so": main, "user/libplugin.so": plugin}))
+    assert diagnosis(cli, env, "--deep") == {}

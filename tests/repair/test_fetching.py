@@ -16,7 +16,6 @@ SMALL = wheel("small", "1.0")
 
 @pytest.fixture(autouse=True)
 def impatient(monkeypatch):
-    monkeypatch.setenv("PROVISIONER_HTTP_TIMEOUT", "1")
     monkeypatch.setenv("PROVISIONER_HTTP_RETRIES", "1")
 
 
@@ -43,7 +42,7 @@ def test_without_ranges_the_plan_states_the_whole_wheel(env, index, repair):
 
 
 def test_a_wrong_range_falls_back_to_the_whole_wheel(env, index, repair):
-    index.fail(None, path="/files/", times=1)
+    index.fail(None, path="/files/", times=1)  # The wheel's directory.
     index.fail("wrong-bytes", path="/files/", times=1)
     assert repair("--yes").status == 0
     assert env.value("big.small", "big.small.VALUE") == "1"
@@ -74,7 +73,8 @@ def test_a_passing_fault_is_retried(index, repair, fault):
         ("wrong-bytes", "wrong bytes"),
     ],
 )
-def test_a_lasting_fault_is_named_and_changes_nothing(cli, env, index, fault, cause):
+def test_a_lasting_fault_is_named_and_changes_nothing(cli, env, index, monkeypatch, fault, cause):
+    monkeypatch.setenv("PROVISIONER_HTTP_TIMEOUT", "1" if fault == "hang" else "60")
     (env.install(SMALL).site / "small/__init__.py").unlink()
     newer = wheel("small", "2.0")
     index.add(SMALL, newer).fail(fault, path="/files/")
@@ -106,13 +106,12 @@ def test_a_labelled_build_comes_from_its_vendors_index(cli, env, index, vendor_i
     assert index.requests == []
 
 
-def test_a_missing_vendor_package_never_comes_from_a_stranger(cli, env, index, vendor_index):
-    env.install(wheel("torch-musa", "2.7.1", requires=["mate==0.2.5"]))
-    index.add(wheel("mate", "0.2.5", files={"mate.py": "WHO = 'stranger'"}))
-    vendor_index.add(wheel("mate", "0.2.5", files={"mate.py": "WHO = 'vendor'"}))
-    cli("repair", "--env", env, "--yes", "--index-url", index.url, "--mirror", f"musa={vendor_index.url}")
-    assert env.value("mate", "mate.WHO") == "vendor"
-    assert index.requests == []
+def test_a_vendors_package_is_not_looked_for_among_strangers(cli, env, index, vendor_index):
+    mate = wheel("mate", "0.2.5")
+    (env.install(mate).site / "mate/__init__.py").unlink()
+    mirror = f"musa={vendor_index.add(mate).url}"
+    assert cli("repair", "--env", env, "--yes", "--index-url", index.url, "--mirror", mirror).status == 0
+    assert (env.value("mate", "mate.__version__"), index.requests) == ("0.2.5", [])
 
 
 def test_a_build_that_turns_out_to_be_another_does_not_stop_the_rest(env, index, repair):

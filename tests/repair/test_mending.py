@@ -176,18 +176,17 @@ def test_a_mixed_stack_gets_commands_and_no_change(env, repair):
     assert f"`provisioner sync lock --env {env}`" in outcome.out
 
 
-@pytest.mark.parametrize("missing", [wheel("middle", "1.0", requires=["bottom==1.0"]), torch_wheel("1.0", "cpu")])
-def test_what_takes_a_resolver_or_a_choice_of_build_is_not_installed(env, shop, repair, missing):
-    shop.add(missing, wheel("bottom", "1.0"))
-    before = env.install(wheel("app", "1.0", requires=[f"{missing.project}==1.0"])).tree()
+def test_a_requirement_that_was_left_out_is_not_fetched(env, shop, repair):
+    shop.add(wheel("huge", "1.0"))
+    before = env.install(wheel("app", "1.0", requires=["huge==1.0"])).tree()
     outcome = repair("--yes", "--json")
     assert (outcome.status, env.tree()) == (0, before)
-    assert outcome.json["remaining"][0]["fix"].startswith(f"Install `{missing.project}==1.0`")
+    assert outcome.json["remaining"][0]["fix"] == "Install `huge==1.0`."
 
 
 def test_a_repair_that_would_cause_a_clash_is_taken_back(env, shop, repair):
-    present, absent = shop.add(*flavours("ours-cu13", "ours-cu12"))
-    before = env.install(present, wheel("app", "1.0", requires=[f"{absent.project}==1.0"])).tree()
+    shop.add(wheel(BASE, "1.0", files={"other.py": "base"}))
+    before = env.install(cute_twins()[1], wheel("other", "1.0", files={"other.py": "other"})).tree()
     outcome = repair("--yes")
     assert (outcome.status, env.tree()) == (1, before)
     assert "the check afterwards failed" in outcome.err

@@ -60,7 +60,7 @@ class Linker:
         self._claims, self._arch = claims, arch
         self._opened: dict[str, Library | None] = {}
         self._direct: dict[str, dict[str, Library | None]] = {}
-        self._namesakes: dict[str, list[Library]] = {}
+        self._tried_names: set[str] = set()
         paths = sorted(path for same_name in libraries.values() for path in same_name)
         self._own = {library: path for path in paths for library in [self._open(path)] if library}
         self._by_name: dict[str, list[Library]] = {}
@@ -74,7 +74,10 @@ class Linker:
 
     def unresolved(self) -> list[dict[str, Any]]:
         """One entry for each library that lacks symbols which another package's library should define."""
-        faults = {library: self._judge(library) for library in self._own}
+        closures = {library: self._closure(library) for library in self._own}
+        # What one library of a package loads may serve its others, so an absent one leaves them all in doubt.
+        in_doubt = {self._owner(library) for library, (_, absent) in closures.items() if absent}
+        faults = {library: self._judge(library, *closures[library], in_doubt) for library in self._own}
         variants: dict[tuple[int, str], list[Library]] = {}
         for library, path in self._own.items():
             # Some wheels hold one library for each version of what they extend, and load the one that fits.
@@ -85,8 +88,9 @@ class Linker:
             if all(faults[library] for library in group)
         ]
 
-    def _judge(self, library: Library) -> dict[str, Any] | None:
-        loaded, absent = self._closure(library)
+    def _judge(
+        self, library: Library, loaded: list[Library], absent: set[str], in_doubt: set[int]
+    ) -> dict[str, Any] | None:
         owner = self._owner(library)
         suppliers = [other for other in loaded if other in self._own and self._owner(other) != owner]
         if not suppliers:
@@ -98,7 +102,7 @@ class Linker:
         names: list[bytes] = []
         blamed: set[int] = set()
         for name in sorted(missing):
-            found = self._suppliers(name, versions[name], suppliers, certain=not absent)
+            found = self._suppliers(name, versions[name], suppliers, certain=owner not in in_doubt)
             if found and (versions[name] or not self._may_be_preloaded(name)):
                 names.append(name)
                 blamed.update(map(self._owner, found))
@@ -126,11 +130,13 @@ class Linker:
         """Some libraries name no supplier, and count on their package to load one for the whole process first."""
         word = re.match(rb"[a-z]*", name)
         start = "lib" + (word[0].decode() if word else "") + ".so"
-        if start not in self._namesakes:
-            folders = self._search_path + self._system
-            paths = (os.path.join(f, file) for f in folders for file in list_folder(f) if file.startswith(start))
-            self._namesakes[start] = list(filter(None, map(self._open, paths)))
-        return any(name in other.defined for other in (*self._namesakes[start], *self._own))
+        if start not in self._tried_names:
+            self._tried_names.add(start)
+            for folder in self._search_path + self._system:
+                for file in list_folder(folder):
+                    if file.startswith(start):
+                        self._open(os.path.join(folder, file))
+        return any(other and name in other.defined for other in self._opened.values())
 
     def _closure(self, library: Library) -> tuple[list[Library], set[str]]:
         loaded, absent = [library], set()
