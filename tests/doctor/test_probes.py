@@ -61,5 +61,5 @@ def test_ctrl_c_ends_a_hanging_probe_too(env, tmp_path):
     allow_ctrl_c = partial(signal.signal, signal.SIGINT, signal.SIG_DFL)
     with subprocess.Popen(command, preexec_fn=allow_ctrl_c) as doctor, open(tmp_path / "alive") as alive:
         doctor.send_signal(signal.SIGINT)
-        assert doctor.wait() == 130
+        assert doctor.wait() in (130, -signal.SIGINT)  # A shell shows both as 130.
         assert select.select([alive], [], [], 30)[0], "the probe is still running"
