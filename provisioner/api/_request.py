@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+import os
+import re
 from collections.abc import Iterable, Sequence
 from pathlib import Path
 
@@ -14,6 +16,7 @@ from provisioner.solver.request import Target
 from provisioner.solver.requirement import Requirement, parse_requirement
 
 _SHORTEST_SURE_TYPO = 6
+_FILE_NAME = re.compile(r"[^@]*\.(txt|in|toml|lock|json|log)", re.IGNORECASE)
 
 
 def profile_of(catalog: Catalog, target: Target) -> Profile | None:
@@ -26,6 +29,10 @@ def typed_requirements(catalog: Catalog, texts: Iterable[str], report: Reporter)
     """Requirements that a person typed. A slip in a component's name would otherwise pass as some other package."""
     if isinstance(texts, str):
         raise InputError("requirements are a list of texts, not one text")
+    texts = list(texts)
+    for text in texts:
+        if _FILE_NAME.fullmatch(text) or os.path.isfile(os.path.join(text, "stack.toml")):
+            raise InputError(f"`{text}` looks like a file, and a requirement was expected", hint=f"Pass `-r {text}`.")
     requirements = [parse_requirement(_named(text)) for text in texts]
     for requirement in requirements:
         meant = None if requirement.name in catalog.spellings else _one_slip_from(catalog, requirement.name)
@@ -49,6 +56,9 @@ def _one_slip_from(catalog: Catalog, name: str) -> str | None:
     def deletions(word: str) -> set[str]:
         return {word, *(word[:i] + word[i + 1 :] for i in range(len(word)))}
 
+    family = [spelling for spelling in catalog.components if spelling.startswith(f"{name}-")]
+    if len(family) > 1:
+        return family[0]
     typed = deletions(name[:100])
     for spelling, (component, *_) in catalog.spellings.items():
         near = abs(len(spelling) - len(name)) <= 1 and not typed.isdisjoint(deletions(spelling))

@@ -14,8 +14,8 @@ from provisioner.catalog.model import Catalog
 from provisioner.errors import InputError
 from provisioner.events import Event, Reporter, ignore
 from provisioner.solver.answer import Answer
-from provisioner.solver.request import OLDEST_PYTHON, Target, make_request
-from provisioner.solver.requirement import Requirement, parse_requirement
+from provisioner.solver.request import OLDEST_PYTHON, Request, Target, make_request
+from provisioner.solver.requirement import parse_requirement
 from provisioner.solver.verdict import judge
 
 if TYPE_CHECKING:
@@ -40,32 +40,46 @@ def check(
     target = target or Target()
     given = typed_requirements(catalog, requirements, report)
     skipped: list[str] = []
+    locks: list[Request] = []
     for path in map(Path, files):
-        found, target, unread = _read(catalog, path, target)
-        given += found
-        skipped += unread
+        if path.name == "stack.toml" or (path / "stack.toml").is_file():
+            locks.append(_locked(catalog, path))
+            given += locks[-1].requirements
+            target = _filled(target, locks[-1].target)
+        else:
+            listing = _listing(path)
+            given += (parse_requirement(line.text, line.place) for line in listing.requirements)
+            target = _filled(target, _reported_target(catalog, listing))
+            skipped += listing.skipped
     if not given and not skipped and not target.features:
         raise InputError("there is nothing to check", hint="Name versions, such as `torch==2.11.0`, or pass `-r FILE`.")
-    request = make_request(catalog, given, target, profile_of(catalog, target), existing=True, waivers=waive)
+    request = make_request(
+        catalog,
+        given,
+        target,
+        profile_of(catalog, target),
+        existing=True,
+        overrides=[override for lock in locks for override in lock.overrides],
+        provided={name: version for lock in locks for name, version in lock.provided.items()},
+        waivers=[*waive, *(waiver for lock in locks for waiver in lock.waivers)],
+    )
     if request.profile is None:
         report(Event("warning", "no profile was given, so no hardware is judged"))
     answer = judge(catalog, request)
     return replace(answer, not_judged=(*answer.not_judged, *skipped))
 
 
-def _read(catalog: Catalog, path: Path, target: Target) -> tuple[list[Requirement], Target, Sequence[str]]:
-    if path.name == "stack.toml" or (path / "stack.toml").is_file():
-        from provisioner.locking.audit import locked_request
-        from provisioner.locking.files import read_lock
+def _locked(catalog: Catalog, path: Path) -> Request:
+    from provisioner.locking.audit import locked_request
+    from provisioner.locking.files import read_lock
 
-        locked = locked_request(catalog, read_lock(path))
-        return list(locked.requirements), _filled(target, locked.target), ()
+    return locked_request(catalog, read_lock(path))
 
+
+def _listing(path: Path) -> Listing:
     from provisioner.inputs.listings import read_listing
 
-    listing = read_listing(path)
-    found = [parse_requirement(line.text, line.place) for line in listing.requirements]
-    return found, _filled(target, _reported_target(catalog, listing)), listing.skipped
+    return read_listing(path)
 
 
 def _reported_target(catalog: Catalog, listing: Listing) -> Target:

@@ -139,6 +139,9 @@ def _job(catalog: Catalog, name: str, project: Project, engine: str, report: Rep
         hint = "Pass `--profile`: `provisioner profiles` lists them, and `provisioner detect` finds this machine's."
         raise InputError(f"a lock is for certain hardware, and {f'`{name}`' if name else 'this'} names none", hint=hint)
     request = request_of(catalog, project, report)
+    if not request.requirements and not request.target.features:
+        hint = "Name requirements. For a target of provisioner.toml, pass `--target NAME` in place of `--profile`."
+        raise InputError(f"there is nothing to lock for `{name}`", hint=hint)
     if engine == "pip-tools":
         from provisioner.api._locking import on_this_machine
 

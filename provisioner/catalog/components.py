@@ -32,6 +32,7 @@ class Component:
     default_build: str | None = None
     follows: str | None = None  # comes from the same index as that component
     extras: Mapping[str, str] = field(default_factory=dict)  # extra: the component that it asks for
+    ruled_extras: tuple[str, ...] = ()  # extras that rules speak of as they do of features
     labels: Mapping[str, Mapping[str, str]] = field(default_factory=dict)  # build label: what it pins
 
     @property
@@ -95,6 +96,7 @@ def read_component(name: str, table: Table, names: Collection[str], vendors: Col
         default_build=table.optional_text("default-build"),
         follows=table.optional_text("follows", choices=names),
         extras={plain_name(extra): extras.text(extra, choices=names) for extra in extras.names()},
+        ruled_extras=tuple(map(plain_name, table.texts("ruled-extras"))),
         labels={label: _pins(labels, label, names) for label in labels.names()},
     )
 
@@ -158,6 +160,7 @@ def _row_fields(table: Table, components: Mapping[str, Component], indexes: Coll
     for key in ("labelled", "label-optional", "by-name-only"):
         value = table.flag(key)
         fields[key.replace("-", "_")] = value if key in table else None
+    fields["listed"] = False if table.flag("unverified") else None
     return {key: value for key, value in fields.items() if value is not None}
 
 

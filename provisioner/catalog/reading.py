@@ -43,13 +43,17 @@ def read_catalog(layers: Sequence[Sequence[Table]], digest: str = "") -> Catalog
     releases = _releases(files, components, indexes)
     groups = [file.table("group") for file in files]
     features = list(_named(files, "feature"))
+    builds = {n: {*c.labels, *(r.build for r in releases[n] if r.build)} for n, c in components.items()}
     words = Vocabulary(
         components=components,
         groups={name: table.texts(name, choices=components) for table in groups for name in table.names()},
         vendors=hardware.vendors,
         chips={chip.name for card in hardware.cards if (chip := card.chip).name},
-        features={name for name, _ in features},
-        builds={n: {*c.labels, *(r.build for r in releases[n] if r.build)} for n, c in components.items()},
+        features={
+            *(name for name, _ in features),
+            *(f"{n}[{e}]" for n, c in components.items() for e in c.ruled_extras),
+        },
+        builds={name: builds[component.follows or name] for name, component in components.items()},
     )
     by_id = {name: read_feature(name, table, words) for name, table in features}
     matrices: dict[str, Matrix] = {}

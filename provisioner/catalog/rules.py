@@ -191,6 +191,7 @@ def matrix_rules(matrix: Matrix, components: Mapping[str, Component]) -> Iterato
     )
     for row, line in matrix.cells.items():
         yes, no = ([column for column, mark in line.items() if mark == wanted] for wanted in "YN")
+        yes = [label for label in yes if not any(label.startswith(f"{wider}.") for wider in yes)]
         takes = (
             listed(sorted(yes, key=lambda label: vendor_version(label.rstrip(".*"))))
             or "no version that the table lists"

@@ -18,7 +18,11 @@ def command() -> None:
 
 
 @command.command("verify")
-@click.option("--vendor-indexes", is_flag=True, help="Also ask PyTorch's and the vendors' own indexes.")
+@click.option(
+    "--vendor-indexes",
+    is_flag=True,
+    help="Also ask PyTorch's and the vendors' indexes; one with a mirror is asked anyway.",
+)
 @index_options
 @catalog_option
 @json_option

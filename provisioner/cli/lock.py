@@ -94,5 +94,5 @@ def _show(results: Mapping[str, LockResult]) -> None:
             show(f"\nLocked {count} in {result.folder}. Install them with {result.folder / 'install.sh'}")
         elif result.status == "held":
             show(f"\n{result.folder} was not written, since another target failed.")
-        elif result.status == "unknown":
+        elif result.status == "unknown" and result.answer and result.answer.stack:
             show("\nNothing was written. `--allow-unknown` goes on, and records it in the lock.")

@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+from dataclasses import replace
+
 from provisioner.catalog.hardware import Profile
 from provisioner.catalog.model import Catalog
 from provisioner.locking.model import Lock
@@ -26,7 +28,7 @@ def locked_request(catalog: Catalog, lock: Lock) -> Request:
             build = lock.builds.get(name)
             versions[component.package or name] = f"{version}+{build}" if build else version
     features = [name for name in locked.features if name in catalog.features]
-    return make_request(
+    request = make_request(
         catalog,
         [f"{name}=={version}" for name, version in versions.items()],
         Target(profile, locked.python, locked.arch, locked.glibc, locked.driver, features),
@@ -36,3 +38,4 @@ def locked_request(catalog: Catalog, lock: Lock) -> Request:
         provided={package.name: package.version for package in lock.packages if package.origin == "provided"},
         waivers=lock.waivers,
     )
+    return replace(request, audit=True)

@@ -9,14 +9,17 @@ import subprocess
 import sys
 import tempfile
 from collections.abc import Callable, Mapping, Sequence
+from contextlib import suppress
 from dataclasses import dataclass
 from pathlib import Path
 
 from provisioner.catalog.components import plain_name
+from provisioner.catalog.versions import version_range
 from provisioner.errors import InputError, OutsideError, ProvisionerError
 from provisioner.locking.offers import Offer, Platform, normal_version
 from provisioner.locking.view import UNUSABLE, View
 from provisioner.locking.view_server import ViewServer
+from provisioner.solver.requirement import marker_environment, parse_requirement
 
 _PINNED_LINE = re.compile(r"([\w.-]+)(?:\[.*\])?==(\S+)[^#]*(?:# via (.*))?")
 
@@ -34,6 +37,19 @@ class Resolution:
     @property
     def versions(self) -> dict[str, str]:
         return {name: offer.version for name, offer in self.offers.items()}
+
+    def wished(self, name: str) -> str:
+        """The range that the chosen packages ask of this one, up to the version that the engine took."""
+        platform = self.view.policy.platform
+        lines = [line for parent in self.parents[name] for line in self.view.metadata(self.offers[parent]).requires]
+        markers = marker_environment(platform.python, platform.arch)
+        ranges = [f"<={self.offers[name].version.partition('+')[0]}"]
+        for line in lines:
+            with suppress(InputError):
+                asked = parse_requirement(line)
+                if asked.name == name and asked.applies(markers):
+                    ranges.append(str(version_range(asked.versions, pep440=True)))
+        return ",".join(filter(None, ranges))
 
 
 def _uv(platform: Platform, url: str) -> list[str]:

@@ -13,12 +13,12 @@ from provisioner.index.settings import DEFAULT_INDEX
 from provisioner.locking.assembly import assemble
 from provisioner.locking.audit import locked_request
 from provisioner.locking.builds import plan_builds
-from provisioner.locking.downgrades import silent_downgrades, undeclared_source
 from provisioner.locking.engines import Engine, NoSolutionError, Resolution
 from provisioner.locking.history import starting_request, upgrade_notes
 from provisioner.locking.job import Job, Outcome
 from provisioner.locking.policy import Order, order_for
 from provisioner.locking.sources import Sources
+from provisioner.locking.surprises import idle_requests, silent_downgrades, undeclared_source
 from provisioner.locking.view import View
 from provisioner.solver.answer import Answer, Reason, Verdict
 from provisioner.solver.request import YANKED_RULE
@@ -81,7 +81,7 @@ class Locker:
         return _failed("unknown", answer, self._setbacks[:1], summary)
 
     def _dead_end(self, answer: Answer) -> Outcome:
-        if self._absent:
+        if self._absent and self._setbacks[0].rule == "index":
             raise self._absent
         if not self._setbacks:
             return Outcome(answer)
@@ -148,17 +148,17 @@ class Locker:
         return resolution
 
     def _admit_newcomers(self, stack: Stack, resolution: Resolution) -> bool:
-        """A catalogued package that came in as a dependency becomes a demand. The engine's version is its ceiling."""
+        """A catalogued package that came in as a dependency becomes a demand."""
         triggers = {condition.variable for rule in self._catalog.rules if rule.needs for condition in rule.when}
         newcomers = {
-            component.name: None if component.open else offer.version
-            for name, offer in resolution.offers.items()
+            component.name: None if component.open else resolution.wished(name)
+            for name in resolution.offers
             if (component := self._catalog.of_package(name, self._request.vendor))
             if component.name not in stack.values and (not component.open or component.name in triggers)
         }
-        ceilings = {name: version for name, version in newcomers.items() if version}
+        wishes = {name: wished for name, wished in newcomers.items() if wished}
         entered = (*self._request.entered, *newcomers)
-        self._request = replace(self._request, entered=entered, ceilings={**self._request.ceilings, **ceilings})
+        self._request = replace(self._request, entered=entered, wishes={**self._request.wishes, **wishes})
         return bool(newcomers)
 
     def _learn_from(self, failure: NoSolutionError, stack: Stack, order: Order) -> NoSolutionError | None:
@@ -166,12 +166,12 @@ class Locker:
         pins = _closed_pins(stack)
         packages = {name: package for c, package, _ in stack.packaged if (name := c.name) in pins}
 
-        def with_only(*kept: str) -> Resolution:
+        def with_only(*kept: str, shallow: bool = False) -> Resolution:
             free = set(packages.values()) - set(kept)
             policy = replace(
                 order.policy,
                 pinned={name: pin for name, pin in order.policy.pinned.items() if name not in free},
-                shallow={*order.policy.shallow, *free},
+                shallow={*order.policy.shallow, *free, *(kept if shallow else ())},
             )
             lines = [line for line in order.stack_lines if parse_requirement(line).name in kept]
             return self._engine.resolve(View(self._sources, policy), [*lines, *order.user_lines], order.constraints, {})
@@ -179,18 +179,21 @@ class Locker:
         if not pins:
             return failure
         try:
-            alone = with_only().offers
+            alone = with_only()
         except NoSolutionError as hopeless:
             return hopeless
-        ceilings = {name: alone[package].version for name, package in packages.items() if package in alone}
-        self._request = replace(self._request, ceilings={**self._request.ceilings, **ceilings})
+        wishes = {name: alone.wished(package) for name, package in packages.items() if package in alone.offers}
+        self._request = replace(self._request, wishes={**self._request.wishes, **wishes})
         blamed_before = {name for rejected in self._request.rejected if len(rejected) == 1 for name in rejected}
-        for name in sorted(pins, key=lambda name: (name not in blamed_before, name not in ceilings)):
-            try:
-                with_only(packages[name])
-            except NoSolutionError as own:
-                self._give_up(self._reason(own), {name: pins[name]})
-                return None
+        for name in sorted(pins, key=lambda name: (name not in blamed_before, name not in wishes)):
+            builds = {r.pin for r in self._catalog.releases[name] if r.version == stack.releases[name].version}
+            # If the bare version number clashes, no other build of it will do.
+            for shallow, blamed in ((True, builds), (False, set())):
+                try:
+                    with_only(packages[name], shallow=shallow)
+                except NoSolutionError as own:
+                    self._give_up(self._reason(own), *({name: pin} for pin in sorted({pins[name], *blamed})))
+                    return None
         self._give_up(self._reason(failure), pins)
         return None
 
@@ -202,7 +205,10 @@ class Locker:
         answer, settled = outcome.answer, stack.findings["unjudged"]
         unknowns = _once_each(*(reason for reason in answer.reasons if reason not in settled), *audit.reasons)
         setbacks = [replace(r, message=f"A better stack was given up. {r.message}") for r in self._setbacks[:1]]
-        held_back = silent_downgrades(order, resolution, kept=self._preferred)
+        remarks = [
+            *silent_downgrades(order, resolution, kept=self._preferred),
+            *idle_requests(stack, order, resolution),
+        ]
         warnings = _once_each(*(w for w in answer.warnings if w not in settled), *audit.warnings)
         answer = replace(
             answer,
@@ -210,14 +216,14 @@ class Locker:
             summary=audit.summary,
             reasons=unknowns,
             fixes=answer.fixes if unknowns else (),
-            warnings=(*(w for w in warnings if w.rule not in {u.rule for u in unknowns}), *setbacks, *held_back),
+            warnings=(*(w for w in warnings if w.rule not in {u.rule for u in unknowns}), *setbacks, *remarks),
             notes=(*answer.notes, *upgrade_notes(self._job, stack)),
             not_judged=(),
         )
         if unknowns and not self._job.allow_unknown:
             return Outcome(answer)
-        remarks = [tuple(f"{r.message} ({r.rule})" for r in reasons) for reasons in (unknowns, warnings)]
-        return replace(outcome, answer=answer, lock=replace(outcome.lock, unknowns=remarks[0], warnings=remarks[1]))
+        lines = [tuple(f"{r.message} ({r.rule})" for r in reasons) for reasons in (unknowns, warnings)]
+        return replace(outcome, answer=answer, lock=replace(outcome.lock, unknowns=lines[0], warnings=lines[1]))
 
 
 def _closed_pins(stack: Stack) -> dict[str, str]:

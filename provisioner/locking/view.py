@@ -43,6 +43,7 @@ class View:
         self.sources, self.policy = sources, policy
         self.remarks: dict[str, str] = {}  # by package: what the view hid, which may explain a failure
         self.undeclared: dict[Offer, str] = {}  # source packages that an engine wanted and could not have
+        self.excluded: set[str] = set()
         self._offers: dict[str, dict[str, Offer]] = {}
 
     def offers(self, name: str) -> dict[str, Offer]:
@@ -116,6 +117,7 @@ class View:
             return requirement
         name = plain_name(match["name"])
         if name in self.policy.excludes:
+            self.excluded.add(name)
             return None
         by_url = match["versions"].lstrip().startswith("@")
         if by_url and name not in self.policy.fixed:

@@ -94,7 +94,7 @@ class Compiler:
             verdict = rule.verdict and "warning"
             clause.rule = replace(rule, verdict=verdict, avoid=True, detail=message, adds=(), if_unrecorded="warning")
             clause.brings = tuple(need for need in clause.brings if not need.is_presence)
-        elif rule.about_wheels and self.request.existing:
+        elif rule.about_wheels and self.request.existing and not self.request.audit:
             clause.rule = replace(rule, verdict="warning", avoid=True, if_unrecorded="warning")
         return clause
 

@@ -91,8 +91,8 @@ def _on_components(catalog: Catalog, request: Request) -> Iterator[Demand]:
                 requirement=requirement,
             )
             for extra in requirement.extras if kind == "requirement" else ():
-                if extra in component.extras:
-                    variable = component.extras[extra]
+                if extra in component.extras or extra in component.ruled_extras:
+                    variable = component.extras.get(extra, f"{FEATURE_PREFIX}{component.name}[{extra}]")
                     yield Demand(kind="extra", variable=variable, text=text, requirement=requirement, extra=extra)
     for name, version in request.provided.items():
         if component := catalog.find(name, request.vendor):

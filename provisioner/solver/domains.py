@@ -141,8 +141,8 @@ class Domains:
         arch = self._request.arch
         if not self._request.existing or not arch:
             return releases
-        here = {(release.pin, release.index) for release in releases if arch in release.arches}
-        return [r for r in releases if arch in r.arches or (r.pin, r.index) not in here]
+        here = {key for r in releases if arch in r.arches for key in (r.full, (r.pin, r.index))}
+        return [r for r in releases if arch in r.arches or here.isdisjoint((r.full, (r.pin, r.index)))]
 
     def _open_value(self, component: Component, text: str) -> Release:
         value = replace(_unlisted(component, text), listed=True)
@@ -153,7 +153,7 @@ class Domains:
         """Parts that share a version have the unlisted one too, or it would be refused for being new."""
         for rule in self.rules:
             members = [name for name in rule.same_version if name in self.values]
-            unlisted = {v.version for name in members for v in self.values[name] if not v.listed}
+            unlisted = {v.version for name in members for v in self.values[name] if not (v.listed or v.source)}
             if rule.parts and unlisted:  # They share only the first parts, so the others' versions cannot be told.
                 unlisted = {UNRECORDED}
             for name in members:

@@ -88,7 +88,8 @@ def _sentences(reasons: Sequence[Reason]) -> str:
 def _obstacle(clash: Clash) -> Literal["chip", "library", "driver", "build"]:
     if any(demand.variable == DRIVER for demand in clash.demands):
         return "driver"
-    if any(clause.rule.about_wheels for clause in clash.clauses):
+    rules = [clause.rule for clause in clash.clauses]
+    if any(r.about_wheels or (any(c.on_build for c in r.when) and not (r.require or r.needs)) for r in rules):
         return "build"
     if all(demand.kind == "feature" for demand in clash.demands) and clash.hardware_rules:
         return "chip"

@@ -43,7 +43,8 @@ def find_fixes(problem: Problem, clash: Clash | None) -> tuple[Fix, ...]:
             return tuple(fixes)
     if clash and clash.hardware_rules:
         other = _other_hardware(catalog, problem.request, clash)
-        fixes += islice(proven(catalog, other[: 1 if fixes else _MOST_TRIES]), 1)
+        moves = proven(catalog, other[: 1 if fixes else _MOST_TRIES])
+        fixes += sorted(islice(moves, 2), key=lambda fix: len(fix.warnings))[:1]
     if len(fixes) < MOST_FIXES:
         fixes += proven(catalog, giving_up)
     return tuple(fixes)
@@ -114,12 +115,13 @@ def _rewritten(requirement: Requirement, demand: Demand, stack: Stack, *, droppe
     if demand.kind == "extra":
         rest = replace(requirement, extras=tuple(extra for extra in requirement.extras if extra != demand.extra))
         return parse_requirement(rest.written())
-    return None if dropped else parse_requirement(requirement.written(versions=_versions(stack, demand)))
+    versions = "" if dropped else _versions(stack, demand)
+    return parse_requirement(requirement.written(versions=versions)) if versions else None
 
 
 def _versions(stack: Stack, demand: Demand) -> str:
     name = demand.variable
-    if name in stack.releases or name == DRIVER:
+    if name in stack.releases or not stack.catalog.components[name].package:
         return f"=={(stack.releases.get(name) or stack.values[name]).pin}"
     return stack.range_of(name)
 
@@ -134,7 +136,17 @@ def _other_hardware(catalog: Catalog, request: Request, clash: Clash) -> list[Pr
         if not profile.generic and (profile.vendor, profile.chips) != (here.vendor, here.chips)
         if all(hardware_passes(rule, profile) for rule in clash.hardware_rules)
     ]
-    fitting.sort(key=lambda profile: (profile.vendor != here.vendor, profile.arch != request.arch))
+    # Profiles are listed by generation, so the nearest in the list is the smallest step.
+    places = {name: number for number, name in enumerate(catalog.hardware.profiles)}
+    alike = (p.name for p in catalog.hardware.profiles.values() if (p.vendor, p.chips) == (here.vendor, here.chips))
+    start = places[next(alike, next(iter(places)))]
+    fitting.sort(
+        key=lambda p: (
+            (True, False, 0)
+            if p.vendor != here.vendor
+            else (False, p.arch != request.arch, abs(places[p.name] - start))
+        )
+    )
     proposals: dict[object, Proposal] = {}
     for profile in fitting:
         driver = request.target.driver if profile.vendor == here.vendor else None

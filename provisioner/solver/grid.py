@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+from dataclasses import replace
+
 from provisioner.catalog.components import Component
 from provisioner.catalog.model import Catalog
 from provisioner.solver.demands import Demand
@@ -13,18 +15,24 @@ from provisioner.solver.stack import Stack
 def solved_cells(catalog: Catalog, rows: Component, columns: Component) -> dict[str, dict[str, str]]:
     """Y if some stack holds both, on some hardware; N if none can; ? if the catalog does not cover it."""
     down, across = _demands(catalog, rows), _demands(catalog, columns)
-    problem = Problem(catalog, make_request(catalog, [], Target(), None), [*down, *across])
+    request = replace(make_request(catalog, [], Target(), None), vendor=rows.vendor or columns.vendor)
+    problem = Problem(catalog, request, [*down, *across])
 
     def cell(*pair: Demand) -> str:
         assignment = problem.best(pair)
         return "N" if assignment is None else "?" if Stack(problem, assignment, pair).findings["unknown"] else "Y"
 
-    return {row.text: {column.text: cell(row, column) for column in across} for row in down}
+    cells = {row.text: {column.text: cell(row, column) for column in across} for row in down}
+    # Builds from vendors' indexes are many, so those that go with nothing here are left out.
+    fitting = {
+        text for row, line in cells.items() for column, mark in line.items() if mark != "N" for text in (row, column)
+    }
+    dull = {r.full for c in (rows, columns) for r in catalog.releases[c.name] if r.index and r.build} - fitting
+    dull -= {r.full for c in (rows, columns) for r in catalog.releases[c.name] if not r.index}
+    return {row: {c: m for c, m in line.items() if c not in dull} for row, line in cells.items() if row not in dull}
 
 
 def _demands(catalog: Catalog, component: Component) -> list[Demand]:
-    """Builds from a vendor's index are left out where the main index has some, or the table would be endless."""
     releases = [release for release in catalog.releases[component.name] if not release.by_name_only]
-    releases = [release for release in releases if not release.index] or releases
     texts = dict.fromkeys(r.version if r.build == component.default_build else r.full for r in releases)
     return [Demand(kind="requirement", variable=component.name, text=t, wanted=component.range(t)) for t in texts]

@@ -23,7 +23,7 @@ class Priority(IntEnum):
     NO_EXTRA_INDEX = 1
     KNOWN_SET = 2
     PAIRING = 3
-    CEILING = 4
+    WISHED = 4
     CLOSE_TO_DEMAND = 5
     AVOID = 6
     AS_BEFORE = 7
@@ -56,11 +56,11 @@ def _of_request(compiler: Compiler) -> Iterator[Cost]:
             if value.full != version and not (name in components and components[name].open):
                 weight = _UPGRADE_WEIGHT if name in compiler.request.upgraded else 1
                 yield Cost(Priority.AS_BEFORE, weight, ((name, frozenset([number])),))
-    for name, version in compiler.request.ceilings.items():
-        ceiling = components[name].range(f"<={version.partition('+')[0]}")
+    for name, text in compiler.request.wishes.items():
+        wished = components[name].range(text)
         for number, value in enumerate(values.get(name, ())):
-            if value.version != UNRECORDED and not ceiling.contains(value.version):
-                yield Cost(Priority.CEILING, 1, ((name, frozenset([number])),))
+            if value.version != UNRECORDED and not wished.contains(value.full):
+                yield Cost(Priority.WISHED, 1, ((name, frozenset([number])),))
     for demand in compiler.demands:
         if demand.exact and demand.variable in values and not components[demand.variable].open:
             admitted = compiler.domains.admitted(demand)

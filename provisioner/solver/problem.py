@@ -71,6 +71,8 @@ class Problem:
     def _change_costs(self) -> Iterator[Cost]:
         for demand, switches in self.demand_switches.items():
             kind = demand.variable if demand.kind == "target" else demand.kind
+            if kind == "arch" and not self.request.target.arch:
+                continue  # Nobody chose it: it comes with the hardware.
             if kind in _CHANGE_COST and switches.version.forbids:
                 yield Cost(Priority.SMALLEST_CHANGE, _CHANGE_COST[kind], off=switches.version)
             if kind in _DROP_COST:

@@ -39,8 +39,16 @@ class Clash:
 def find_clash(problem: Problem, demands: Sequence[Demand]) -> Clash:
     """Of several clashes, name the one that is hardest to get round: the chip, then a rule, then a missing wheel."""
     components = problem.catalog.components
+    asked = {demand.variable for demand in demands}
+
+    def is_side_effect(clause: Clause) -> bool:
+        """That some component which nobody named is another vendor's, which explains little."""
+        only_vendor = [condition.variable for condition in clause.rule.require] == ["vendor"]
+        return only_vendor and asked.isdisjoint(name for name, _ in clause.when)
+
     stages: tuple[Callable[[Clause], bool], ...] = (
         lambda clause: any(not any(name in components for name, _ in broken) for broken in clause.broken),
+        lambda clause: not clause.rule.about_wheels and not is_side_effect(clause),
         lambda clause: not clause.rule.about_wheels,
         lambda clause: True,
     )

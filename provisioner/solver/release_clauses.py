@@ -17,7 +17,7 @@ from provisioner.solver.request import pin_rule, wheels_rule
 from provisioner.solver.search import Conjunction
 from provisioner.text import listed
 
-UNLISTED_RULE = "not-in-catalog"
+_MOST_LISTED = 12
 
 
 def release_clauses(compiler: Compiler) -> Iterator[Clause]:
@@ -26,7 +26,7 @@ def release_clauses(compiler: Compiler) -> Iterator[Clause]:
     for name, values in compiler.domains.values.items():
         if component := compiler.catalog.components.get(name):
             yield from _pins(compiler, component, values, overridden)
-            yield from _unlisted(component, values)
+            yield from _unlisted(compiler, component, values)
             if component.package and not component.open and name not in provided:
                 yield from _wheels(compiler, component, values)
 
@@ -38,6 +38,10 @@ def _pins(compiler: Compiler, component: Component, values: Sequence[Release], s
             rows[pin].append(number)
     demands = (demand for demand in compiler.demands if demand.variable == component.name and demand.wanted)
     asked = {value for demand in demands for value in compiler.domains.admitted(demand)}
+    summaries = {
+        name: _every_pin(component, compiler.catalog.components[name], [pin for other, pin in rows if other == name])
+        for name in {name for name, _ in rows}
+    }
     for (name, pinned), numbers in rows.items():
         if name in skip or name not in compiler.domains.values:
             continue
@@ -48,7 +52,7 @@ def _pins(compiler: Compiler, component: Component, values: Sequence[Release], s
         rule = partial(
             Rule,
             id=pin_rule(component.name, name),
-            message=f"Each {component.title} goes with a certain {other.title}",
+            message=summaries[name],
             source=shown[0].source or f"the build label of {component.title}",
             known="read-in-wheel",
         )
@@ -74,13 +78,30 @@ def _pins(compiler: Compiler, component: Component, values: Sequence[Release], s
         )
 
 
-def _unlisted(component: Component, values: Sequence[Release]) -> Iterator[Clause]:
+def _every_pin(component: Component, other: Component, pins: list[str]) -> str:
+    known = sorted({pin for pin in pins if pin != UNRECORDED and other.range(pin).exact == pin}, key=other.sort_key)
+    which = f": {listed(known)}" if known and len(known) <= _MOST_LISTED and not other.open else ""
+    return f"Each {component.title} goes with one {other.title}{which}"
+
+
+def _namesakes(compiler: Compiler, component: Component, version: str) -> str:
+    """A release's number is easily taken for its package's version."""
+    others = {name for row in compiler.catalog.releases[component.name] for name in row.pins}
+    meant = (n for n in sorted(others) if not compiler.catalog.components[n].package)
+    return "".join(
+        f"; did you mean `{n}=={version}`?"
+        for n in meant
+        if any(r.version == version for r in compiler.catalog.releases[n])
+    )
+
+
+def _unlisted(compiler: Compiler, component: Component, values: Sequence[Release]) -> Iterator[Clause]:
     for number, value in enumerate(values):
         if not value.listed:
             which = f"such a {component.title}" if value.version == UNRECORDED else f"{component.title} {value.pin}"
             rule = Rule(
-                id=UNLISTED_RULE,
-                message=f"The catalog does not list {which}",
+                id="not-in-catalog",
+                message=f"The catalog does not list {which}" + _namesakes(compiler, component, value.version),
                 source=f"`provisioner matrix {component.name}`",
                 known="derived",
                 verdict="unknown",

@@ -45,6 +45,7 @@ class Request:
     vendor: str | None  # the profile's, else the one that the requirements point to
     requirements: tuple[Requirement, ...]
     existing: bool = False  # judge versions that are already there, rather than choose some to install
+    audit: bool = False  # those versions are a lock's, which is yet to be installed
     constraints: tuple[Requirement, ...] = ()
     overrides: tuple[Requirement, ...] = ()
     provided: Mapping[str, str] = field(default_factory=dict)  # package or component: version
@@ -53,7 +54,7 @@ class Request:
     entered: tuple[str, ...] = ()
     previous: Mapping[str, str] = field(default_factory=dict)
     upgraded: tuple[str, ...] = ()  # their entry in `previous` is the version to move to
-    ceilings: Mapping[str, str] = field(default_factory=dict)
+    wishes: Mapping[str, str] = field(default_factory=dict)  # the range that the packages above it ask for
     rejected: tuple[Mapping[str, str], ...] = ()  # sets of pins that cannot be had together
 
     @property

@@ -15,7 +15,6 @@ from provisioner.solver.answer import Reason
 from provisioner.solver.clauses import Clause, device_holds
 from provisioner.solver.demands import Demand
 from provisioner.solver.problem import Problem
-from provisioner.solver.release_clauses import UNLISTED_RULE
 from provisioner.solver.requirement import parse_requirement
 from provisioner.solver.search import Assignment, Conjunction, holds
 
@@ -58,10 +57,10 @@ class Stack:
         settled = {}
         for component in self.components:
             value = self.values[component.name]
-            if component.open and exact[component.name]:
+            if component.open and component.package and exact[component.name]:
                 version, _, label = max(exact[component.name], key=len).partition("+")
                 settled[component.name] = replace(value, version=version, build=label or None, labelled=bool(label))
-            elif not component.open and value.version != UNRECORDED:
+            elif (not component.open or exact[component.name]) and value.version != UNRECORDED:
                 settled[component.name] = value
         return settled
 
@@ -94,14 +93,10 @@ class Stack:
     def findings(self) -> dict[str, tuple[Reason, ...]]:
         """The reasons by verdict. Those under `unjudged` too wait for a version that only a finished lock shows."""
         found: dict[str, list[Reason]] = {"unknown": [], "warning": [], "note": [], "unjudged": []}
-        # What a base image brings whole is the vendor's choice, and none of ours.
-        as_provided = all(c.name in self.provided for c in self.components if c.package and not c.open)
         for clause in self._problem.clauses:
             rule = clause.rule
             if rule.verdict in found and any(self._breaks(rule.verdict, broken) for broken in clause.broken):
-                taken = bool(self.provided) and as_provided and rule.id == UNLISTED_RULE
-                message = f"{rule.message}; it is provided, and taken as it is" if taken else None
-                found["warning" if taken else rule.verdict].append(reason_of(self.catalog, clause, message))
+                found[rule.verdict].append(reason_of(self.catalog, clause))
             elif rule.verdict in ("refused", "unknown") and any(map(self._surely, clause.unjudged)):
                 message = f"{rule.detail or rule.message}. Whether that holds here is not recorded"
                 for verdict in (rule.if_unrecorded, "unjudged"):

@@ -43,6 +43,9 @@ def test_a_refusal_reads_well(cli):
         ("solve --profile h100 torch==", "not a version"),
         ("solve", "provisioner init"),
         ("lock torch", "--profile"),
+        ("check requirements.txt", "-r requirements.txt"),
+        ("solve --profile a2 mindie==3.1.0", "`mindie-sd`"),
+        ("lock --profile h100", "nothing to lock"),
         ("check", "nothing to check"),
         ("check -r absent.txt", "absent.txt"),
         ("features", "--profile"),
@@ -116,6 +119,7 @@ def test_a_matrix_either_way_round(cli):
     solved = cli("matrix", "torch", "transformer-engine-cu13", "--json").json["tables"][0]
     cells = {row[0]: row[solved["header"].index("2.15.0")] for row in solved["rows"]}
     assert (cells["2.15.0+cu132"], cells["2.14.1+cu130"]) == ("Y", "N")
+    assert "| 0.2.7 | Y |" in cli("matrix", "mate", "musa-sdk", "--markdown").out
 
 
 def test_the_shell_completes_profiles():

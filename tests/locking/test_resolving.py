@@ -126,13 +126,14 @@ def test_running_out_of_tries_is_unknown_and_having_no_other_stack_is_refused(lo
     assert lock("torch", "sympy<2").status == 4
 
 
-def test_the_audit_refuses_what_the_engine_added(lock, index):
+def test_the_audit_refuses_what_the_engine_added(cli, lock, index):
     index.add(wheel("mixed", "1.0", requires=["nvidia-nccl-cu12", "nvidia-nccl-cu13"]))
     index.add(wheel("nvidia-nccl-cu12", "2.19.3"), wheel("nvidia-nccl-cu13", "2.28.9"))
     outcome = lock("mixed")
     assert (outcome.status, outcome.json["reasons"][0]["rule"]) == (1, "one-nccl")
     assert lock("mixed", "--waive", "one-nccl").status == 0
     assert read_lock(Path("out")).waivers == ("one-nccl",)
+    assert cli("check", "-r", "out").status == 0
 
 
 def test_a_rules_limit_reaches_the_engine(lock, index):
@@ -174,9 +175,9 @@ def test_an_override_lifts_the_pin_of_torch(lock, index):
 def test_what_is_provided_is_resolved_around_and_never_installed(lock, index):
     index.add(*torches(), wheel("accelerate", "1.0", requires=["torch>=2", "numpy"]), wheel("numpy", "2.0"))
     Path("image.txt").write_text("torch==2.10.0a0+b4e4ee81d3.nv25.12\nnumpy==1.26.4\nunrelated==1\n")
-    answer = lock("accelerate", "--provided", "image.txt").json
+    assert lock("accelerate", "--provided", "image.txt").status == 4
+    answer = lock("accelerate", "--provided", "image.txt", "--allow-unknown").json
     assert answer["pins"] == {"accelerate": "1.0", "numpy": "1.26.4", "torch": "2.10.0a0+b4e4ee81d3.nv25.12"}
-    assert "provided" in answer["warnings"][0]["message"]
     assert [step.packages for step in read_lock(Path("out")).steps] == [("accelerate",)]
     assert "torch" not in Path("out/pylock.toml").read_text()
 
@@ -201,3 +202,34 @@ def test_the_cu13_twin_is_installed_last_and_the_app_apart(lock, index):
         ("app", ("app",), ()),
     ]
     assert "use install.sh" in Path("out/requirements.txt").read_text()
+
+
+def test_a_known_set_does_not_pull_a_dependent_back(lock, index):
+    index.add(wheel("server", "9.0", requires=["nvidia-cudnn-frontend>=1.27"]))
+    index.add(wheel("server", "0.1", requires=["nvidia-cudnn-frontend"]))
+    index.add(*(wheel("nvidia-cudnn-frontend", version) for version in ("1.24.0", "1.28.0")))
+    assert lock("server").json["pins"] == {"nvidia-cudnn-frontend": "1.28.0", "server": "9.0"}
+
+
+def test_a_clash_with_the_version_itself_tries_no_other_build(lock, index, vendor_index):
+    index.add(wheel("torch", "2.8.0"), wheel("torch", "2.5.1"), wheel("addon", "1.0", requires=["torch==2.5.1"]))
+    mirrors = [f"--mirror=pytorch-{build}={vendor_index.url}" for build in ("cu126", "cu129")]
+    assert (lock(*mirrors, "torch==2.8.0", "addon").status, vendor_index.requests) == (1, [])
+
+
+def test_cuda_13_libraries_without_torch_are_refused_on_an_old_driver(lock, index):
+    index.add(wheel("arrays", "1.0", requires=["nvidia-cublas"]), wheel("nvidia-cublas", "13.1.0.3"))
+    assert lock("--driver", "570", "arrays").json["reasons"][0]["rule"] == "cublas-13"
+
+
+def test_a_request_without_effect_is_reported(lock, index):
+    index.add(wheel("app", "1.0", extras=["socks"]), wheel("torch", "2.16.0"))
+    answer = lock(
+        "app[sock,socks]", "torch", "--exclude", "absent", "--exclude", "torch", "--override", "other==1"
+    ).json
+    assert [warning["message"] for warning in answer["warnings"]] == [
+        "`--override` on `other` had no effect",
+        "`--exclude absent` had no effect",
+        "`torch` is excluded, and the stack needs it: asked for: torch",
+        "app 1.0 has no extra `sock`",
+    ]

@@ -1,9 +1,10 @@
-"""To find a solution, an engine will go back years without a word. These checks speak up."""
+"""What an engine does without a word: go back years to find a solution, or pass over a request."""
 
 from __future__ import annotations
 
 from collections.abc import Collection, Iterator
 
+from provisioner.catalog.components import plain_name
 from provisioner.catalog.versions import package_version
 from provisioner.index.settings import DEFAULT_INDEX
 from provisioner.locking.engines import Resolution
@@ -11,6 +12,7 @@ from provisioner.locking.policy import Order
 from provisioner.locking.view import View
 from provisioner.solver.answer import Reason
 from provisioner.solver.requirement import parse_requirement
+from provisioner.solver.stack import Stack
 
 
 def undeclared_source(view: View, order: Order) -> Reason | None:
@@ -54,3 +56,20 @@ def _held_back(order: Order, resolution: Resolution) -> Iterator[tuple[str, str]
     for offer, remark in sorted(view.undeclared.items(), key=lambda item: package_version(item[0].version)):
         if is_newer(offer.name, offer.version):
             yield offer.name, f"{offer.name} is held at {chosen[offer.name]}: {remark}"
+
+
+def idle_requests(stack: Stack, order: Order, resolution: Resolution) -> Iterator[Reason]:
+    view, offers = resolution.view, resolution.offers
+    messages = [f"`--override` on `{name}` had no effect" for name in view.policy.overrides if name not in offers]
+    for name in view.policy.excludes:
+        if name in stack.why:
+            messages.append(f"`{name}` is excluded, and the stack needs it: {stack.why[name]}")
+        elif name not in view.excluded:
+            messages.append(f"`--exclude {name}` had no effect")
+    for requirement in map(parse_requirement, order.lines):
+        offer = offers.get(requirement.name)
+        if requirement.extras and offer and offer.file and not offer.is_source:
+            known = set(map(plain_name, view.metadata(offer).extras))
+            unknown = (extra for extra in requirement.extras if extra not in known)
+            messages += [f"{offer.name} {offer.version} has no extra `{extra}`" for extra in unknown]
+    return (Reason(rule="request", message=message, source="the lock") for message in dict.fromkeys(messages))
