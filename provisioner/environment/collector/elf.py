@@ -58,6 +58,10 @@ class Library:
         text, end = self._strings, self._strings.find
         return {text[at : end(0, at)] for at, section in struct.iter_unpack("<I2xH16x", self._symbols) if section}
 
+    def defines(self, name: bytes) -> bool:
+        """Searching the names first spares reading the symbols of most libraries."""
+        return name + b"\0" in self._strings and name in self.defined
+
     def has_namespace(self, prefix: bytes) -> bool:
         if prefix not in self._namespaces:
             self._namespaces[prefix] = any(name.startswith(prefix) for name in self.defined)

@@ -136,7 +136,7 @@ class Linker:
                 for file in list_folder(folder):
                     if file.startswith(start):
                         self._open(os.path.join(folder, file))
-        return any(other and name in other.defined for other in self._opened.values())
+        return any(other and other.defines(name) for other in self._opened.values())
 
     def _closure(self, library: Library) -> tuple[list[Library], set[str]]:
         loaded, absent = [library], set()

@@ -16,6 +16,7 @@ from provisioner.environment.collector.machine import start_reading_machine
 from provisioner.environment.collector.packages import find_packages, read_build_labels
 from provisioner.environment.collector.probes import run_probes
 from provisioner.environment.collector.state import has_unfinished_journal, read_notes
+from provisioner.environment.collector.workers import start_map
 
 SNAPSHOT_FORMAT = 1
 
@@ -45,13 +46,15 @@ def gather(depth: str, get_wanted: Callable[[], dict[str, Any]]) -> Iterator[dic
         "machine": machine(),
     }
     libraries = owned_libraries(claims)
+    arches = [interpreter["arch"]] if depth == "deep" else []
+    linking = start_map(lambda arch: Linker(libraries, claims, arch).unresolved(), arches, 1)  # Beside the hashing.
     yield {
         "files": check.finish(depth),
         "leftovers": find_leftovers(sites, claims),
         "shadows": find_shadows(sites, claims),
         "supplied": {name: name in libraries for name in wanted["supplied"]},
         "copies": find_other_copies(libraries, claims, wanted["libraries"]),
-        "unresolved": Linker(libraries, claims, interpreter["arch"]).unresolved() if depth == "deep" else [],
+        "unresolved": [library for found in linking() for library in found],
         "probes": run_probes(packages, wanted["probes"], wanted["probe_seconds"]) if wanted["probe"] else None,
     }
 
