@@ -29,12 +29,13 @@ if TYPE_CHECKING:
     from provisioner.api.sync import sync
     from provisioner.catalog.source_builds import SourceBuild
     from provisioner.doctor.findings import Finding
+    from provisioner.doctor.fleet import NodeGroup
     from provisioner.errors import InputError, OutsideError, ProvisionerError
     from provisioner.events import Event
     from provisioner.hardware.model import Detection
     from provisioner.index.settings import Indexes
     from provisioner.locking.model import ImageSettings
-    from provisioner.repair.changes import Changes
+    from provisioner.repair.changes import Action, Changes
     from provisioner.solver.answer import Answer, FeatureAnswer, Fix, Reason
     from provisioner.solver.request import Target
 
@@ -58,17 +59,19 @@ _EXPORTS = {
     "api.sync": ("sync",),
     "catalog.source_builds": ("SourceBuild",),
     "doctor.findings": ("Finding",),
+    "doctor.fleet": ("NodeGroup",),
     "errors": ("InputError", "OutsideError", "ProvisionerError"),
     "events": ("Event",),
     "hardware.model": ("Detection",),
     "index.settings": ("Indexes",),
     "locking.model": ("ImageSettings",),
-    "repair.changes": ("Changes",),
+    "repair.changes": ("Action", "Changes"),
     "solver.answer": ("Answer", "FeatureAnswer", "Fix", "Reason"),
     "solver.request": ("Target",),
 }
 
 __all__ = [
+    "Action",
     "Answer",
     "BuildResult",
     "BundleResult",
@@ -83,6 +86,7 @@ __all__ = [
     "Indexes",
     "InputError",
     "LockResult",
+    "NodeGroup",
     "OutsideError",
     "Project",
     "ProvisionerError",

@@ -94,6 +94,14 @@ def version_range(text: str, *, pep440: bool) -> VersionRange:
     return VersionRange(tuple(clauses), pep440)
 
 
+def meets_need(need: str, version: str) -> bool:
+    """`need` is as a stack states it: ranges joined by `and`, each of which may be a list such as `1, 2 or 3`."""
+    return all(
+        any(version_range(option, pep440=False).contains(version) for option in re.split(", | or ", part))
+        for part in need.split(" and ")
+    )
+
+
 @cache
 def _specifier(clause: str) -> SpecifierSet:
     from packaging.specifiers import InvalidSpecifier, SpecifierSet

@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING
 
 from packaging.utils import canonicalize_version
 
-from provisioner.catalog.versions import vendor_version, version_range
+from provisioner.catalog.versions import meets_need, vendor_version
 from provisioner.doctor.case import Case
 from provisioner.doctor.findings import Finding, Install, counted, finding
 from provisioner.environment.snapshot import Interpreter, Package
@@ -69,9 +69,9 @@ def hardware_differences(case: Case) -> list[str]:
         return [f"the lock is for {target.profile}, and this machine has {here}"]
     present = {**found.site, "driver": found.driver, case.catalog.hardware.vendors[target.vendor].driver: found.driver}
     return [
-        f"the lock needs {name}{version_range(wanted, pep440=False)}, and this machine has {version}"
+        f"the lock needs {name} {wanted}, and this machine has {version}"
         for name, wanted in case.lock.needs.items()
-        if (version := present.get(name)) and not version_range(wanted, pep440=False).contains(version)
+        if (version := present.get(name)) and not meets_need(wanted, version)
     ]
 
 

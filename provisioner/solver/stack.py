@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import re
 from collections import defaultdict
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
@@ -11,6 +12,7 @@ from provisioner.catalog.components import UNRECORDED, Component, Release
 from provisioner.catalog.conditions import DEVICE_FACTS, Condition
 from provisioner.catalog.model import DRIVER, Catalog
 from provisioner.catalog.source_builds import PLACEHOLDER
+from provisioner.catalog.versions import vendor_version
 from provisioner.solver.answer import Reason
 from provisioner.solver.clauses import Clause, device_holds
 from provisioner.solver.demands import Demand
@@ -123,7 +125,11 @@ class Stack:
 
     @property
     def needs(self) -> dict[str, str]:
-        wanted = dict.fromkeys(str(condition) for condition in self.limits(DRIVER) if not condition.negated)
+        texts = list(dict.fromkeys(str(condition) for condition in self.limits(DRIVER) if not condition.negated))
+        floors = sorted(
+            (text for text in texts if re.fullmatch(r">=[\w.]+", text)), key=lambda t: vendor_version(t[2:])
+        )
+        wanted = [text for text in texts if text not in floors[:-1]]
         return {DRIVER: " and ".join(wanted)} if wanted else {}
 
     @property

@@ -2,7 +2,8 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from provisioner.catalog.versions import vendor_version, version_range
+from provisioner import Target, solve
+from provisioner.catalog.versions import meets_need, vendor_version, version_range
 from provisioner.errors import InputError
 
 
@@ -45,3 +46,15 @@ def test_any_range_is_refused_or_survives_being_printed(text, pep440):
 def test_ranges_agree_with_the_order(pair):
     first, second = pair
     assert version_range(f"<{second}", pep440=False).contains(first) == (vendor_version(first) < vendor_version(second))
+
+
+@pytest.mark.parametrize(
+    ("profile", "requirement", "good", "bad"),
+    [
+        ("atlas-800i-a2", "mindie-sd", "25.7.rc1.6", "25.0.rc1"),
+        ("b200", "transformer-engine", "580.65.06", "570.86.10"),
+    ],
+)
+def test_what_a_stack_needs_can_be_held_against_a_machine(profile, requirement, good, bad):
+    need = solve([requirement], Target(profile)).needs["driver"]
+    assert (meets_need(need, good), meets_need(need, bad)) == (True, False)

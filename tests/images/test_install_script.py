@@ -175,3 +175,42 @@ def test_a_newer_or_damaged_manifest_is_refused(env, text, message):
     (folder / "manifest.json").write_text(text)
     result = env.install(folder)
     assert (result.returncode, message in result.stderr) == (2, True)
+
+
+def test_a_package_without_a_record_stops_it_before_anything_is_removed(env, index, tmp_path):
+    last = wheel("zebra", "1.0")
+    index.add(SMALL, last)
+    for artifact in (SMALL, last):
+        unpack(artifact, env, tmp_path)
+    (env.site / "zebra-1.0.dist-info" / "RECORD").unlink()
+
+    result = env.install(write_lock(make_lock(step("app", locked(SMALL), locked(last)))), "--index-url", index.url)
+
+    assert (result.returncode, "cannot remove zebra" in result.stderr) == (1, True)
+    assert env.evaluate("small", "small.__version__") == "1.0"
+
+
+def test_a_package_outside_the_lock_keeps_the_files_that_it_shared(env, index, tmp_path):
+    for name in ("mine", "small"):
+        unpack(wheel(name, "0.1", files={"shared/lib.py": "HERE = 'yes'\n"}), env, tmp_path)
+
+    result = env.install(write_lock(make_lock(step("app", locked(SMALL)))), "--index-url", index.add(SMALL).url)
+
+    assert result.returncode == 0, result.stderr
+    assert env.evaluate("shared.lib", "shared.lib.HERE") == "yes"
+
+
+@pytest.mark.parametrize(("base", "overlay"), [("a", "z"), ("z", "a")])
+def test_an_overlay_that_no_catalog_knows_lies_on_top_and_rivals_are_reported(env, index, tmp_path, base, overlay):
+    wheels = [
+        wheel(base, "1.0", files={"twin.py": "WHO = 'base'\n"}),
+        wheel(overlay, "1.0", requires=[base], files={"twin.py": "WHO = 'overlay'\n"}),
+        *(wheel(name, "1.0", files={"rival.py": f"WHO = {name!r}\n"}) for name in ("one", "two")),
+    ]
+    lock = write_lock(make_lock(step("app", *map(locked, wheels))))
+
+    result = env.install(lock, "--index-url", index.add(*wheels).url)
+
+    assert env.evaluate("twin", "twin.WHO") == "overlay"
+    assert len(re.findall(r"warning: (?:one|two) has overwritten code", result.stderr)) == 1
+    assert f"overwritten code of {base}" not in result.stderr

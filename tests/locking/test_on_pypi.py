@@ -68,3 +68,16 @@ def test_the_catalog_agrees_with_pypi(cli):
     outcome = cli("catalog", "verify", "--json")
     assert (outcome.status, outcome.json["problems"]) == (0, [])
     assert outcome.json["checked"] > 250
+
+
+@pytest.mark.slow
+def test_flash_attention_4_imports_beside_the_pins_of_transformer_engine(cli, here):
+    """With and without the fused grouped MLP, which give two different betas. The long compile is left out."""
+    stack = ("--profile", "b200", *here, "transformer-engine==2.15.0", "--exclude", "transformer-engine-torch")
+    kernels = "from cudnn import grouped_gemm_glu_wrapper_sm100, grouped_gemm_quant_wrapper_sm100"
+    for more, beta, code in ((("--feature", "fused-grouped-mlp"), "4.0.0b4", kernels), ((), "4.0.0b8", "")):
+        lock = locked(cli, *stack, "--feature", "flash-attention-4", *more, "--upgrade")
+        assert lock.pins["flash-attn-4"] == beta
+        assert cli("sync", "out", "--env", "env").status == 0
+        attention = "from flash_attn.cute.interface import flash_attn_func"
+        subprocess.run(["env/bin/python", "-c", f"{attention}\n{code}"], check=True)

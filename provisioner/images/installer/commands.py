@@ -107,8 +107,23 @@ def _fetch(sources: Sources, steps: Sequence[Step], to: Path) -> None:
 
 
 def _remove(sources: Sources, names: set[str]) -> None:
-    if present := sorted(names & installed.own_names()):
+    """pip deletes a file with either of its owners, so those of the packages that stay are put back."""
+    present = sorted(names & installed.own_names())
+    if not present:
+        return
+    if unlisted := [name for name in present if not installed.has_file_list(name)]:
+        problem = f"pip cannot remove {', '.join(unlisted)}: no list of its files exists. Nothing was removed."
+        raise Failure(f"{problem} Use a fresh environment, or `provisioner sync`.")
+    copies = {path: sources.scratch / f"shared-{n}" for n, path in enumerate(installed.shared_with_others(present))}
+    for path, copy in copies.items():
+        shutil.copy2(path, copy)
+    try:
         sources.pip(["uninstall", "--yes", *present])
+    finally:
+        for path, copy in copies.items():
+            if not path.exists():
+                path.parent.mkdir(parents=True, exist_ok=True)
+                shutil.move(str(copy), path)
 
 
 def _install(sources: Sources, step: Step) -> None:
@@ -124,3 +139,7 @@ def _install(sources: Sources, step: Step) -> None:
         sources.pip([*action, "--no-deps", "--no-index", str(build_wheel(sources, step))])
     else:
         sources.take([*action, "--only-binary", ":all:"], step, step.packages)
+        # pip ignores the order within one call. A package that overwrites what it requires is meant to lie on top.
+        buried = {name for name, other in installed.overwritten(names) if installed.requires(name, other)}
+        for package in (package for package in step.packages if package.name in buried):
+            sources.take([*action, "--only-binary", ":all:"], step, [package])

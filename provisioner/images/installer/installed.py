@@ -10,7 +10,7 @@ import shutil
 import subprocess
 import sys
 import sysconfig
-from collections.abc import Iterable, Iterator, Mapping, Sequence
+from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
 from importlib import metadata
 from pathlib import Path
 from typing import Any
@@ -39,6 +39,46 @@ def recorded_files(distribution: metadata.Distribution) -> Iterator[tuple[Path, 
     for row in csv.reader((distribution.read_text("RECORD") or "").splitlines()):
         if len(row) > 1:
             yield Path(os.path.normpath(str(distribution.locate_file(row[0])))), row[1]
+
+
+def has_file_list(name: str) -> bool:
+    distribution = distributions()[name]
+    return bool(distribution.read_text("RECORD") or distribution.read_text("PKG-INFO"))
+
+
+def _claims() -> dict[Path, dict[str, str]]:
+    """The paths that have several owners, with the hash that each recorded."""
+    claims: dict[Path, dict[str, str]] = {}
+    for name, distribution in distributions().items():
+        for path, recorded in recorded_files(distribution):
+            if recorded:
+                claims.setdefault(path, {})[name] = recorded
+    return {path: owners for path, owners in claims.items() if len(owners) > 1 and path.is_file()}
+
+
+def shared_with_others(names: Collection[str]) -> list[Path]:
+    return [path for path, owners in _claims().items() if 0 < len(owners.keys() & names) < len(owners)]
+
+
+def overwritten(names: Collection[str]) -> set[tuple[str, str]]:
+    """Pairs of a package and another whose code lies in place of its own, where either is one of `names`."""
+    pairs = set()
+    for path, owners in _claims().items():
+        if len(set(owners.values())) > 1 and owners.keys() & names and _is_code(path):
+            holders = {name for name, recorded in owners.items() if _matches(path, recorded)}
+            pairs |= {(name, holder) for name in owners.keys() - holders for holder in holders}
+    return pairs
+
+
+def _is_code(path: Path) -> bool:
+    if path.name == "__init__.py" and re.search(rb"extend_path|declare_namespace", path.read_bytes()):
+        return False
+    return bool(re.search(r"\.(py|so(\.\d+)*)$", path.name))
+
+
+def requires(name: str, other: str) -> bool:
+    lines = distributions()[name].requires or ()
+    return any(canonical(re.split(r"[^\w.-]", line)[0]) == other for line in lines)
 
 
 def version_problems(wanted: Mapping[str, str | None], role: str) -> Iterator[str]:
@@ -72,6 +112,9 @@ def verify(manifest: Mapping[str, Any], scratch: Path) -> None:
             raise Failure(f"{len(wrong)} files of {name} are missing or differ from its RECORD, such as {wrong[0]}")
         if wins:
             say(f"{name}: all {len(files)} files match its RECORD")
+    for name, other in sorted(overwritten(manifest["installs"].keys())):
+        if other not in manifest["winners"] and not requires(other, name):
+            say(f"warning: {other} has overwritten code of {name}; `provisioner doctor` shows the files")
     # A run-time variable may switch on code that asks for the device while it is imported.
     environ = {name: value for name, value in os.environ.items() if name not in manifest["variables"]}
     for module in manifest["imports"]:
