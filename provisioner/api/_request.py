@@ -64,7 +64,7 @@ def _one_slip_from(catalog: Catalog, name: str) -> str | None:
         near = abs(len(spelling) - len(name)) <= 1 and not typed.isdisjoint(deletions(spelling))
         # Names that differ in a digit, such as `-cu11`, are siblings rather than slips.
         if near and not component.open and not any(letter.isdigit() for letter in set(name) ^ set(spelling)):
-            return spelling
+            return component.name
     return None
 
 

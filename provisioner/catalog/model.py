@@ -64,7 +64,7 @@ class Catalog:
     def spellings(self) -> dict[str, list[Component]]:
         found: dict[str, list[Component]] = {}
         for component in self.components.values():
-            for name in {component.name, component.package or component.name, *component.aliases}:
+            for name in dict.fromkeys((component.name, component.package or component.name, *component.aliases)):
                 found.setdefault(name, []).append(component)
         return found
 

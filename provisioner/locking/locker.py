@@ -12,7 +12,7 @@ from provisioner.events import Event, Reporter
 from provisioner.index.settings import DEFAULT_INDEX
 from provisioner.locking.assembly import assemble
 from provisioner.locking.audit import locked_request
-from provisioner.locking.builds import plan_builds
+from provisioner.locking.builds import Plan, resolve_with_builds
 from provisioner.locking.engines import Engine, NoSolutionError, Resolution
 from provisioner.locking.history import starting_request, upgrade_notes
 from provisioner.locking.job import Job, Outcome
@@ -39,7 +39,7 @@ class Locker:
         self._preferred = {package.name: package.version for package in before if job.keeps(package.name)}
         self._setbacks: list[Reason] = []  # why each better stack was given up
         self._absent: OutsideError | None = None
-        self._resolved: tuple[Order, Resolution] | None = None
+        self._resolved: tuple[Order, Plan] | None = None
 
     def lock(self) -> Outcome:
         while len(self._setbacks) < MAX_TRIES:
@@ -56,19 +56,13 @@ class Locker:
             if undeclared := undeclared_source(View(self._sources, order.policy), order):
                 return _failed("refused", answer, [undeclared])
             try:
-                resolution = self._resolve(order)
+                plan = self._resolve(order)
             except NoSolutionError as failure:
                 if hopeless := self._learn_from(failure, stack, order):
                     return _failed("refused", answer, [self._reason(hopeless)])
                 continue
-            if self._admit_newcomers(stack, resolution):
+            if self._admit_newcomers(stack, plan.runtime):
                 continue
-            try:
-                plan = plan_builds(self._engine, order, resolution, self._preferred)
-            except NoSolutionError as failure:
-                return _failed(
-                    "refused", answer, [self._reason(failure, "What the source builds need cannot be had. ")]
-                )
             outcome = self._audited(assemble(self._job, answer, stack, plan), stack, order, plan.runtime)
             if outcome.answer.verdict != "refused" or not _closed_pins(stack):
                 return outcome
@@ -93,9 +87,9 @@ class Locker:
         self._setbacks.append(reason)
         self._request = replace(self._request, rejected=(*self._request.rejected, *pins))
 
-    def _reason(self, failure: NoSolutionError, opening: str = "") -> Reason:
+    def _reason(self, failure: NoSolutionError) -> Reason:
         source = f"the packages' own metadata, resolved by {self._engine.name}; `--override` and `--exclude` correct it"
-        return Reason(rule="package-metadata", message=opening + str(failure), source=source, known="read-in-wheel")
+        return Reason(rule="package-metadata", message=str(failure), source=source, known="read-in-wheel")
 
     def _pins_exist(self, stack: Stack, order: Order) -> bool:
         """A mirror may lack a release. That is no fault of the request's, so it is never a refusal."""
@@ -132,20 +126,18 @@ class Locker:
 
         for name in order.policy.pinned:
             self._sources.prefetch(partial(first_metadata, name))
-        declared = (build for name, build in order.policy.declared.items() if name in order.policy.pinned)
-        lines = (*order.lines, *(line for build in declared for line in build.build_requires))
+        lines = (*order.lines, *(line for build in order.foreseen_builds.values() for line in build.build_requires))
         for name in {*(parse_requirement(line).name for line in lines), *self._preferred} - {
             *order.policy.pinned,
             *self._job.excludes,
         }:
             self._sources.prefetch(partial(view.offers, name))
 
-    def _resolve(self, order: Order) -> Resolution:
-        if self._resolved and _still_holds(*self._resolved, order):
-            return self._resolved[1]
-        resolution = self._engine.resolve(View(self._sources, order.policy), order.lines, order.limits, self._preferred)
-        self._resolved = order, resolution
-        return resolution
+    def _resolve(self, order: Order) -> Plan:
+        if not (self._resolved and _still_holds(self._resolved[0], self._resolved[1].runtime, order)):
+            view = View(self._sources, order.policy)
+            self._resolved = order, resolve_with_builds(self._engine, view, order, self._preferred)
+        return self._resolved[1]
 
     def _admit_newcomers(self, stack: Stack, resolution: Resolution) -> bool:
         """A catalogued package that came in as a dependency becomes a demand."""

@@ -36,6 +36,14 @@ class Order:
         return self.stack_lines + self.user_lines
 
     @property
+    def foreseen_builds(self) -> dict[str, SourceBuild]:
+        """Those of the stack itself, which are known before anything is resolved."""
+        policy = self.policy
+        provided = {name for name, offer in policy.fixed.items() if offer.origin == "provided"}
+        installed = policy.pinned.keys() - provided - set(policy.excludes)
+        return {name: build for name, build in policy.declared.items() if name in installed}
+
+    @property
     def limits(self) -> tuple[str, ...]:
         return self.stack_limits + self.constraints
 
