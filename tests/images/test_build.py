@@ -208,7 +208,8 @@ def test_a_failure_shows_its_own_step_and_log(build):
 
 
 def test_ctrl_c_leaves_nothing_running(engine):
-    command = [sys.executable, "-m", "provisioner", "build", own_dockerfile("RUN echo $((6 * 7)); sleep 300")]
+    folder = own_dockerfile("RUN for i in $(seq 300); do echo $((6 * 7)); sleep 0.2; done")
+    command = [sys.executable, "-m", "provisioner", "build", folder]
     options = ["--base-image", BASE, "--network", "none"]
     with subprocess.Popen([*command, *options], stderr=subprocess.PIPE, text=True) as process:
         assert "42\n" in iter(process.stderr.readline, "")
