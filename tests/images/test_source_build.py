@@ -79,3 +79,16 @@ def test_a_failed_build_shows_its_log(env, tmp_path):
     source = sdist("plugin", "1.0", before_build="raise SystemExit('no such header')")
     with pytest.raises(OutsideError, match="no such header"):
         build_wheel(env.python, step("plugin", locked(source), kind="build")[0], source.save(tmp_path), [], tmp_path)
+
+
+def test_a_wheels_versioned_library_can_be_linked_by_its_plain_name(env, index):
+    library = wheel("library", "1.0", files={"library/lib/libfast.so.2": "the library"})
+    look = "assert open(os.environ['LIBRARY_PATH'].split(':')[-1] + '/libfast.so').read() == 'the library'"
+    source = sdist("plugin", "1.0", before_build=look)
+    build = step("plugin", locked(source), kind="build", variables={"LIBRARY_PATH": "{site}/library/lib"})
+    lock = write_lock(make_lock(step("stack", locked(library)), build))
+
+    result = env.install(lock, "--index-url", index.add(library, source).url)
+
+    assert result.returncode == 0, result.stderr
+    assert [path.name for path in (env.site / "library" / "lib").iterdir()] == ["libfast.so.2"]

@@ -37,6 +37,8 @@ def build_wheel(sources: Sources, step: Step) -> Path:
 
     environ = {**os.environ, **{key: filled(text) for key, text in step.variables.items()}}
     environ["MAX_JOBS"] = os.environ.get("MAX_JOBS") or step.variables.get("MAX_JOBS") or str(_jobs())
+    if "LIBRARY_PATH" in step.variables:
+        environ["LIBRARY_PATH"] += os.pathsep + str(_linker_names(environ["LIBRARY_PATH"], sources.new_folder()))
     folders = [*map(filled, step.path), str(prefix / "bin"), sysconfig.get_path("scripts"), os.environ.get("PATH", "")]
     environ["PATH"] = os.pathsep.join(filter(None, folders))
     # No cache: pip would reuse a wheel that was built against another torch.
@@ -78,6 +80,15 @@ def _unpack(archive: Path, tree: Path) -> None:
         if hasattr(tarfile, "tar_filter"):
             members.extraction_filter = tarfile.tar_filter
         members.extractall(tree)
+
+
+def _linker_names(library_path: str, folder: Path) -> Path:
+    """Wheels ship `libx.so.2` without the `libx.so` that `-lx` looks for."""
+    for library in (file for place in library_path.split(os.pathsep) for file in Path(place).glob("lib*.so.*")):
+        name = folder / (library.name.partition(".so.")[0] + ".so")
+        if not name.exists():
+            name.symlink_to(library)
+    return folder
 
 
 def _jobs() -> int:
