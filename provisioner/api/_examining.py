@@ -16,6 +16,7 @@ from provisioner.doctor.stack import check_stack
 from provisioner.environment.local import Collection
 from provisioner.environment.script import wishes
 from provisioner.environment.snapshot import Depth, Snapshot
+from provisioner.errors import OutsideError
 
 if TYPE_CHECKING:
     from provisioner.locking.model import Lock
@@ -48,7 +49,10 @@ def look_at(
         return Case(snapshot=snapshot, catalog=catalog, lock=lock, profile=profile, keep=keep)
 
     with Collection(python, depth) as collection:
-        return look(collection, wishes(catalog), make_case)
+        case, findings = look(collection, wishes(catalog), make_case)
+    if closed := next((found for found in findings if found.code == "unreadable"), None):
+        raise OutsideError(closed.message, hint=closed.fix)
+    return case, findings
 
 
 def open_lock(path: Path) -> tuple[Lock, Path]:

@@ -57,7 +57,7 @@ def diagnose(
         from provisioner.doctor.case import Case
         from provisioner.doctor.examination import examine
         from provisioner.doctor.findings import SEVERITIES
-        from provisioner.doctor.fleet import NodeGroup, group_nodes
+        from provisioner.doctor.fleet import NodeGroup, group_nodes, unreadable_node
         from provisioner.environment.snapshot import Snapshot
         from provisioner.hardware.profile_file import load_profile
 
@@ -81,6 +81,8 @@ def diagnose(
         else:
             from provisioner.environment.snapshot_files import read_snapshot_files
 
-            groups = group_nodes((node, make_case(snapshot)) for node, snapshot in read_snapshot_files(snapshots))
+            failed: dict[str, InputError] = {}
+            groups = group_nodes((node, make_case(seen)) for node, seen in read_snapshot_files(snapshots, failed))
+            groups += [unreadable_node(node, error) for node, error in failed.items()]
     findings = dict.fromkeys(found for group in groups for found in group.findings)
     return Diagnosis(findings=tuple(sorted(findings, key=lambda f: SEVERITIES.index(f.severity))), groups=tuple(groups))

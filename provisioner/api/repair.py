@@ -97,7 +97,7 @@ def _check_kept(case: Case) -> None:
     for name in case.keep:
         if name not in snapshot.installed:
             raise InputError(f"`--keep {name}`: it is not installed", hint=did_you_mean(name, snapshot.installed))
-    for group in snapshot.files:
+    for group in (group for group in snapshot.files if group.kind == "file"):
         owners = {snapshot.packages[number].name for number in group.owners}
         chosen = sorted(owners.intersection(case.keep))
         if group.contested and len(chosen) > 1:

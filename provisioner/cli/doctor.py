@@ -55,7 +55,12 @@ def command(
         _show_json(diagnosis)
     else:
         _show_text(diagnosis)
-    return ExitStatus.OK if diagnosis.healthy else ExitStatus.FAULT
+    return _status(diagnosis)
+
+
+def _status(diagnosis: Diagnosis) -> ExitStatus:
+    codes = {found.code for found in diagnosis.findings if found.severity == "error"}
+    return ExitStatus.OUTSIDE_FAILURE if codes == {"unreadable"} else ExitStatus.FAULT if codes else ExitStatus.OK
 
 
 def _show_json(diagnosis: Diagnosis) -> None:
@@ -84,5 +89,5 @@ def _show_text(diagnosis: Diagnosis) -> None:
         shown = set(diagnosis.groups[0].findings)
         show()
     errors, warnings = (sum(found.severity == level for found in diagnosis.findings) for level in ("error", "warning"))
-    verdict = "healthy" if diagnosis.healthy else "broken"
+    verdict = {ExitStatus.OK: "healthy", ExitStatus.FAULT: "broken"}.get(_status(diagnosis), "not known")
     show(f"{verdict}: {counted(errors, 'error')}, {counted(warnings, 'warning')}", colour="red" if errors else "green")

@@ -53,5 +53,8 @@ def command(
     for line in ["Done:" if changes.applied else "Plan:", *plan_lines(changes)] if changes.actions else ():
         show(line)
     if changes.applied or not changes.actions:
-        show(f"{env} matches the lock.", colour="green")
+        if any(found.severity == "error" for found in changes.remaining):
+            show(f"{env} has the locked versions, but is not healthy.", colour="red")
+        else:
+            show(f"{env} matches the lock.", colour="green")
     show_rest(changes)

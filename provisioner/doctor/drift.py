@@ -10,6 +10,7 @@ from packaging.utils import canonicalize_version
 from provisioner.catalog.versions import meets_need, vendor_version
 from provisioner.doctor.case import Case
 from provisioner.doctor.findings import Finding, Install, counted, finding
+from provisioner.environment.collector.files import SYSTEM_INSTALLERS
 from provisioner.environment.snapshot import Interpreter, Package
 from provisioner.text import listed
 
@@ -36,6 +37,20 @@ def check_lock(case: Case) -> Iterator[Finding]:
                 fix="The lock expects the base image or the site to provide it." if provided
                 else "Run `provisioner sync` or `provisioner repair` with this lock.",
             )  # fmt: skip
+    unproven = [
+        have
+        for locked in lock.packages
+        if identity(locked) and (have := installed.get(locked.name)) and not difference(case, locked, have)
+        if not (have.receipt and have.receipt.identity)
+    ]
+    if unproven:
+        yield finding(
+            "not-checked", "info", unproven,
+            f"the builds of {counted(len(unproven), 'package')} were not compared with the lock; `sync --dry-run` does",
+            evidence=[str(package) for package in unproven], source="the lock",
+            cause="Another installer put them there, and left no hash of the file that it took.",
+            fix="Run `provisioner sync --dry-run` with this lock.",
+        )  # fmt: skip
     own = [p for p in installed.values() if case.snapshot.site_of(p).kind == "environment"]
     if extra := [package for package in own if package.name not in lock.by_name]:
         yield finding(
@@ -95,6 +110,11 @@ def difference(case: Case, locked: LockedPackage, have: Package | None) -> str |
     exact = "+" in locked.version or (locked.file is not None and locked.file.is_wheel)
     if not same_version(have.version if exact else have.version.partition("+")[0], locked.version):
         return f"{locked.name} {locked.version} is locked, and {have.version} is installed"
+    # conda's packages name the folder that they were built in.
+    built_here = have.origin in ("editable", "source") and have.installer not in SYSTEM_INSTALLERS
+    if built_here and locked.file and locked.file.is_wheel:
+        kind = "an editable install" if have.origin == "editable" else "a build from source"
+        return f"a wheel of {have} is locked, and {kind} is there"
     component = case.catalog.of_package(locked.name, case.lock.target.vendor)
     build = component and case.lock.builds.get(component.name)
     if build and have.label and have.label != build and locked.origin != "provided":

@@ -18,13 +18,35 @@ from provisioner.doctor.stack import check_stack
 
 def examine(case: Case) -> list[Finding]:
     """Errors first."""
+    access = list(_check_access(case))
+    if any(found.code == "unreadable" for found in access):
+        return access
     checks = (
         check_metadata, check_files, check_imports, check_lock, check_stack, check_parts, check_builds,
         check_requirements, check_copies, check_symbols, check_probes, _check_hardware,
         _check_coverage,
     )  # fmt: skip
     findings = dict.fromkeys(found for check in checks for found in check(case))
-    return sorted(findings, key=lambda found: SEVERITIES.index(found.severity))
+    return sorted([*findings, *access], key=lambda found: SEVERITIES.index(found.severity))
+
+
+def _check_access(case: Case) -> Iterator[Finding]:
+    snapshot, fix = case.snapshot, "Run this as the environment's owner."
+    sites = [site for site in snapshot.sites if not site.readable]
+    packages = [package for package in snapshot.packages if package.record == "unreadable"]
+    paths = [*(site.path for site in sites), *map(snapshot.folder_of, packages)]
+    own = [p.record != "unreadable" for p in snapshot.packages if snapshot.site_of(p).kind == "environment"]
+    if not any(own) and (own or any(site.kind == "environment" for site in sites)):
+        yield finding(
+            "unreadable", "error", [], f"no package of {snapshot.interpreter.prefix} can be read", evidence=paths,
+            cause="This user lacks the permission.", fix=fix, source="the file system",
+        )  # fmt: skip
+    if paths:
+        more = f" and {len(paths) - 1} more" if paths[1:] else ""
+        yield finding(
+            "not-checked", "info", packages, f"this user may not read {paths[0]}{more}", evidence=paths, fix=fix,
+            source="the file system",
+        )  # fmt: skip
 
 
 def _check_hardware(case: Case) -> Iterator[Finding]:

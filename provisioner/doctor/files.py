@@ -27,23 +27,26 @@ def check_files(case: Case) -> Iterator[Finding]:
     snapshot = case.snapshot
     own: dict[tuple[str, Harmless | None, tuple[Package, ...]], list[_File]] = {}
     contested: dict[tuple[Package, ...], list[_File]] = {}
+    scripts: dict[tuple[Package, ...], list[_File]] = {}
     for group in snapshot.files:
         # Stale metadata has no say; another check reports it.
         owners = tuple(p for n in group.owners if snapshot.installed.get((p := snapshot.packages[n]).name) is p)
         holders = tuple(owner for owner in owners if any(snapshot.packages[n] is owner for n in group.holders))
-        if holders == owners:
+        if holders == owners or (group.kind == "stub" and holders):
             continue
         for shown, path in zip(group.paths, snapshot.full_paths(group), strict=True):
             file, harmless = (
                 _File(shown, path, group.state, holders),
                 case.harmless(shown, edited=group.state == "changed" and not group.contested),
             )
-            if group.state in ("outside", "unreadable") or not group.contested or len(owners) == 1:
+            if group.kind == "script":
+                scripts.setdefault(owners, []).append(file)
+            elif group.state in ("outside", "unreadable") or not group.contested or len(owners) == 1:
                 own.setdefault(("changed" if group.state == "held" else group.state, harmless, owners), []).append(file)
             elif not harmless:
                 contested.setdefault(owners, []).append(file)
     for owners, files in contested.items():
-        yield from _twins(case, owners, files)
+        yield from _twins(case, owners, files, scripts.get(owners, []))
     for (state, harmless, owners), files in own.items():
         yield _damage(state, owners, files, harmless)
 
@@ -79,7 +82,8 @@ def _damage(state: str, owners: tuple[Package, ...], files: list[_File], harmles
     return finding(code, "error", owners, message, restore, evidence=shown, cause=cause, fix=RUN_REPAIR)
 
 
-def _twins(case: Case, owners: tuple[Package, ...], files: list[_File]) -> Iterator[Finding]:
+def _twins(case: Case, owners: tuple[Package, ...], files: list[_File], scripts: list[_File]) -> Iterator[Finding]:
+    """Unrelated packages may offer one command, so `scripts` count only where a winner is known."""
     first = front_runners(case, [owner.name for owner in owners])
     if len(first) > 1:
         yield _conflict(case, owners, files, first)
@@ -89,7 +93,12 @@ def _twins(case: Case, owners: tuple[Package, ...], files: list[_File]) -> Itera
     removals = [Remove(loser, winner.name) for loser, why in reasons.items() if why.evicts]
     why = next(iter(reasons.values()), None)
     cause, source = (f"{why.reason}.", why.source) if why else ("", "")
-    wrong = [file for file in files if winner not in file.holders]
+    guessed = [loser for loser, reason in reasons.items() if reason.is_guess]
+    both_locked = case.lock and all(owner.name in case.lock.by_name for owner in owners)
+    if guessed and both_locked and not any(_CODE.search(file.shown) for file in files):
+        yield _conflict(case, owners, files, first)
+        return
+    wrong = [file for file in (*files, *scripts) if winner not in file.holders]
     if overwritten := [file for file in wrong if file.holders]:
         culprits = list(dict.fromkeys(holder for file in overwritten for holder in file.holders))
         yield finding(
@@ -107,6 +116,8 @@ def _twins(case: Case, owners: tuple[Package, ...], files: list[_File]) -> Itera
             evidence=_who_requires(case, [loser.name for loser in losers]), cause=cause, source=source,
             fix="`provisioner repair` removes it. `pip uninstall` would delete the shared files.",
         )  # fmt: skip
+    elif guessed and not wrong:
+        yield _overlay(winner, guessed, files, cause)
     for state in ("missing", "changed"):
         if damaged := [file for file in wrong if file.state == state or (state, file.state, file.holders) == _NOBODYS]:
             yield _damage(state, (winner,), damaged)
@@ -116,6 +127,10 @@ _NOBODYS = ("changed", "held", ())  # held by stale metadata alone
 
 
 def _conflict(case: Case, owners: tuple[Package, ...], files: list[_File], candidates: list[str]) -> Finding:
+    for top in owners:
+        beneath = [owner for owner in owners if owner != top]
+        if all(top in file.holders for file in files) and all(_only_needs(case, top, owner) for owner in beneath):
+            return _overlay(top, beneath, files, f"{top.name} requires what it overwrote, so this may be meant.")
     evidence = [
         f"on disk: {counted(count, 'file')} of {owner}"
         for owner in owners
@@ -134,6 +149,19 @@ def _conflict(case: Case, owners: tuple[Package, ...], files: list[_File], candi
         cause="The one installed last overwrote the other, and uninstalling either deletes the files.",
         fix=f"Choose one: {keep_commands(candidates)}." if code else "None of them is code, so this is often harmless.",
     )
+
+
+def _only_needs(case: Case, package: Package, other: Package) -> bool:
+    return other.name in case.needed_by(package.name) and package.name not in case.needed_by(other.name)
+
+
+def _overlay(top: Package, beneath: list[Package], files: list[_File], cause: str) -> Finding:
+    return finding(
+        "file-conflict", "warning", [top, *beneath],
+        f"{top} has its own contents in {counted(len(files), 'file')} of {_names(beneath)}",
+        evidence=[file.shown for file in files], cause=cause,
+        fix=f"Check that {_names(beneath)} still works. Uninstalling either deletes the shared files.",
+    )  # fmt: skip
 
 
 def keep_commands(names: Sequence[str]) -> str:

@@ -15,7 +15,7 @@ CODES = (
     "duplicate-metadata", "damaged-metadata", "interrupted-install", "leftover", "interrupted-repair",
     "import-shadowed", "missing-part", "missing-requirement", "requirement-conflict", "build-mismatch",
     "stack-refused", "stack-warning", "lock-drift", "lock-target", "not-locked", "library-shadowed", "missing-symbols",
-    "probe-failed", "probe-passed", "hardware-unreadable", "nodes-differ", "not-checked",
+    "probe-failed", "probe-passed", "hardware-unreadable", "nodes-differ", "not-checked", "path-gone", "unreadable",
 )  # fmt: skip
 RUN_REPAIR = "Run `provisioner repair`."
 _SHOWN = 5

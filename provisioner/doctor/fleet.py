@@ -9,6 +9,7 @@ from dataclasses import dataclass
 from provisioner.doctor.case import Case
 from provisioner.doctor.examination import examine
 from provisioner.doctor.findings import Finding, counted, finding, with_remedies
+from provisioner.errors import InputError
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -47,6 +48,14 @@ def group_nodes(cases: Iterable[tuple[str, Case]]) -> list[NodeGroup]:
         )  # fmt: skip
         result.append(NodeGroup(nodes=tuple(nodes), findings=(odd, *findings), differences=differences))
     return result
+
+
+def unreadable_node(node: str, error: InputError) -> NodeGroup:
+    found = finding(
+        "unreadable", "error", [], str(error), cause="This node was not examined.", source="the snapshots",
+        fix=error.hint or "Run the collector there again.",
+    )  # fmt: skip
+    return NodeGroup(nodes=(node,), findings=(found,))
 
 
 def _traits(case: Case) -> dict[str, str]:

@@ -2,7 +2,10 @@
 
 from __future__ import annotations
 
+import posixpath
 from collections.abc import Iterator
+
+from packaging.utils import canonicalize_name
 
 from provisioner.doctor.case import Case
 from provisioner.doctor.files import keep_commands
@@ -15,7 +18,7 @@ from provisioner.text import listed
 def check_imports(case: Case) -> Iterator[Finding]:
     snapshot = case.snapshot
     for shadow in snapshot.shadows:
-        if case.harmless(f"{shadow.module}/") or case.harmless(f"{shadow.module}.py"):
+        if _is_stray(case, shadow.module):
             continue
         first, hidden = _owners(snapshot, shadow.first), _owners(snapshot, shadow.hidden)
         ahead, behind = snapshot.sites[shadow.first.site], snapshot.sites[shadow.hidden.site]
@@ -26,6 +29,8 @@ def check_imports(case: Case) -> Iterator[Finding]:
             yield _between_packages(case, shadow, first, hidden)
         elif ahead.kind != "base":
             yield _from_outside(shadow, first, hidden, ahead)
+    for package in snapshot.installed.values():
+        yield from _pointers(case, package)
     for package in snapshot.packages:
         front = snapshot.installed.get(package.name)
         if front and package.state == "hidden" and snapshot.site_of(package).kind == "environment":
@@ -35,6 +40,31 @@ def check_imports(case: Case) -> Iterator[Finding]:
                 f"Python takes {front} from {ahead.path}, not the environment's {package.version}",
                 evidence=[snapshot.folder_of(front), snapshot.folder_of(package)],
                 cause="That folder comes first on the import path.", fix=_way_out(ahead, front.name),
+            )  # fmt: skip
+
+
+def _is_stray(case: Case, module: str) -> bool:
+    path = module.replace(".", "/")
+    return bool(case.harmless(f"{path}/") or case.harmless(f"{path}.py"))
+
+
+def _pointers(case: Case, package: Package) -> Iterator[Finding]:
+    if package.gone:
+        editable = package.origin == "editable"
+        yield finding(
+            "path-gone", "error" if editable else "warning", [package],
+            f"{package} is imported from {package.gone[0]}, which is not there", evidence=package.gone[1:],
+            cause="The folder was moved or deleted, or is not mounted here.", source="the import path",
+            fix="Put it back, or install the package again" + (" from where its checkout is now." if editable else "."),
+        )  # fmt: skip
+    for folder in package.hidden_by:
+        module = posixpath.basename(folder)
+        if not _is_stray(case, module):
+            # A checkout may hold folders that are not meant to be imported.
+            yield finding(
+                "import-shadowed", "error" if canonicalize_name(module) == package.name else "warning", [package],
+                f"`import {module}` gives {folder}, not the editable install of {package}", source="the import path",
+                cause="No package owns it, and it comes first.", fix=f"Move {folder} away.",
             )  # fmt: skip
 
 
@@ -56,9 +86,20 @@ def _message(shadow: Shadow, first: list[Package], hidden: list[Package]) -> str
 def _between_packages(case: Case, shadow: Shadow, first: list[Package], hidden: list[Package]) -> Finding:
     known = next((entry for entry in case.catalog.known_issues.import_owners if entry.module == shadow.module), None)
     pairs = [(a, b) for a in first + hidden for b in first + hidden if (a in first) != (b in first)]
-    chosen = [(a, b, why) for a, b in pairs if (why := preference(case, a.name, b.name)) and why.evicts]
+    whole = {p: not (shadow.first if p in first else shadow.hidden).has_more for p in first + hidden}
+    chosen = [
+        (a, b, why) for a, b in pairs if (why := preference(case, a.name, b.name, rivals=whole[b])) and why.evicts
+    ]
+    locked = case.lock and any(package.name in case.lock.by_name for package in first)
     rightful = [package for package in hidden if known and package.name in known.packages]
     cause, source = "Both provide that name, and Python takes the first that it finds.", "the import path"
+    evidence = [f"taken: {shadow.first.path}", f"hidden: {shadow.hidden.path}"]
+    if shadow.hidden.path.endswith(".py") and shadow.hidden.has_more and not rightful:
+        return finding(
+            "import-shadowed", "warning", first + hidden, _message(shadow, first, hidden), evidence=evidence,
+            cause=cause, source=source,
+            fix=f"Often nothing: the hidden module may be a fallback, and {hidden[0].name} has other code.",
+        )  # fmt: skip
     remedies: list[Remedy]
     if chosen:
         remedies, cause, source = (
@@ -66,13 +107,13 @@ def _between_packages(case: Case, shadow: Shadow, first: list[Package], hidden: 
             f"{chosen[0][2].reason}.",
             chosen[0][2].source,
         )
-    elif known and rightful and not any(package.name in known.packages for package in first):
+    elif known and rightful and not locked and not any(package.name in known.packages for package in first):
         remedies, cause, source = [Remove(p, rightful[0].name) for p in first], f"{known.reason}.", known.source
     else:
         remedies = [Choose((first[0].name, hidden[0].name))]
     return finding(
         "import-shadowed", "error", first + hidden, _message(shadow, first, hidden), *remedies,
-        evidence=[f"taken: {shadow.first.path}", f"hidden: {shadow.hidden.path}"], cause=cause, source=source,
+        evidence=evidence, cause=cause, source=source,
         fix=f"Choose one: {keep_commands(remedies[0].names)}." if isinstance(remedies[0], Choose) else RUN_REPAIR,
     )  # fmt: skip
 

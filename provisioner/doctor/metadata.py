@@ -21,8 +21,9 @@ def check_metadata(case: Case) -> Iterator[Finding]:
             cause="Its journal is not closed, so the environment may be half changed.", source="provisioner's journal",
             fix="Run the same command again, or `provisioner repair --undo`.",
         )  # fmt: skip
-    for kept, *stale in snapshot.copies_by_name.values():
+    for kept, *others in snapshot.copies_by_name.values():
         # Distributions ship some packages with both kinds of metadata.
+        stale = [copy for copy in others if copy.record != "unreadable"]
         if stale and not all(copy.installer in SYSTEM_INSTALLERS for copy in (kept, *stale)):
             yield _duplicates(kept, stale)
     stashed = {package.name: package for package in snapshot.packages if package.state == "stashed"}
@@ -48,6 +49,8 @@ def check_metadata(case: Case) -> Iterator[Finding]:
 
 def _is_whole(snapshot: Snapshot, name: str) -> bool:
     package = snapshot.installed.get(name)
+    if package and package.record == "unreadable":
+        return True
     # pip writes INSTALLER last.
     return package is not None and package.has_metadata and package.record == "sound" and bool(package.installer)
 
@@ -72,7 +75,7 @@ def _duplicates(kept: Package, stale: list[Package]) -> Finding:
 def _records(snapshot: Snapshot, reported: set[str]) -> Iterator[Finding]:
     unchecked = []
     for package in snapshot.installed.values():
-        if package.name in reported:
+        if package.name in reported or package.record == "unreadable":
             continue
         # Distributions and vendors leave RECORD out on purpose; these installers never do.
         expected = package.installer in ("pip", "uv", "provisioner") or not package.has_metadata

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Collection
+from functools import partial
 from typing import NamedTuple
 
 from provisioner.doctor.case import Case
@@ -12,11 +13,15 @@ class Preference(NamedTuple):
     reason: str
     source: str
     evicts: bool = False  # the other should not be installed at all
+    is_guess: bool = False  # nobody knows whether the other works with these bytes
 
 
-def preference(case: Case, name: str, other: str) -> Preference | None:
-    """Why `name` goes before `other`: by `--keep`, else the lock, else an earlier choice, else the catalog."""
-    for decide in (_by_choice, _by_lock, _by_notes, _by_catalog):
+def preference(case: Case, name: str, other: str, *, rivals: bool = False) -> Preference | None:
+    """Why `name` goes before `other`: by `--keep`, the lock, an earlier choice, the catalog, or a locked requirement.
+
+    `rivals`: all of `other` is under an import name that `name` has too.
+    """
+    for decide in (_by_choice, partial(_by_lock, rivals=rivals), _by_notes, _by_catalog, _by_requirement):
         mine, theirs = decide(case, name, other), decide(case, other, name)
         if bool(mine) != bool(theirs):
             return mine and mine._replace(evicts=mine.evicts and _may_go(case, other, name))
@@ -39,17 +44,21 @@ def _by_choice(case: Case, name: str, other: str) -> Preference | None:
     return Preference(f"you chose {name}", "--keep", evicts=True) if name in case.keep else None
 
 
-def _by_lock(case: Case, name: str, other: str) -> Preference | None:
+def _by_lock(case: Case, name: str, other: str, *, rivals: bool) -> Preference | None:
     if case.lock is None or name not in case.lock.by_name:
         return None
     if other not in case.lock.by_name:
-        return (
-            None
-            if _extends(case, other, name)
-            else Preference(f"the lock has {name} and not {other}", "the lock", True)
-        )
+        if _extends(case, other, name):
+            return None
+        twin = rivals or _is_twin(case, other, name)
+        return Preference(f"the lock has {name} and not {other}", "the lock", evicts=twin, is_guess=not twin)
     steps = (step for step in case.lock.steps if name in step.packages and other in step.overwrites)
     return next((Preference(step.reason, "the lock") for step in steps), None)
+
+
+def _is_twin(case: Case, name: str, of: str) -> bool:
+    package = case.snapshot.installed.get(name)
+    return bool(_by_catalog(case, name, of) or _by_catalog(case, of, name) or (package and of in package.twin_of))
 
 
 def _extends(case: Case, name: str, base: str) -> bool:
@@ -70,4 +79,10 @@ def _by_catalog(case: Case, name: str, other: str) -> Preference | None:
     for twins in case.catalog.known_issues.twins:
         if twins.winner == name and other in twins.losers:
             return Preference(twins.reason, twins.source, twins.exclusive)
+    return None
+
+
+def _by_requirement(case: Case, name: str, other: str) -> Preference | None:
+    if case.lock and name in case.lock.by_name and other in case.lock.by_name and other in case.needed_by(name):
+        return Preference(f"{name} requires {other}, so it is written last", "the lock", is_guess=True)
     return None

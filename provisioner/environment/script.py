@@ -14,8 +14,8 @@ if TYPE_CHECKING:
 
 PROBE_SECONDS = 120
 _PARTS = (
-    "workers", "interpreter", "records", "packages", "files", "imports", "elf", "libraries", "machine", "probes",
-    "state", "main",
+    "workers", "interpreter", "records", "packages", "sharing", "launchers", "files", "imports", "editables", "elf",
+    "libraries", "machine", "probes", "state", "main",
 )  # fmt: skip
 _OWN_IMPORT = re.compile(r"^from (provisioner\.|__future__).*\n", re.MULTILINE)
 _HEADER = '''#!/usr/bin/env python3

@@ -40,6 +40,7 @@ class Site:
     path: str
     kind: Literal["environment", "base", "user", "pythonpath", "pth"]
     via: str | None = None  # the .pth file
+    readable: bool = True
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -60,12 +61,15 @@ class Package:
     folder: str
     installer: str = ""
     state: Literal["active", "hidden", "stashed"] = "active"
-    record: Literal["sound", "missing", "damaged"] = "sound"
+    record: Literal["sound", "missing", "damaged", "unreadable"] = "sound"
     has_metadata: bool = True
     origin: Literal["index", "wheel", "source", "editable"] = "index"
     label: str | None = None  # of its build, such as cu130
     requires: tuple[str, ...] = ()
     receipt: Receipt | None = None
+    twin_of: tuple[str, ...] = ()  # packages that claim most of its code too
+    gone: tuple[str, ...] = ()  # places that its .pth file or finder names, and that are not there
+    hidden_by: tuple[str, ...] = ()  # unowned folders that Python takes instead of this editable install
     written: int = field(default=0, compare=False)  # when RECORD was, in nanoseconds
 
     def __str__(self) -> str:
@@ -90,6 +94,7 @@ class FileGroup:
     owners: tuple[int, ...]
     holders: tuple[int, ...]
     paths: tuple[str, ...]  # from the first owner's site
+    kind: Literal["file", "stub", "script"] = "file"  # a stub only joins a namespace; a script lies in bin/
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -103,6 +108,7 @@ class Provider:
     site: int
     path: str
     owners: tuple[int, ...]
+    has_more: bool = False  # its owners have code elsewhere too
 
 
 @dataclass(frozen=True, kw_only=True)

@@ -16,16 +16,27 @@ _START = re.compile(rf'\{{\s*"{MARKER}"')
 _LAST_KEY = "probes"
 
 
-def read_snapshot_files(paths: Iterable[Path]) -> Iterator[tuple[str, Snapshot]]:
-    """Each snapshot with a name for its node. A folder stands for the files in it."""
+def read_snapshot_files(paths: Iterable[Path], failed: dict[str, InputError]) -> Iterator[tuple[str, Snapshot]]:
+    """Each snapshot with a name for its node. A folder stands for the files in it.
+
+    Files that cannot be used are put into `failed`. If none can, the first one's error is raised.
+    """
+    any_read = False
     for path in paths:
         files = sorted(f for f in path.iterdir() if f.is_file() and f.name[0] != ".") if path.is_dir() else [path]
         if not files:
             raise InputError(f"`{path}` holds no snapshot")
         for file in files:
-            snapshots = parse_snapshots(read_text(file, limit=MAX_SNAPSHOT_BYTES), f"`{file}`")
+            try:
+                snapshots = parse_snapshots(read_text(file, limit=MAX_SNAPSHOT_BYTES), f"`{file}`")
+            except InputError as error:
+                failed[str(file)] = error
+                continue
+            any_read = True
             for number, snapshot in enumerate(snapshots, 1):
                 yield (str(file) if len(snapshots) == 1 else f"{file}:{number} ({snapshot.host})"), snapshot
+    if failed and not any_read:
+        raise next(iter(failed.values()))
 
 
 def parse_snapshots(text: str, origin: str) -> list[Snapshot]:

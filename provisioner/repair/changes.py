@@ -10,7 +10,7 @@ from provisioner.doctor.findings import Finding
 
 @dataclass(frozen=True, kw_only=True)
 class Action:
-    kind: Literal["roll-back", "remove", "install", "restore", "discard", "note"]
+    kind: Literal["roll-back", "remove", "install", "restore", "overwrite", "discard", "note"]
     package: str | None = None
     description: str
     download_bytes: int | None = 0  # None: the index does not say

@@ -3,12 +3,15 @@
 from __future__ import annotations
 
 import os
-from collections.abc import Iterator, Mapping
+from collections.abc import Callable, Iterator, Mapping
+from dataclasses import replace
+from functools import cache
 
 from provisioner.doctor.case import Case
 from provisioner.doctor.precedence import front_runners
 from provisioner.environment.collector.files import SYSTEM_INSTALLERS
 from provisioner.environment.collector.interpreter import is_below, list_folder, read_small
+from provisioner.environment.collector.packages import Installed
 from provisioner.environment.collector.records import digest_of_file
 from provisioner.environment.snapshot import Package
 from provisioner.errors import ProvisionerError
@@ -40,9 +43,9 @@ class Layout:
         for name, files in arrivals.items():
             for path, staged in files.items():
                 offers.setdefault(path, {})[name] = staged
-        chosen = dict(restored)
+        chosen, future = dict(restored), cache(lambda: self._future(arrivals))
         for path, offered in offers.items():
-            if winner := self._winner(path, offered):
+            if winner := self._winner(path, offered, future):
                 chosen[path] = winner
         return chosen
 
@@ -61,12 +64,28 @@ class Layout:
         )
         return Edits(files, [folder for folder, _ in walked])
 
-    def _winner(self, path: str, offered: Mapping[str, Staged]) -> Staged | None:
+    def _future(self, arrivals: Mapping[str, Mapping[str, Staged]]) -> Case:
+        """The case with the new packages' requirements, which only their wheels state."""
+        snapshot = self._case.snapshot
+        packages = [p for p in snapshot.installed.values() if p not in self._plan.remove and p.name not in arrivals]
+        for name, files in arrivals.items():
+            metadata = min((path for path in files if path.endswith(".dist-info/METADATA")), key=len, default=None)
+            if metadata:
+                site, folder = os.path.split(os.path.dirname(files[metadata].path))
+                staged = Installed(0, 0, site, folder)
+                staged.read_metadata()
+                version, requires = staged.facts["version"], tuple(staged.requires)
+                packages.append(Package(name=name, version=version, site=0, folder=folder, requires=requires))
+        return replace(self._case, snapshot=replace(snapshot, packages=tuple(packages), files=()))
+
+    def _winner(self, path: str, offered: Mapping[str, Staged], future: Callable[[], Case]) -> Staged | None:
         """None if the file of a package that stays goes first."""
         holders = self.staying.get(path, ())
         if not holders and len(offered) == 1:
             return next(iter(offered.values()))
         first = front_runners(self._case, {*offered, *(package.name for package, _ in holders)})
+        if len(first) > 1:
+            first = front_runners(future(), first)
         staged = next((offered[name] for name in reversed(list(offered)) if name in first), None)
         if staged is None:
             same = {digest for package, digest in holders if package.name in first}

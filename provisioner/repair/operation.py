@@ -16,6 +16,7 @@ from provisioner.events import Event, Reporter
 from provisioner.repair.boundary import Boundary
 from provisioner.repair.changes import Action, Changes
 from provisioner.repair.journal import APPLYING
+from provisioner.repair.neighbours import overwrites
 from provisioner.repair.plan import Plan, chosen_overlays
 from provisioner.repair.preparation import Prepared, Preparer
 from provisioner.repair.processes import users_of
@@ -84,10 +85,15 @@ class Operation:
         return None if notes == self.case.snapshot.notes else notes
 
     def _proposal(self, prepared: Prepared, notes: Notes | None) -> Changes:
-        actions, plan = list(prepared.actions()), prepared.plan
+        actions, plan = [*prepared.actions(), *overwrites(self.case, prepared, self.wheels)], prepared.plan
         if notes and not actions:
             actions.append(Action(kind="note", description=f"remember these choices in {self.boundary.notes}"))
         warnings = list(self.warnings)
+        warnings += [
+            f"the RECORD of {package} is {package.record}, so old files that it does not list stay behind"
+            for package in plan.remove
+            if package.record != "sound"
+        ]
         for name in plan.kept:
             if by := [other for other in self.case.required_by(name) if other not in plan.kept]:
                 warnings.append(f"{', '.join(by)} requires {name}, so a later install may bring it back")

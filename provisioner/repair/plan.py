@@ -163,6 +163,8 @@ class _Planner:
         if self._kind(package) != "environment":
             place = f"{_PLACES[self._kind(package)]} ({self._snapshot.site_of(package).path})"
             return f"{package} lies in {place}, outside this environment. Mend it there."
+        if package.record == "unreadable":
+            return f"This user may not read {self._snapshot.folder_of(package)}. Run this as the environment's owner."
         if package.installer in SYSTEM_INSTALLERS:
             return f"{package} belongs to {package.installer}. Change it with that."
         return self._obstacles.untouchable.get(package.name)
@@ -190,6 +192,6 @@ def chosen_overlays(case: Case, removed: Mapping[str, str]) -> dict[str, str]:
     snapshot, pairs = case.snapshot, {}
     for group in snapshot.files:
         names = {snapshot.packages[number].name for number in group.owners} - removed.keys()
-        if group.contested and len(chosen := names.intersection(case.keep)) == 1:
+        if group.contested and group.kind == "file" and len(chosen := names.intersection(case.keep)) == 1:
             pairs.update(dict.fromkeys(names - chosen, min(chosen)))
     return pairs

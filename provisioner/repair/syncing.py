@@ -73,14 +73,14 @@ def _is_other_build(case: Case, locked: LockedPackage, have: Package, wheels: Wh
     if have.receipt and have.receipt.identity:
         return False
     installed = vouched_for(read_record(case.snapshot, have), site.path)
-    rows, _ = parse_record(_wheel_record(locked, wheels))
+    rows, _ = parse_record(wheel_record(locked, wheels))
     expected = vouched_for(
         {f"{site.path}/{path}": (digest, 0) for path, digest, _ in rows if ".data/" not in path}, site.path
     )
     return any(installed.get(path) != digest for path, digest in expected.items())
 
 
-def _wheel_record(locked: LockedPackage, wheels: Wheels) -> str:
+def wheel_record(locked: LockedPackage, wheels: Wheels) -> str:
     assert locked.file
     cached = cache_folder("records") / locked.file.sha256
     with suppress(OSError):

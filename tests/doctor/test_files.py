@@ -1,5 +1,8 @@
+import json
 import os
 import shutil
+import subprocess
+import sys
 
 import pytest
 
@@ -84,7 +87,7 @@ def test_shared_data_that_differs_only_warns(cli, env):
 def test_a_launcher_of_a_moved_environment_is_no_change(cli, env):
     entry_points = {"tool-1.0.dist-info/entry_points.txt": "[console_scripts]\ntool = tool:main\n", "tool.py": ""}
     launcher = env.install(wheel("tool", "1.0", files=entry_points)).folder / "bin/tool"
-    launcher.write_text("#!/somewhere/else/python\n")
+    launcher.write_text("#!/usr/bin/env python\n" + launcher.read_text().partition("\n")[2])
     assert diagnosis(cli, env, "--deep") == {}
 
 
@@ -131,3 +134,48 @@ def test_a_file_name_cannot_steer_the_terminal(cli, env):
         record.write("library/\x1b[2Jgone.py,,\n")
     outcome = cli("doctor", "--env", env)
     assert "\\x1b[2Jgone.py" in outcome.out
+
+
+PKGUTIL = "__path__ = __import__('pkgutil').extend_path(__path__, __name__)  # type: ignore\n"
+SPELLED_OUT = "# A namespace.\nfrom pkgutil import extend_path\n__path__ = extend_path(__path__, __name__)\n"
+
+
+@pytest.mark.parametrize(
+    ("beneath", "on_top", "expected"),
+    [
+        (PKGUTIL, SPELLED_OUT, {}),
+        (PKGUTIL, "__import__('pkg_resources').declare_namespace(__name__)", {}),
+        (PKGUTIL, SPELLED_OUT + "VALUE = 1\n", {"file-conflict": "error"}),
+        ("VALUE = 1\n" * 200, PKGUTIL, {"file-conflict": "error"}),
+    ],
+    ids=["pkgutil", "pkg_resources", "more-than-a-stub", "over-real-code"],
+)
+def test_namespace_stubs_may_differ_in_spelling(cli, env, beneath, on_top, expected):
+    env.install(
+        *(wheel(name, "1", files={"space/__init__.py": text}) for name, text in (("a", beneath), ("b", on_top)))
+    )
+    assert severities(cli, env) == expected
+
+
+def run_unprivileged(*arguments):
+    """Root reads everything, unless it gives that up."""
+    if os.geteuid() == 0 and not shutil.which("setpriv"):
+        pytest.skip("root cannot be denied a file without setpriv")
+    prefix = ["setpriv", "--bounding-set=-dac_override,-dac_read_search"] if os.geteuid() == 0 else []
+    command = [*prefix, sys.executable, "-m", "provisioner", *map(str, arguments), "--json"]
+    return subprocess.run(command, capture_output=True, text=True)
+
+
+@pytest.mark.parametrize(("place", "status"), [(".", 3), ("..", 3), ("library-1.0.dist-info", 0)])
+def test_what_may_not_be_read_is_neither_healthy_nor_damaged(env, place, status):
+    closed = (env.install(LIBRARY, wheel("other", "1.0")).site / place).resolve()
+    closed.chmod(0)
+    try:
+        done = run_unprivileged("doctor", "--env", env)
+        assert run_unprivileged("repair", "--env", env, "--dry-run").returncode == status
+    finally:
+        closed.chmod(0o755)
+    findings = json.loads(done.stdout)["findings"]
+    assert done.returncode == status
+    assert [f["code"] for f in findings if f["severity"] != "info"] == ["unreadable"] * bool(status)
+    assert any(f["code"] == "not-checked" and str(closed) in f["message"] for f in findings)

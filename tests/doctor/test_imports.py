@@ -1,3 +1,4 @@
+import shutil
 import subprocess
 
 import pytest
@@ -86,3 +87,34 @@ def test_the_user_site_comes_before_an_interpreters_own_packages(cli, own_python
     assert "PYTHONNOUSERSITE=1" in found["fix"]
     monkeypatch.setenv("PYTHONNOUSERSITE", "1")
     assert diagnosis(cli, own_python.python) == {}
+
+
+def test_a_hidden_fallback_module_only_warns_and_removes_nothing(cli, env):
+    env.install(THING, wheel("runner", "1.0", files={"thing.py": "", "runner/__init__.py": ""}))
+    assert severities(cli, env) == {"import-shadowed": "warning"}
+    assert cli("repair", "--env", env, "--keep", "thing", "--dry-run", "--json").json["actions"] == []
+
+
+@pytest.mark.parametrize("finder", [False, True])
+def test_an_editable_install_that_is_hidden_or_gone(cli, env, tmp_path, finder):
+    checkout = other_thing(tmp_path / "checkout")
+    mapping = {"__editable___thing_finder.py": f"MAPPING: dict[str, str] = {{'thing': '{checkout}/thing'}}\n"}
+    env.install(wheel("thing", "1.0", files=mapping if finder else {"thing.pth": f"{checkout}\n"}))
+    (env.site / "thing-1.0.dist-info/direct_url.json").write_text('{"url": "file:///", "dir_info": {"editable": true}}')
+    assert severities(cli, env) == {}
+    other_thing(env.site)
+    assert severities(cli, env) == {"import-shadowed": "error"}
+    shutil.rmtree(env.site / "thing")
+    checkout.rename(tmp_path / "moved")
+    assert severities(cli, env) == {"path-gone": "error"}
+
+
+def test_deep_finds_a_folder_that_hides_a_module_inside_a_package(cli, env):
+    env.install(wheel("outer", "1.0", files={"outer/__init__.py": "", "outer/thing.py": ""}))
+    other_thing(env.site / "outer")
+    assert "`import outer.thing` gives" in diagnosis(cli, env, "--deep")["import-shadowed"]["message"]
+
+
+def test_deep_finds_two_packages_with_one_name_in_a_namespace(cli, env):
+    env.install(wheel("a", "1", files={"space/x.py": ""}), wheel("b", "1", files={"space/x/__init__.py": ""}))
+    assert diagnosis(cli, env, "--deep")["import-shadowed"]["message"] == "`import space.x` gives b 1, not a 1"

@@ -136,3 +136,14 @@ def test_any_snapshot_is_refused_or_examined(changes):
         assert str(error).startswith("fuzz")  # noqa: PT017
     else:
         assert all(found.message for found in examine(Case(snapshot=snapshot, catalog=load_catalog())))
+
+
+@pytest.mark.parametrize("text", ["", TEXT[:1000]], ids=["empty", "cut"])
+def test_one_bad_file_among_many_is_an_unreadable_node(cli, text):
+    Path("nodes").mkdir()
+    for name, content in (("a", text), ("b", node(1)), ("c", node(2))):
+        Path("nodes", name).write_text(content)
+    outcome = cli("doctor", "--json", "--snapshot", "nodes")
+    assert [group["nodes"] for group in outcome.json["groups"]] == [["nodes/b", "nodes/c"], ["nodes/a"]]
+    first = outcome.json["findings"][0]
+    assert (outcome.status, first["code"], first["nodes"]) == (3, "unreadable", ["nodes/a"])

@@ -232,3 +232,37 @@ def test_undo_refuses_to_overwrite_later_work(cli, env, shop, repair):
     assert (outcome.status, env.tree()) == (1, later)
     assert "library/__init__.py" in outcome.err
     assert diagnosis(cli, env) == {}
+
+
+def test_the_lock_does_not_evict_a_package_that_shares_one_file(cli, env, shop, repair):
+    (ours,) = shop.add(wheel("ours", "1.0", files={"shared.py": "WHOSE = 'ours'"}))
+    env.install(ours, wheel("theirs", "1.0", files={"shared.py": "", "theirs/a.py": "", "theirs/b.py": ""}))
+    outcome = repair("--lock", write_lock(make_lock(step("all", locked(ours)))), "--yes", "--json")
+    assert (env.packages(), env.value("shared", "shared.WHOSE")) == (["ours-1.0", "theirs-1.0"], "ours")
+    assert [(found["code"], found["severity"]) for found in outcome.json["remaining"]] == [("file-conflict", "warning")]
+
+
+def with_command(name, **files):
+    entry_points = {f"{name}-1.0.dist-info/entry_points.txt": f"[console_scripts]\ntool = {name}:main\n"}
+    return wheel(name, "1.0", files={f"{name}.py": f"def main(): print({name!r})", **entry_points, **files})
+
+
+def test_the_kept_twin_gets_its_launcher_back(env, shop, mends):
+    env.install(*shop.add(*(with_command(name, **{"twin.py": f"# {name}"}) for name in ("one", "two"))))
+    mends("--keep", "one")
+    assert subprocess.check_output(env.folder / "bin/tool", text=True) == "one\n"
+
+
+def test_unrelated_packages_may_offer_one_command(cli, env):
+    assert diagnosis(cli, env.install(with_command("one"), with_command("two")), "--deep") == {}
+
+
+@pytest.mark.parametrize("fault", ["cut", "mode", "interpreter"])
+def test_deep_mends_a_launcher(cli, env, shop, repair, fault):
+    launcher = env.install(*shop.add(with_command("one"))).folder / "bin/tool"
+    text = launcher.read_text()
+    launcher.write_text({"cut": text[:-9], "interpreter": "#!/gone/python\n" + text}.get(fault, text))
+    launcher.chmod(0o644 if fault == "mode" else 0o755)
+    assert severities(cli, env, "--deep") == {"changed-files": "error"}
+    assert repair("--deep", "--yes").status == 0
+    assert subprocess.check_output(launcher, text=True) == "one\n"

@@ -190,3 +190,43 @@ def test_two_syncs_that_create_one_environment_leave_it_whole(cli, shop, tmp_pat
     runs = [subprocess.Popen(command, stderr=subprocess.DEVNULL) for _ in range(2)]
     assert sorted(run.wait() for run in runs) in ([0, 0], [0, 3])
     assert diagnosis(cli, tmp_path / "new", "--lock", lock) == {}
+
+
+@pytest.mark.parametrize(("top", "base"), [("aaa", "zzz"), ("zzz", "aaa")])
+def test_of_two_locked_packages_the_one_that_requires_the_other_wins(cli, env, sync, top, base):
+    over = wheel(top, "1.0", requires=[base], files={"shared.py": "WHOSE = 'top'"})
+    under = wheel(base, "1.0", files={"shared.py": "WHOSE = 'base'"})
+    for _ in range(2):
+        assert sync(*sorted((over, under), key=lambda artifact: artifact.name)).status == 0
+        assert env.value("shared", "shared.WHOSE") == "top"
+        assert severities(cli, env) == severities(cli, env, "--lock", "lock") == {"file-conflict": "warning"}
+        env.install(under)
+
+
+def test_a_clash_that_remains_is_not_called_a_match(cli, env, shop):
+    lock = write_lock(make_lock(step("all", *map(locked, shop.add(*flavours("ours-cu12", "ours-cu13"))))))
+    out = cli("sync", lock, "--env", env, *shop.options).out
+    assert "error [file-conflict]" in out
+    assert "matches the lock" not in out
+
+
+def test_the_plan_names_an_unlocked_package_whose_files_are_overwritten(env, sync):
+    env.install(wheel("mine", "1.0", files={"one/__init__.py": "mine", "mine.py": ""}), TWO)
+    assert [action["description"] for action in sync(ONE, options=["--dry-run"]).json["actions"]] == [
+        "install one 1.0",
+        "overwrite 1 file of mine 1.0, which is not locked, with those of one",
+    ]
+
+
+def test_replacing_a_package_without_record_warns_of_its_old_files(env, sync):
+    (env.install(ONE).site / "one-1.0.dist-info/RECORD").unlink()
+    assert any("stay behind" in warning for warning in sync(wheel("one", "2.0")).json["warnings"])
+
+
+def test_doctor_says_which_builds_it_did_not_compare_and_an_editable_is_drift(cli, env, sync):
+    env.install(ONE)
+    sync(ONE, TWO)
+    findings = cli("doctor", "--env", env, "--lock", "lock", "--json").json["findings"]
+    assert [found["packages"] for found in findings if "sync --dry-run" in found["message"]] == [["one"]]
+    (env.site / "one-1.0.dist-info/direct_url.json").write_text('{"url": "file:///", "dir_info": {"editable": true}}')
+    assert "an editable install" in diagnosis(cli, env, "--lock", "lock")["lock-drift"]["message"]

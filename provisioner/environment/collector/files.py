@@ -7,8 +7,10 @@ import stat
 from typing import Any
 
 from provisioner.environment.collector.interpreter import is_below, list_folder
+from provisioner.environment.collector.launchers import can_start, entry_point, is_whole_launcher, launches
 from provisioner.environment.collector.packages import Installed
 from provisioner.environment.collector.records import digest_of_file, is_bookkeeping
+from provisioner.environment.collector.sharing import is_namespace_stub, mark_twins
 from provisioner.environment.collector.workers import core_count, start_map
 
 # They patch files after RECORD is written, and keep their own lists.
@@ -42,7 +44,7 @@ class FileCheck:
     ) -> None:
         self._packages, self._claims, self._sites = packages, claims, sites
         self._prefix, self._scripts = interpreter["prefix"], interpreter["paths"]["scripts"]
-        self._groups: dict[tuple[str, bool, tuple[int, ...], tuple[int, ...]], list[str]] = {}
+        self._groups: dict[tuple[str, bool, tuple[int, ...], tuple[int, ...], str], list[str]] = {}
         self._unchecked = {p.number for p in packages if p.facts["installer"] in SYSTEM_INSTALLERS}
         self._contested = {
             path
@@ -51,6 +53,7 @@ class FileCheck:
         }
         first = sorted(filter(self._may_read, self._contested), key=lambda path: (-claims[path][0][2], path))
         self._wait_for_contested = start_map(self._by_hash, first, core_count())
+        mark_twins(packages, claims, self._contested)
 
     def finish(self, depth: str) -> list[dict[str, Any]]:
         suspects = []
@@ -62,7 +65,9 @@ class FileCheck:
                     self._note(path, "outside")
             elif path not in self._contested and number not in self._unchecked:
                 status = self._status(path)
-                if status and digest and size not in (-1, status.st_size):
+                if status and depth == "deep" and self._is_script(path):
+                    self._check_launcher(path, package, digest)
+                elif status and digest and size not in (-1, status.st_size):
                     if not self._is_script(path):
                         self._note(path, "changed")
                 elif status and digest:
@@ -71,8 +76,15 @@ class FileCheck:
         self._wait_for_contested()
         wait()
         return [
-            {"state": state, "contested": contested, "owners": owners, "holders": holders, "paths": sorted(paths)}
-            for (state, contested, owners, holders), paths in sorted(self._groups.items())
+            {
+                "state": state,
+                "contested": contested,
+                "owners": owners,
+                "holders": holders,
+                "kind": kind,
+                "paths": sorted(paths),
+            }
+            for (state, contested, owners, holders, kind), paths in sorted(self._groups.items())
         ]
 
     def _may_read(self, path: str) -> bool:
@@ -94,15 +106,29 @@ class FileCheck:
         return None
 
     def _by_hash(self, path: str) -> None:
-        if (path in self._contested and not self._status(path)) or self._is_script(path):
+        if path in self._contested and not self._status(path):
+            return
+        script = self._is_script(path)
+        if script and path not in self._contested:
             return
         owners = [(number, digest, digest.partition("=")[0]) for number, digest, _ in self._claims[path] if digest]
         found = {algorithm: digest_of_file(path, algorithm) for algorithm in {owner[2] for owner in owners}}
         holders = tuple(sorted({number for number, digest, algorithm in owners if found[algorithm] == digest}))
-        if not holders:
+        if script:
+            served = (number for number, _, _ in owners if launches(path, entry_point(self._packages[number], path)))
+            holders = tuple(sorted({*holders, *served}))
+        if not holders and not script:
             self._note(path, "changed" if all(found.values()) else "unreadable")
-        elif len(holders) < len({owner[0] for owner in owners}):
-            self._note(path, "held", holders)
+        elif 0 < len(holders) < len({owner[0] for owner in owners}):
+            stub = is_namespace_stub(path, [size for _, _, size in self._claims[path]])
+            self._note(path, "held", holders, "script" if script else "stub" if stub else "file")
+
+    def _check_launcher(self, path: str, package: Installed, digest: str) -> None:
+        target = entry_point(package, path)
+        if target and digest:
+            whole = digest_of_file(path, digest) == digest or is_whole_launcher(path, target)
+            if not (whole and can_start(path)):
+                self._note(path, "changed")
 
     def _is_script(self, path: str) -> bool:
         """A launcher names its interpreter, so moving an environment rewrites it."""
@@ -114,12 +140,12 @@ class FileCheck:
         except OSError:
             return False
 
-    def _note(self, path: str, state: str, holders: tuple[int, ...] = ()) -> None:
+    def _note(self, path: str, state: str, holders: tuple[int, ...] = (), kind: str = "file") -> None:
         owners = tuple(sorted({number for number, _, _ in self._claims[path]}))
         site = self._packages[owners[0]].site
         shown = path[len(site) + 1 :] if is_below(path, site) else os.path.relpath(path, site)
         contested = len(owners) > 1 and path in self._contested
-        self._groups.setdefault((state, contested, owners, holders), []).append(shown)
+        self._groups.setdefault((state, contested, owners, holders, kind), []).append(shown)
 
 
 def _worth_hashing(suspects: list[tuple[bool, int, str]], depth: str) -> list[str]:

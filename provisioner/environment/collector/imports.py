@@ -7,6 +7,7 @@ from importlib.machinery import EXTENSION_SUFFIXES
 from typing import Any
 
 from provisioner.environment.collector.interpreter import is_below, list_folder, read_small
+from provisioner.environment.collector.sharing import MODULE_FILE
 
 _MODULE_SUFFIXES = (*EXTENSION_SUFFIXES, ".py")
 
@@ -32,8 +33,34 @@ def find_shadows(sites: list[dict[str, Any]], claims: dict[str, Any]) -> list[di
         for place in ordered:
             hidden = _provider(place, claims)
             if hidden["owners"] and not set(hidden["owners"]) & set(first["owners"]):
-                shadows.append({"module": name, "first": first, "hidden": hidden})
+                shadows.append(_shadow(name, first, hidden, claims))
     return shadows
+
+
+def find_inner_shadows(sites: list[dict[str, Any]], claims: dict[str, Any]) -> list[dict[str, Any]]:
+    """Recorded modules inside a package that a folder of their name hides."""
+    shadows = []
+    for path in claims:
+        entry = path[:-3] + "/__init__.py"
+        if path.endswith(".py") and os.path.isfile(entry) and os.path.isfile(path):
+            for number, site in enumerate(sites):
+                parts = path[len(site["path"]) + 1 : -3].split("/")
+                if is_below(path, site["path"]) and parts[1:] and all(map(str.isidentifier, parts)):
+                    first = _provider((number, path[:-3], entry), claims)
+                    hidden = _provider((number, path, path), claims)
+                    if not set(hidden["owners"]) & set(first["owners"]):
+                        shadows.append(_shadow(".".join(parts), first, hidden, claims))
+    return shadows
+
+
+def _shadow(module: str, first: dict[str, Any], hidden: dict[str, Any], claims: dict[str, Any]) -> dict[str, Any]:
+    for provider in (first, hidden):
+        place, owners = provider["path"], provider["owners"]
+        provider["has_more"] = bool(owners) and any(
+            claim[0][0] in owners and MODULE_FILE.search(path) and path != place and not is_below(path, place)
+            for path, claim in claims.items()
+        )
+    return {"module": module, "first": first, "hidden": hidden}
 
 
 def _entry_file(path: str, rank: int) -> str | None:

@@ -31,6 +31,14 @@ def list_folder(path: str) -> list[str]:
         return []
 
 
+def is_forbidden(path: str) -> bool:
+    """This user may not read it, or may not even see whether it is there."""
+    try:
+        return not os.access(path, os.R_OK | (os.X_OK if stat.S_ISDIR(os.stat(path).st_mode) else 0))
+    except (OSError, ValueError) as error:
+        return isinstance(error, PermissionError)
+
+
 def is_below(path: str, folder: str) -> bool:
     return path.startswith(folder.rstrip("/") + "/")
 
@@ -89,8 +97,12 @@ def describe_interpreter() -> tuple[dict[str, Any], list[dict[str, Any]]]:
 
 def _import_path(folders: list[tuple[str, str]]) -> list[dict[str, Any]]:
     sites: list[dict[str, Any]] = []
+    closed: dict[str, str] = {}
 
     def add(path: str, kind: str, via: str | None = None, first: bool = False) -> bool:
+        if is_forbidden(path) and (kind == "environment" or os.path.isdir(path)):
+            closed.setdefault(os.path.abspath(path), kind)
+            return False
         if "\0" in path or not os.path.isdir(path) or any(os.path.samefile(path, s["path"]) for s in sites):
             return False
         sites.insert(0 if first else len(sites), {"path": os.path.abspath(path), "kind": kind, "via": via})
@@ -113,4 +125,4 @@ def _import_path(folders: list[tuple[str, str]]) -> list[dict[str, Any]]:
                 elif line.strip() and not line.startswith("#"):
                     # easy_install's files move their entries to the front.
                     add(os.path.join(folder, line.rstrip()), "pth", file, first="sys.__plen" in text)
-    return sites
+    return sites + [{"path": path, "kind": kind, "via": None, "readable": False} for path, kind in closed.items()]

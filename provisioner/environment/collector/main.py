@@ -8,8 +8,9 @@ import sys
 from collections.abc import Callable, Iterator
 from typing import Any
 
+from provisioner.environment.collector.editables import follow_pointers
 from provisioner.environment.collector.files import FileCheck, claims_by_path, find_leftovers
-from provisioner.environment.collector.imports import find_shadows
+from provisioner.environment.collector.imports import find_inner_shadows, find_shadows
 from provisioner.environment.collector.interpreter import describe_interpreter
 from provisioner.environment.collector.libraries import Linker, find_other_copies, owned_libraries
 from provisioner.environment.collector.machine import start_reading_machine
@@ -31,6 +32,7 @@ def gather(depth: str, get_wanted: Callable[[], dict[str, Any]]) -> Iterator[dic
     packages = find_packages(interpreter, sites)
     claims = claims_by_path(packages)
     check = FileCheck(packages, claims, interpreter, sites)
+    follow_pointers(packages, claims, sites)
     wanted = get_wanted()
     machine = start_reading_machine(wanted["machine"])
     read_build_labels(packages, wanted["labels"])
@@ -51,7 +53,7 @@ def gather(depth: str, get_wanted: Callable[[], dict[str, Any]]) -> Iterator[dic
     yield {
         "files": check.finish(depth),
         "leftovers": find_leftovers(sites, claims),
-        "shadows": find_shadows(sites, claims),
+        "shadows": find_shadows(sites, claims) + (find_inner_shadows(sites, claims) if depth == "deep" else []),
         "supplied": {name: name in libraries for name in wanted["supplied"]},
         "copies": find_other_copies(libraries, claims, wanted["libraries"]),
         "unresolved": [library for found in linking() for library in found],

@@ -7,7 +7,7 @@ import os
 import re
 from typing import Any
 
-from provisioner.environment.collector.interpreter import is_below, list_folder, read_small
+from provisioner.environment.collector.interpreter import is_below, is_forbidden, list_folder, read_small
 from provisioner.environment.collector.records import RECEIPT_NAME, parse_record, record_path
 
 _HEADER = re.compile(r"^(name|version|requires-dist):[ \t]*(.*?)\s*$", re.IGNORECASE | re.MULTILINE)
@@ -67,6 +67,11 @@ class Installed:
 
     def read_record(self) -> None:
         text = self.read("RECORD")
+        if text is None or "has_metadata" in self.facts:
+            parts = (os.path.join(self.path, name) for name in ("RECORD", "METADATA", "PKG-INFO"))
+            if any(map(is_forbidden, parts)):
+                self.facts["record"] = "unreadable"
+                return
         if text is None:
             self.facts["record"] = "missing"
             return
@@ -84,7 +89,7 @@ def find_packages(interpreter: dict[str, Any], sites: list[dict[str, Any]]) -> l
     first_site: dict[str, int] = {}
     conda = _conda_folders(interpreter["prefix"]) if interpreter["kind"] == "conda" else set()
     for site_number, site in enumerate(sites):
-        for folder in list_folder(site["path"]):
+        for folder in list_folder(site["path"]) if site.get("readable", True) else ():
             if not folder.endswith((".dist-info", ".egg-info")) or folder.startswith("."):
                 continue
             package = Installed(len(packages), site_number, site["path"], folder)
