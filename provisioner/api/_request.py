@@ -16,7 +16,7 @@ from provisioner.solver.request import Target
 from provisioner.solver.requirement import Requirement, parse_requirement
 
 _SHORTEST_SURE_TYPO = 6
-_FILE_NAME = re.compile(r"[^@]*\.(txt|in|toml|lock|json|log)", re.IGNORECASE)
+_FILE_NAME = re.compile(r"[^@]*\.(txt|in|toml)", re.IGNORECASE)
 
 
 def profile_of(catalog: Catalog, target: Target) -> Profile | None:
@@ -31,7 +31,8 @@ def typed_requirements(catalog: Catalog, texts: Iterable[str], report: Reporter)
         raise InputError("requirements are a list of texts, not one text")
     texts = list(texts)
     for text in texts:
-        if _FILE_NAME.fullmatch(text) or os.path.isfile(os.path.join(text, "stack.toml")):
+        is_file = "." in text and not text.endswith(".whl") and os.path.isfile(text)
+        if is_file or _FILE_NAME.fullmatch(text) or os.path.isfile(os.path.join(text, "stack.toml")):
             raise InputError(f"`{text}` looks like a file, and a requirement was expected", hint=f"Pass `-r {text}`.")
     requirements = [parse_requirement(_named(text)) for text in texts]
     for requirement in requirements:

@@ -44,18 +44,36 @@ def _place_in_cache(package: LockedPackage, fetch: Callable[[Path], None]) -> Pa
     return place / file_name(package)
 
 
-def tar_stream(files: Mapping[str, Path], report: Reporter) -> Iterator[bytes]:
-    """Owners, times and the umask are left out, so that they cannot upset the layer cache."""
-    done, total = 0, sum(path.stat().st_size for path in files.values())
-    for name, path in files.items():
-        member, status = tarfile.TarInfo(name), path.stat()
-        member.size, member.mode = status.st_size, 0o755 if status.st_mode & 0o100 else 0o644
-        yield member.tobuf(tarfile.PAX_FORMAT)
-        with path.open("rb") as stream:
-            while chunk := stream.read(_CHUNK_BYTES):
-                done += len(chunk)
-                report(Event("status", "sending the context", task="build", done=done, total=total))
-                yield chunk
-        if padding := -member.size % tarfile.BLOCKSIZE:
-            yield bytes(padding)
-    yield bytes(2 * tarfile.BLOCKSIZE)
+class TarStream:
+    """Owners, times and the umask are left out, so that they cannot upset the layer cache.
+
+    It has a length because the engine holds back a build's output until it has seen the end of the request, and it
+    may never read as far as the end of a chunked one.
+    """
+
+    def __init__(self, files: Mapping[str, Path], report: Reporter) -> None:
+        self._report = report
+        self._members = []
+        for name, path in files.items():
+            member, status = tarfile.TarInfo(name), path.stat()
+            member.size, member.mode = status.st_size, 0o755 if status.st_mode & 0o100 else 0o644
+            self._members.append((member.tobuf(tarfile.PAX_FORMAT), path, member.size))
+
+    def __len__(self) -> int:
+        return sum(len(header) + size + _padding(size) for header, _, size in self._members) + 2 * tarfile.BLOCKSIZE
+
+    def __iter__(self) -> Iterator[bytes]:
+        done, total = 0, sum(size for _, _, size in self._members)
+        for header, path, size in self._members:
+            yield header
+            with path.open("rb") as stream:
+                while chunk := stream.read(_CHUNK_BYTES):
+                    done += len(chunk)
+                    self._report(Event("status", "sending the context", task="build", done=done, total=total))
+                    yield chunk
+            yield bytes(_padding(size))
+        yield bytes(2 * tarfile.BLOCKSIZE)
+
+
+def _padding(size: int) -> int:
+    return -size % tarfile.BLOCKSIZE

@@ -14,7 +14,7 @@ from typing import TYPE_CHECKING, Any
 
 from provisioner.errors import OutsideError, ProvisionerError
 from provisioner.events import Event, Reporter
-from provisioner.images.build_context import tar_stream
+from provisioner.images.build_context import TarStream
 from provisioner.text import decode, hide_secrets
 
 if TYPE_CHECKING:
@@ -65,7 +65,7 @@ def _start(client: DockerClient, files: Mapping[str, Path], report: Reporter, op
     from docker.errors import DockerException
 
     def start() -> Iterator[dict[str, Any]]:
-        context: Any = tar_stream(files, report)
+        context: Any = TarStream(files, report)
         return client.api.build(fileobj=context, custom_context=True, decode=True, rm=True, forcerm=True, **options)
 
     try:

@@ -213,7 +213,7 @@ def test_ctrl_c_leaves_nothing_running(engine):
     options = ["--base-image", BASE, "--network", "none"]
     with subprocess.Popen([*command, *options], stderr=subprocess.PIPE, text=True) as process:
         assert "42\n" in iter(process.stderr.readline, "")
-        assert len(engine.client.containers.list()) == 1
+        assert len(engine.client.containers.list(all=True)) == 1
         process.send_signal(signal.SIGINT)
         assert "Traceback" not in process.stderr.read()
     assert (process.returncode, engine.client.containers.list(all=True)) == (130, [])
