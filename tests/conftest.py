@@ -24,6 +24,7 @@ def clean_installer_settings():
             ours = name.startswith("PROVISIONER_") and not name.startswith("PROVISIONER_TEST_")
             if ours or (name.startswith(("PIP_", "UV_")) and name not in kept):
                 patch.delenv(name)
+        patch.delenv("PYTHON", raising=False)  # make passes it on, and install.sh would install there.
         patch.setenv("PIP_CONFIG_FILE", os.devnull)
         patch.setenv("PIP_DISABLE_PIP_VERSION_CHECK", "1")
         patch.setenv("UV_NO_CONFIG", "1")

@@ -1,4 +1,5 @@
 import platform
+import sys
 from pathlib import Path
 
 import pytest
@@ -47,7 +48,8 @@ def test_both_engines_give_the_same_lock(lock, index, contents):
         sdist("tool", "1.0", requires=["lib"], before_build="raise SystemExit('built')"),
     )
     by_pip_tools = lock("--engine", "pip-tools", "app", out="pip").json
-    assert by_pip_tools["pins"] == {"app": "2.0", "lib": "1.5", "speedup": "0.9", "tool": "1.0", "torch": "2.16.0"}
+    torch = "2.16.0" if sys.version_info >= (3, 11) else "2.14.1"
+    assert by_pip_tools["pins"] == {"app": "2.0", "lib": "1.5", "speedup": "0.9", "tool": "1.0", "torch": torch}
     target = by_pip_tools["target"]
     lock("--python", target["python"], "--arch", target["arch"], "--glibc", target["glibc"], "app", out="uv")
     assert contents("pip") == contents("uv")
