@@ -1,0 +1,142 @@
+"""What this interpreter has installed, and whether that is what the lock asked for."""
+
+from __future__ import annotations
+
+import base64
+import csv
+import os
+import re
+import shutil
+import subprocess
+import sys
+import sysconfig
+from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
+from importlib import metadata
+from pathlib import Path
+from typing import Any
+
+from .steps import Failure, canonical, digest_of, say
+
+_SPELLINGS = {"alpha": "a", "beta": "b", "c": "rc", "pre": "rc", "preview": "rc", "r": "post", "rev": "post"}
+
+
+def distributions(path: Sequence[str] | None = None) -> dict[str, metadata.Distribution]:
+    """By canonical name; of two with one name, the one that an import would find."""
+    found: dict[str, metadata.Distribution] = {}
+    for distribution in metadata.distributions(path=list(sys.path if path is None else path)):
+        if distribution.read_text("METADATA") or distribution.read_text("PKG-INFO"):
+            found.setdefault(canonical(distribution.metadata["Name"] or ""), distribution)
+    return found
+
+
+def own_names() -> set[str]:
+    """What lies where pip installs. The rest belongs to the system's package manager or to another environment."""
+    return set(distributions([sysconfig.get_path("purelib"), sysconfig.get_path("platlib")]))
+
+
+def recorded_files(distribution: metadata.Distribution) -> Iterator[tuple[Path, str]]:
+    """Each path of its RECORD with its hash, which may be empty."""
+    for row in csv.reader((distribution.read_text("RECORD") or "").splitlines()):
+        if len(row) > 1:
+            yield Path(os.path.normpath(str(distribution.locate_file(row[0])))), row[1]
+
+
+def has_file_list(name: str) -> bool:
+    distribution = distributions()[name]
+    return bool(distribution.read_text("RECORD") or distribution.read_text("PKG-INFO"))
+
+
+def _claims() -> dict[Path, dict[str, str]]:
+    """The paths that have several owners, with the hash that each recorded."""
+    claims: dict[Path, dict[str, str]] = {}
+    for name, distribution in distributions().items():
+        for path, recorded in recorded_files(distribution):
+            if recorded:
+                claims.setdefault(path, {})[name] = recorded
+    return {path: owners for path, owners in claims.items() if len(owners) > 1 and path.is_file()}
+
+
+def shared_with_others(names: Collection[str]) -> list[Path]:
+    return [path for path, owners in _claims().items() if 0 < len(owners.keys() & names) < len(owners)]
+
+
+def overwritten(names: Collection[str]) -> set[tuple[str, str]]:
+    """Pairs of a package and another whose code lies in place of its own, where either is one of `names`."""
+    pairs = set()
+    for path, owners in _claims().items():
+        if len(set(owners.values())) > 1 and owners.keys() & names and _is_code(path):
+            holders = {name for name, recorded in owners.items() if _matches(path, recorded)}
+            pairs |= {(name, holder) for name in owners.keys() - holders for holder in holders}
+    return pairs
+
+
+def _is_code(path: Path) -> bool:
+    if path.name == "__init__.py" and re.search(rb"extend_path|declare_namespace", path.read_bytes()):
+        return False
+    return bool(re.search(r"\.(py|so(\.\d+)*)$", path.name))
+
+
+def requires(name: str, other: str) -> bool:
+    lines = distributions()[name].requires or ()
+    return any(canonical(re.split(r"[^\w.-]", line)[0]) == other for line in lines)
+
+
+def version_problems(wanted: Mapping[str, str | None], role: str) -> Iterator[str]:
+    """None stands for any version. A version without a `+label` matches any label."""
+    present = distributions()
+    for name, version in wanted.items():
+        if name not in present:
+            yield f"{name} is {role}, but is not installed"
+            continue
+        found, place = present[name].version.lower(), present[name].locate_file("")
+        if version and _parts(version) not in (_parts(found), _parts(found.partition("+")[0])):
+            yield f"{name} {version} is {role}, but Python finds {found}, in {place}"
+
+
+def _parts(version: str) -> list[str]:
+    """Equal for the spellings of one version: metadata may say `2024.01-beta1` where a lock says `2024.1b1`."""
+    words = re.findall(r"[0-9]+|[a-z]+|[+!]", version.lower().lstrip("v"))
+    return [str(int(word)) if word.isdigit() else _SPELLINGS.get(word, word) for word in words]
+
+
+def verify(manifest: Mapping[str, Any], scratch: Path) -> None:
+    problems = [*version_problems(manifest["installs"], "locked"), *version_problems(manifest["provided"], "provided")]
+    if problems:
+        raise Failure("\n".join(problems))
+    present = distributions()
+    for name in manifest["installs"]:
+        wins = name in manifest["winners"]
+        files = [(path, recorded) for path, recorded in recorded_files(present[name]) if recorded]
+        wrong = [path for path, recorded in files if not (path.is_file() and (not wins or _matches(path, recorded)))]
+        if wrong:
+            raise Failure(f"{len(wrong)} files of {name} are missing or differ from its RECORD, such as {wrong[0]}")
+        if wins:
+            say(f"{name}: all {len(files)} files match its RECORD")
+    for name, other in sorted(overwritten(manifest["installs"].keys())):
+        if other not in manifest["winners"] and not requires(other, name):
+            say(f"warning: {other} has overwritten code of {name}; `provisioner doctor` shows the files")
+    # A run-time variable may switch on code that asks for the device while it is imported.
+    environ = {name: value for name, value in os.environ.items() if name not in manifest["variables"]}
+    for module in manifest["imports"]:
+        command = [sys.executable, "-c", "import importlib, sys; importlib.import_module(sys.argv[1])", module]
+        if subprocess.run(command, cwd=scratch, env=environ).returncode:
+            raise Failure(f"everything is installed, but `import {module}` fails; its error is above.")
+        say(f"import {module}: ok")
+
+
+def _matches(path: Path, recorded: str) -> bool:
+    algorithm, _, value = recorded.partition("=")
+    digest = digest_of(path, algorithm)
+    return value.rstrip("=") in (base64.urlsafe_b64encode(digest).decode().rstrip("="), digest.hex())
+
+
+def export(names: Iterable[str], to: Path) -> None:
+    """Copy these packages' files under `to`, at their full paths: the content of one image layer."""
+    present = distributions()
+    to.mkdir(parents=True, exist_ok=True)
+    for name in names:
+        for path, _ in recorded_files(present[name]):
+            if path.is_file():
+                copy = to / path.parent.resolve().relative_to("/") / path.name
+                copy.parent.mkdir(parents=True, exist_ok=True)
+                shutil.copy2(path, copy)

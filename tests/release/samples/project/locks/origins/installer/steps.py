@@ -1,0 +1,83 @@
+"""The step files and the manifest of a lock folder, and the ways to fail."""
+
+from __future__ import annotations
+
+import hashlib
+import json
+import re
+import sys
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import Any
+
+FORMAT = 1
+FAULT, BAD_INPUT, OUTSIDE_FAILURE = 1, 2, 3
+
+
+class Failure(Exception):
+    def __init__(self, message: str, status: int = FAULT) -> None:
+        super().__init__(message)
+        self.status = status
+
+
+@dataclass(frozen=True)
+class Package:
+    name: str
+    version: str
+    file: str  # for a git package, the name that an archive of its checkout would have
+    sha256: str | None = None
+    url: str | None = None  # a git repository, or the one address of a file that is on no index
+    path: str | None = None  # relative to the lock folder
+    commit: str | None = None
+    subdirectory: str | None = None
+
+
+@dataclass(frozen=True)
+class Step:
+    folder: Path
+    packages: list[Package]
+    index: str | None = None  # a vendor's index; None is the main one
+    index_url: str | None = None
+    build_with: list[Step] = field(default_factory=list)
+    variables: dict[str, str] = field(default_factory=dict)
+    path: list[str] = field(default_factory=list)
+    builds: bool = False
+
+
+def read_json(path: Path) -> dict[str, Any]:
+    try:
+        data: dict[str, Any] = json.loads(path.read_text(encoding="utf-8-sig"))
+        if data["format"] > FORMAT:
+            raise Failure(f"{path} has format {data['format']}, and this installer reads up to {FORMAT}", BAD_INPUT)
+    except (OSError, ValueError, KeyError, TypeError) as error:
+        raise Failure(f"cannot read {path}: {error}. Copy the whole lock folder.", BAD_INPUT) from error
+    return data
+
+
+def read_step(folder: Path) -> Step:
+    def step(data: dict[str, Any]) -> Step:
+        own = {key: value for key, value in data.items() if key not in ("format", "packages", "build_with")}
+        packages = [Package(**package) for package in data["packages"]]
+        return Step(folder, packages, build_with=[step(part) for part in data.get("build_with", [])], **own)
+
+    try:
+        return step(read_json(folder / "step.json"))
+    except (KeyError, TypeError) as error:
+        raise Failure(f"{folder / 'step.json'} is damaged ({error}). Lock again.", BAD_INPUT) from error
+
+
+def canonical(name: str) -> str:
+    return re.sub(r"[-_.]+", "-", name).lower()
+
+
+def digest_of(path: Path, algorithm: str = "sha256") -> bytes:
+    digest = hashlib.new(algorithm)
+    with path.open("rb") as stream:
+        while chunk := stream.read(1 << 20):
+            digest.update(chunk)
+    return digest.digest()
+
+
+def say(message: str) -> None:
+    sys.stderr.write(re.sub(r"(?<=://)[^/\s]*@", "****@", message) + "\n")
+    sys.stderr.flush()
