@@ -4,8 +4,8 @@ import re
 from pathlib import Path
 
 from benchmarks.timing import PIP, PROVISIONER, Work, interleaved, scales, within
+from provisioner._base.storage import data_folder
 from provisioner.catalog.loader import load_catalog
-from provisioner.storage import data_folder
 
 STACK = ("--profile", "b200", "--python", "3.12", "--feature", "fused-grouped-mlp", "transformer-engine==2.15.0")
 

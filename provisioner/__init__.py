@@ -10,6 +10,8 @@ from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
+    from provisioner._base.errors import InputError, OutsideError, ProvisionerError
+    from provisioner._base.events import Event
     from provisioner.api.build import BuildResult, build
     from provisioner.api.bundle import BundleResult, bundle
     from provisioner.api.catalog import Verification, verify_catalog
@@ -20,21 +22,19 @@ if TYPE_CHECKING:
     from provisioner.api.doctor import Diagnosis, diagnose
     from provisioner.api.init import init
     from provisioner.api.lock import LockResult, lock, lock_all
-    from provisioner.api.manifest import read_manifest
     from provisioner.api.matrix import matrix
     from provisioner.api.profiles import profiles
-    from provisioner.api.project import Project, solve_project
     from provisioner.api.repair import mend, undo
     from provisioner.api.solve import features, solve
     from provisioner.api.sync import sync
     from provisioner.catalog.source_builds import SourceBuild
     from provisioner.doctor.findings import Finding
     from provisioner.doctor.fleet import NodeGroup
-    from provisioner.errors import InputError, OutsideError, ProvisionerError
-    from provisioner.events import Event
     from provisioner.hardware.model import Detection
     from provisioner.index.settings import Indexes
-    from provisioner.locking.model import ImageSettings
+    from provisioner.lockfile.model import ImageSettings
+    from provisioner.project.manifest import read_manifest
+    from provisioner.project.model import Project, solve_project
     from provisioner.repair.changes import Action, Changes
     from provisioner.solver.answer import Answer, FeatureAnswer, Fix, Reason
     from provisioner.solver.request import Target
@@ -50,21 +50,21 @@ _EXPORTS = {
     "api.doctor": ("Diagnosis", "diagnose"),
     "api.init": ("init",),
     "api.lock": ("LockResult", "lock", "lock_all"),
-    "api.manifest": ("read_manifest",),
+    "project.manifest": ("read_manifest",),
     "api.matrix": ("matrix",),
     "api.profiles": ("profiles",),
-    "api.project": ("Project", "solve_project"),
+    "project.model": ("Project", "solve_project"),
     "api.repair": ("mend", "undo"),
     "api.solve": ("features", "solve"),
     "api.sync": ("sync",),
     "catalog.source_builds": ("SourceBuild",),
     "doctor.findings": ("Finding",),
     "doctor.fleet": ("NodeGroup",),
-    "errors": ("InputError", "OutsideError", "ProvisionerError"),
-    "events": ("Event",),
+    "_base.errors": ("InputError", "OutsideError", "ProvisionerError"),
+    "_base.events": ("Event",),
     "hardware.model": ("Detection",),
     "index.settings": ("Indexes",),
-    "locking.model": ("ImageSettings",),
+    "lockfile.model": ("ImageSettings",),
     "repair.changes": ("Action", "Changes"),
     "solver.answer": ("Answer", "FeatureAnswer", "Fix", "Reason"),
     "solver.request": ("Target",),

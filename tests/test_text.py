@@ -2,8 +2,8 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from provisioner.errors import InputError
-from provisioner.text import decode, printable, read_text
+from provisioner._base.errors import InputError
+from provisioner._base.text import decode, printable, read_text
 
 TEXT = "# 依赖\ntorch==2.10.0\n"
 

@@ -7,6 +7,7 @@ from dataclasses import replace
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
+from provisioner._base.errors import OutsideError
 from provisioner.catalog.hardware import Profile
 from provisioner.catalog.model import Catalog
 from provisioner.doctor.case import Case
@@ -16,10 +17,9 @@ from provisioner.doctor.stack import check_stack
 from provisioner.environment.local import Collection
 from provisioner.environment.script import wishes
 from provisioner.environment.snapshot import Depth, Snapshot
-from provisioner.errors import OutsideError
 
 if TYPE_CHECKING:
-    from provisioner.locking.model import Lock
+    from provisioner.lockfile.model import Lock
 
 
 def look(
@@ -57,6 +57,6 @@ def look_at(
 
 def open_lock(path: Path) -> tuple[Lock, Path]:
     """The lock, and its folder."""
-    from provisioner.locking.files import read_lock
+    from provisioner.lockfile.files import read_lock
 
     return read_lock(path), path if path.is_dir() else path.parent

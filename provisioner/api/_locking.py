@@ -8,18 +8,18 @@ from concurrent.futures import Future
 from dataclasses import replace
 from pathlib import Path
 
-from provisioner.api.project import Project
+from provisioner._base.errors import InputError
+from provisioner._base.events import Reporter
 from provisioner.catalog.model import Catalog
-from provisioner.errors import InputError
-from provisioner.events import Reporter
 from provisioner.index.client import IndexClient
+from provisioner.lockfile.files import render_lock
+from provisioner.lockfile.folder import write_folder
 from provisioner.locking.engines import USE_UV, Engine, running_platform
-from provisioner.locking.files import render_lock
-from provisioner.locking.folder import write_folder
 from provisioner.locking.job import Job, Outcome
 from provisioner.locking.locker import Locker
 from provisioner.locking.sources import Sources
 from provisioner.locking.view_server import ViewServer
+from provisioner.project.model import Project
 from provisioner.solver.request import Request
 
 _TARGETS_AT_ONCE = 8

@@ -8,20 +8,20 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
+from provisioner._base.errors import InputError, OutsideError, ProvisionerError
+from provisioner._base.events import Reporter, ignore
+from provisioner._base.text import read_text
 from provisioner.catalog.loader import load_catalog
 from provisioner.catalog.model import Catalog
-from provisioner.errors import InputError, OutsideError, ProvisionerError
-from provisioner.events import Reporter, ignore
 from provisioner.images import engine
 from provisioner.images.build_context import fetched_files, folder_files
 from provisioner.images.builder import run_build
-from provisioner.images.folder import is_bundle, open_lock
 from provisioner.images.hardware import container_needs, default_tag, docker_arch, image_name, run_command, why_no_base
-from provisioner.images.quoting import checked
 from provisioner.index.client import IndexClient
 from provisioner.index.settings import Indexes
-from provisioner.locking.model import Lock
-from provisioner.text import read_text
+from provisioner.install.folder import is_bundle, open_lock
+from provisioner.install.quoting import checked
+from provisioner.lockfile.model import Lock
 
 if TYPE_CHECKING:
     from docker import DockerClient

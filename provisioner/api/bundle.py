@@ -6,12 +6,12 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
+from provisioner._base.events import Reporter, ignore
 from provisioner.catalog.loader import load_catalog
-from provisioner.events import Reporter, ignore
 from provisioner.images.bundle import SBOM_FILE, write_bundle
-from provisioner.images.folder import open_lock
 from provisioner.index.client import IndexClient
 from provisioner.index.settings import Indexes
+from provisioner.install.folder import open_lock
 
 
 @dataclass(frozen=True, kw_only=True)

@@ -7,11 +7,11 @@ from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
 from pathlib import Path
 
+from provisioner._base.events import Event, Reporter, ignore
 from provisioner.catalog.loader import load_catalog
-from provisioner.events import Event, Reporter, ignore
 from provisioner.index.client import IndexClient
 from provisioner.index.settings import DEFAULT_INDEX, Indexes
-from provisioner.locking.catalog_check import claims_of, compare
+from provisioner.refresh.verification import claims_of, compare
 
 _THREADS = 8
 

@@ -7,15 +7,15 @@ from dataclasses import replace
 from pathlib import Path
 from typing import TYPE_CHECKING
 
-from provisioner.api._request import profile_of, typed_requirements
+from provisioner._base.errors import InputError
+from provisioner._base.events import Event, Reporter, ignore
 from provisioner.catalog.hardware import ARCHES
 from provisioner.catalog.loader import load_catalog
 from provisioner.catalog.model import Catalog
-from provisioner.errors import InputError
-from provisioner.events import Event, Reporter, ignore
+from provisioner.model.requirement import parse_requirement
+from provisioner.project.request import profile_of, typed_requirements
 from provisioner.solver.answer import Answer
 from provisioner.solver.request import OLDEST_PYTHON, Request, Target, make_request
-from provisioner.solver.requirement import parse_requirement
 from provisioner.solver.verdict import judge
 
 if TYPE_CHECKING:
@@ -70,8 +70,8 @@ def check(
 
 
 def _locked(catalog: Catalog, path: Path) -> Request:
+    from provisioner.lockfile.files import read_lock
     from provisioner.locking.audit import locked_request
-    from provisioner.locking.files import read_lock
 
     return locked_request(catalog, read_lock(path))
 

@@ -7,15 +7,15 @@ from collections.abc import Sequence
 from dataclasses import replace
 from pathlib import Path
 
+from provisioner._base.errors import InputError, OutsideError
+from provisioner._base.events import Reporter, ignore
+from provisioner._base.storage import write_atomically
 from provisioner.catalog.loader import load_catalog
-from provisioner.errors import InputError, OutsideError
-from provisioner.events import Reporter, ignore
 from provisioner.hardware.machine import DEFAULT_TIMEOUT, detect_machine
 from provisioner.hardware.model import Detection
 from provisioner.hardware.pasted import parse_pasted
 from provisioner.hardware.profile_file import render_profile
 from provisioner.inputs.lines import read_source
-from provisioner.storage import write_atomically
 
 _MAX_TIMEOUT = 3600
 _TOOLS = "nvidia-smi, npu-smi info, mthreads-gmi, lspci -nn or collect_env"

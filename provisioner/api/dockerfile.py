@@ -7,7 +7,7 @@ from pathlib import Path
 
 from provisioner.catalog.loader import load_catalog
 from provisioner.images.context import render_dockerfile
-from provisioner.images.folder import bundled_files, open_lock
+from provisioner.install.folder import bundled_files, open_lock
 
 
 def dockerfile(lock: str | Path, *, base_image: str | None = None, catalogs: Sequence[str | Path] = ()) -> str:

@@ -8,10 +8,10 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import TYPE_CHECKING
 
+from provisioner._base.errors import InputError
+from provisioner._base.events import Reporter, ignore
 from provisioner.environment.local import Collection, find_interpreter
 from provisioner.environment.script import PROBE_SECONDS, standalone_script, wishes
-from provisioner.errors import InputError
-from provisioner.events import Reporter, ignore
 
 if TYPE_CHECKING:
     from provisioner.doctor.findings import Finding
@@ -73,7 +73,7 @@ def diagnose(
         if collection:
             groups = [NodeGroup(nodes=(str(python),), findings=tuple(look(collection, wanted, make_case)[1]))]
         elif image is not None:
-            from provisioner.environment.container import collect_from_image
+            from provisioner.images.snapshot import collect_from_image
 
             options = ["--deep"] * deep + ["--probe"] * probe
             snapshot = collect_from_image(image, str(env or ""), standalone_script(wanted), options, report)

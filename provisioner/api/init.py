@@ -8,14 +8,14 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
+from provisioner._base.errors import InputError, OutsideError
+from provisioner._base.events import Event, Reporter, ignore
+from provisioner._base.text import single_line
 from provisioner.api.detect import defaults_used, detect
 from provisioner.catalog.hardware import Hardware
 from provisioner.catalog.loader import load_catalog
-from provisioner.errors import InputError, OutsideError
-from provisioner.events import Event, Reporter, ignore
 from provisioner.hardware.model import Detection
 from provisioner.hardware.profile_file import is_profile_file, load_profile, render_profile
-from provisioner.text import single_line
 
 _MANIFEST = "provisioner.toml"
 _FORMAT = 1

@@ -7,20 +7,20 @@ from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import TYPE_CHECKING, Literal
 
-from provisioner.api._request import profile_of
-from provisioner.api.manifest import folder_name
-from provisioner.api.project import Project, request_of
-from provisioner.catalog.components import package_name
+from provisioner._base.errors import InputError, unknown_name
+from provisioner._base.events import Reporter, ignore
 from provisioner.catalog.loader import load_catalog
 from provisioner.catalog.model import Catalog
-from provisioner.errors import InputError, unknown_name
-from provisioner.events import Reporter, ignore
-from provisioner.locking.changes import Change, changes_between
+from provisioner.lockfile.changes import Change, changes_between
+from provisioner.lockfile.files import STACK_FILE, read_lock
+from provisioner.lockfile.folder import altered_files
+from provisioner.lockfile.model import Lock
 from provisioner.locking.digest import digest_of
-from provisioner.locking.files import STACK_FILE, read_lock
-from provisioner.locking.folder import altered_files
 from provisioner.locking.job import Job
-from provisioner.locking.model import Lock
+from provisioner.model.names import package_name
+from provisioner.project.manifest import folder_name
+from provisioner.project.model import Project, request_of
+from provisioner.project.request import profile_of
 from provisioner.solver.answer import Answer, Reason
 
 if TYPE_CHECKING:
@@ -81,8 +81,8 @@ def lock_all(
 def _write_bake_file(out: Path, *, fresh: bool) -> None:
     """It lists every lock in the folder, so that locking one target keeps the others in it."""
     if fresh or not (out / BAKE_FILE).exists():
+        from provisioner._base.storage import write_atomically
         from provisioner.images.bake import render_bake
-        from provisioner.storage import write_atomically
 
         locks = {path.parent.name: read_lock(path.parent) for path in sorted(out.glob(f"*/{STACK_FILE}"))}
         if len(locks) > 1:

@@ -6,11 +6,11 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
+from provisioner._base.errors import InputError
 from provisioner.catalog.components import UNRECORDED, Component, Release
 from provisioner.catalog.loader import load_catalog
 from provisioner.catalog.model import Catalog
 from provisioner.catalog.rules import Matrix
-from provisioner.errors import InputError
 from provisioner.solver.domains import pins_of
 from provisioner.solver.grid import solved_cells
 from provisioner.solver.release_clauses import coverage_text

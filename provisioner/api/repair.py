@@ -9,6 +9,8 @@ from pathlib import Path
 
 from packaging.utils import canonicalize_name
 
+from provisioner._base.errors import InputError, ProvisionerError, did_you_mean
+from provisioner._base.events import Reporter, ignore
 from provisioner.api._examining import look_at, open_lock
 from provisioner.catalog.loader import load_catalog
 from provisioner.doctor.case import Case
@@ -16,8 +18,6 @@ from provisioner.doctor.drift import misfits
 from provisioner.doctor.examination import examine
 from provisioner.doctor.findings import Choose, Finding, remedies_of
 from provisioner.environment.local import describe, find_interpreter
-from provisioner.errors import InputError, ProvisionerError, did_you_mean
-from provisioner.events import Reporter, ignore
 from provisioner.hardware.profile_file import load_profile
 from provisioner.index.settings import Indexes
 from provisioner.repair.boundary import Boundary

@@ -5,11 +5,11 @@ from __future__ import annotations
 from collections.abc import Sequence
 from pathlib import Path
 
-from provisioner.api._request import file_requirements, profile_of, typed_requirements
+from provisioner._base.errors import InputError
+from provisioner._base.events import Event, Reporter, ignore
 from provisioner.catalog.loader import load_catalog
 from provisioner.catalog.model import Catalog
-from provisioner.errors import InputError
-from provisioner.events import Event, Reporter, ignore
+from provisioner.project.request import file_requirements, profile_of, typed_requirements
 from provisioner.solver.answer import Answer, FeatureAnswer
 from provisioner.solver.request import Request, Target, make_request
 from provisioner.solver.verdict import judge

@@ -10,6 +10,8 @@ from contextlib import nullcontext, suppress
 from dataclasses import dataclass, replace
 from pathlib import Path
 
+from provisioner._base.errors import InputError, ProvisionerError
+from provisioner._base.events import Event, Reporter, ignore
 from provisioner.api._examining import look_at, open_lock
 from provisioner.catalog.loader import load_catalog
 from provisioner.catalog.model import Catalog
@@ -19,10 +21,8 @@ from provisioner.doctor.requirements import overridden_by_lock
 from provisioner.environment.collector.state import state_folder
 from provisioner.environment.local import describe, find_interpreter
 from provisioner.environment.snapshot import Interpreter
-from provisioner.errors import InputError, ProvisionerError
-from provisioner.events import Event, Reporter, ignore
 from provisioner.index.settings import Indexes
-from provisioner.locking.model import Lock
+from provisioner.lockfile.model import Lock
 from provisioner.repair.boundary import Boundary
 from provisioner.repair.changes import Changes
 from provisioner.repair.creation import create_venv, find_python, is_vacant, remove_venv

@@ -8,10 +8,10 @@ from dataclasses import dataclass, field
 from functools import cached_property
 from typing import Any
 
+from provisioner._base.tables import Table
 from provisioner.catalog.hardware import ARCHES
-from provisioner.catalog.versions import VersionRange, package_version, vendor_version, version_range
-from provisioner.errors import InputError
-from provisioner.tables import Table
+from provisioner.model.names import normalize_name, package_name
+from provisioner.model.versions import VersionRange, package_version, vendor_version, version_range
 
 UNRECORDED = "unknown"
 _PART_RANK = 5
@@ -78,8 +78,8 @@ class Release:
 
 
 def read_component(name: str, table: Table, names: Collection[str], vendors: Collection[str]) -> Component:
-    if name != plain_name(name):
-        raise table.error("", f"write the name as `{plain_name(name)}`")
+    if name != normalize_name(name):
+        raise table.error("", f"write the name as `{normalize_name(name)}`")
     package = table.optional_text("package")
     extras = table.table("extras")
     labels = table.table("labels")
@@ -87,7 +87,7 @@ def read_component(name: str, table: Table, names: Collection[str], vendors: Col
         name=name,
         title=table.text("title", package or name),
         package=package and table.parsed("package", package_name, package),
-        aliases=tuple(map(plain_name, table.texts("aliases"))),
+        aliases=tuple(map(normalize_name, table.texts("aliases"))),
         vendor=table.optional_text("vendor", choices=vendors),
         only_for=table.optional_text("only-for", choices=vendors),
         open=table.flag("open"),
@@ -95,20 +95,10 @@ def read_component(name: str, table: Table, names: Collection[str], vendors: Col
         precision=table.integer("precision", 0) or None,
         default_build=table.optional_text("default-build"),
         follows=table.optional_text("follows", choices=names),
-        extras={plain_name(extra): extras.text(extra, choices=names) for extra in extras.names()},
-        ruled_extras=tuple(map(plain_name, table.texts("ruled-extras"))),
+        extras={normalize_name(extra): extras.text(extra, choices=names) for extra in extras.names()},
+        ruled_extras=tuple(map(normalize_name, table.texts("ruled-extras"))),
         labels={label: _pins(labels, label, names) for label in labels.names()},
     )
-
-
-def plain_name(spelling: str) -> str:
-    return re.sub(r"[\s._-]+", "-", spelling.strip().lower())
-
-
-def package_name(spelling: str) -> str:
-    if not re.fullmatch(r"[A-Za-z0-9]([A-Za-z0-9._-]*[A-Za-z0-9])?", spelling):
-        raise InputError(f"`{spelling[:200]}` is not a package name")
-    return plain_name(spelling)
 
 
 def _pins(table: Table, key: str, names: Collection[str]) -> dict[str, str]:

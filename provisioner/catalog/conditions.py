@@ -7,12 +7,12 @@ from dataclasses import dataclass
 from fnmatch import fnmatchcase
 from functools import cached_property
 
+from provisioner._base.errors import did_you_mean
+from provisioner._base.tables import Table
+from provisioner._base.text import listed
 from provisioner.catalog.components import UNRECORDED, Component, Release
 from provisioner.catalog.hardware import ARCHES
-from provisioner.catalog.versions import VersionRange, version_range
-from provisioner.errors import did_you_mean
-from provisioner.tables import Table
-from provisioner.text import listed
+from provisioner.model.versions import VersionRange, version_range
 
 DEVICE_FACTS = ("chip", "capability")
 FEATURE_PREFIX = "feature:"

@@ -6,8 +6,8 @@ import re
 from collections.abc import Collection, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 
-from provisioner.errors import unknown_name
-from provisioner.tables import Table
+from provisioner._base.errors import unknown_name
+from provisioner._base.tables import Table
 
 ARCHES = ("x86_64", "aarch64")
 _MAX_NAME_LENGTH = 200

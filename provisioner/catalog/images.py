@@ -6,9 +6,9 @@ import re
 from collections.abc import Collection, Mapping, Sequence
 from dataclasses import dataclass
 
+from provisioner._base.tables import Table
 from provisioner.catalog.hardware import ARCHES, Chip
-from provisioner.catalog.versions import vendor_version
-from provisioner.tables import Table
+from provisioner.model.versions import vendor_version
 
 _PLACEHOLDER = re.compile(r"\{([^{}]*)\}")
 

@@ -7,7 +7,7 @@ from collections.abc import Callable, Collection, Sequence
 from dataclasses import dataclass
 from typing import TypeVar
 
-from provisioner.tables import Table
+from provisioner._base.tables import Table
 
 T = TypeVar("T")
 

@@ -10,10 +10,10 @@ from collections.abc import Sequence
 from contextlib import suppress
 from pathlib import Path
 
+from provisioner._base.errors import InputError
+from provisioner._base.storage import cache_folder, data_folder, write_atomically
+from provisioner._base.text import read_text
 from provisioner.catalog.model import Catalog
-from provisioner.errors import InputError
-from provisioner.storage import cache_folder, data_folder, write_atomically
-from provisioner.text import read_text
 
 _loaded: dict[str, Catalog] = {}
 
@@ -59,8 +59,8 @@ def _from_cache(path: Path) -> Catalog | None:
 
 
 def _validate(layers: list[dict[str, str]], digest: str, cached: Path) -> Catalog:
+    from provisioner._base.tables import Table, parse_toml
     from provisioner.catalog.reading import read_catalog
-    from provisioner.tables import Table, parse_toml
 
     tables = [[Table(parse_toml(text, name), name) for name, text in layer.items()] for layer in layers]
     catalog = read_catalog(tables, digest)

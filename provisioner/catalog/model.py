@@ -8,11 +8,12 @@ from dataclasses import dataclass
 from functools import cached_property
 from typing import TYPE_CHECKING, cast
 
-from provisioner.catalog.components import Component, Release, plain_name
+from provisioner._base.errors import unknown_name
+from provisioner.catalog.components import Component, Release
 from provisioner.catalog.hardware import Hardware, squashed
 from provisioner.catalog.rules import Feature, KnownSet, Matrix, Rule
 from provisioner.catalog.source_builds import SourceBuild
-from provisioner.errors import unknown_name
+from provisioner.model.names import normalize_name
 
 if TYPE_CHECKING:
     from provisioner.catalog.images import Images
@@ -70,7 +71,7 @@ class Catalog:
 
     def find(self, spelling: str, vendor: str | None) -> Component | None:
         """The component that a name means on that vendor's hardware."""
-        return next((c for c in self.spellings.get(plain_name(spelling), ()) if c.only_for in (None, vendor)), None)
+        return next((c for c in self.spellings.get(normalize_name(spelling), ()) if c.only_for in (None, vendor)), None)
 
     def of_package(self, package: str, vendor: str | None) -> Component | None:
         return next(
@@ -78,9 +79,9 @@ class Catalog:
         )
 
     def component(self, spelling: str) -> Component:
-        if plain_name(spelling) not in self.spellings:
+        if normalize_name(spelling) not in self.spellings:
             raise unknown_name("component", spelling, self.components)
-        return self.spellings[plain_name(spelling)][0]
+        return self.spellings[normalize_name(spelling)][0]
 
     def feature(self, spelling: str) -> Feature:
         for feature in self.features.values():

@@ -5,7 +5,9 @@ from __future__ import annotations
 import pickle
 from collections.abc import Iterator, Mapping, Sequence
 
-from provisioner.catalog.components import Component, Release, package_name, read_component, read_releases
+from provisioner._base.tables import Table
+from provisioner._base.text import listed
+from provisioner.catalog.components import Component, Release, read_component, read_releases
 from provisioner.catalog.conditions import FEATURE_PREFIX, Condition, Vocabulary
 from provisioner.catalog.hardware import Hardware, read_hardware
 from provisioner.catalog.images import read_images
@@ -23,8 +25,7 @@ from provisioner.catalog.rules import (
     read_rule,
 )
 from provisioner.catalog.source_builds import read_source_build
-from provisioner.tables import Table
-from provisioner.text import listed
+from provisioner.model.names import package_name
 
 FORMAT = 1
 

@@ -6,12 +6,12 @@ import re
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass, field, replace
 
+from provisioner._base.tables import Table
+from provisioner._base.text import listed
 from provisioner.catalog.components import Component
 from provisioner.catalog.conditions import FEATURE_PREFIX, Condition, Vocabulary
 from provisioner.catalog.source_builds import read_requirements, read_variables
-from provisioner.catalog.versions import vendor_version
-from provisioner.tables import Table
-from provisioner.text import listed
+from provisioner.model.versions import vendor_version
 
 VERDICTS = ("refused", "unknown", "warning", "note")
 CERTAIN = ("vendor-table", "vendor-document", "read-in-source", "read-in-wheel", "reproduced", "derived")

@@ -7,10 +7,10 @@ from collections.abc import Collection, Mapping
 from dataclasses import dataclass, field
 from typing import TYPE_CHECKING
 
-from provisioner.catalog.components import package_name
-from provisioner.catalog.versions import package_version
-from provisioner.errors import InputError
-from provisioner.tables import Table
+from provisioner._base.errors import InputError
+from provisioner._base.tables import Table
+from provisioner.model.names import package_name
+from provisioner.model.versions import package_version
 
 if TYPE_CHECKING:
     from provisioner.catalog.conditions import Condition

@@ -10,8 +10,8 @@ from typing import NoReturn
 
 import click
 
+from provisioner._base.errors import ExitStatus, InputError, OutsideError, ProvisionerError, unknown_name
 from provisioner.cli.output import show_error
-from provisioner.errors import ExitStatus, InputError, OutsideError, ProvisionerError, unknown_name
 
 _COMMANDS = (
     "profiles", "matrix", "features", "detect", "init", "solve", "check", "lock",

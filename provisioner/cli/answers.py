@@ -9,9 +9,9 @@ from collections.abc import Iterable, Mapping
 from dataclasses import asdict
 from typing import Any
 
+from provisioner._base.errors import ExitStatus
+from provisioner._base.events import Event
 from provisioner.cli.output import show, show_json, tell
-from provisioner.errors import ExitStatus
-from provisioner.events import Event
 from provisioner.solver.answer import Answer, Fix, Reason
 
 _COLOURS = {"supported": "green", "refused": "red", "unknown": "yellow"}

@@ -5,10 +5,10 @@ from pathlib import Path
 
 import click
 
+from provisioner._base.errors import ExitStatus
 from provisioner.api.catalog import verify_catalog
 from provisioner.cli.options import catalog_option, index_options, json_option
 from provisioner.cli.output import progress, show, show_json
-from provisioner.errors import ExitStatus
 from provisioner.index.settings import Indexes
 
 

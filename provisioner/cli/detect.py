@@ -8,11 +8,11 @@ from pathlib import Path
 
 import click
 
+from provisioner._base.errors import ExitStatus
 from provisioner.api.detect import detect
 from provisioner.catalog.hardware import Chip
 from provisioner.cli.options import PATH, catalog_option, json_option
 from provisioner.cli.output import show, show_json, tell
-from provisioner.errors import ExitStatus
 from provisioner.hardware.machine import DEFAULT_TIMEOUT
 from provisioner.hardware.model import Detection, Device
 

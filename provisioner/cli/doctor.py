@@ -7,13 +7,13 @@ from pathlib import Path
 
 import click
 
+from provisioner._base.errors import ExitStatus, InputError
+from provisioner._base.events import ignore
 from provisioner.api.doctor import Diagnosis, diagnose
 from provisioner.cli.findings import finding_json, show_findings
 from provisioner.cli.options import PATH, catalog_option, json_option
 from provisioner.cli.output import progress, show, show_json
 from provisioner.environment.script import PROBE_SECONDS
-from provisioner.errors import ExitStatus, InputError
-from provisioner.events import ignore
 
 _SHOWN_NODES = 6
 

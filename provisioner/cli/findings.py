@@ -5,8 +5,8 @@ from __future__ import annotations
 from collections.abc import Iterable
 from typing import TYPE_CHECKING, Any
 
+from provisioner._base.text import hide_secrets
 from provisioner.cli.output import show, tell
-from provisioner.text import hide_secrets
 
 if TYPE_CHECKING:
     from provisioner.doctor.findings import Finding

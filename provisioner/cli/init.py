@@ -6,11 +6,11 @@ from pathlib import Path
 
 import click
 
+from provisioner._base.text import listed
 from provisioner.api.init import init
 from provisioner.cli.detect import source_option
 from provisioner.cli.options import catalog_option, json_option
 from provisioner.cli.output import progress, show, show_json, tell
-from provisioner.text import listed
 
 
 @click.command("init")

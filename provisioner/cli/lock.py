@@ -7,16 +7,16 @@ from typing import Any
 
 import click
 
+from provisioner._base.errors import ExitStatus
 from provisioner.api.lock import ENGINES, LockResult, lock, lock_all
-from provisioner.api.manifest import find_manifest, read_manifest
-from provisioner.api.project import Project
 from provisioner.cli.answers import answer_json, show_answer, show_targets_json
 from provisioner.cli.options import PATH, index_options
 from provisioner.cli.output import progress, show
 from provisioner.cli.stack_options import allow_unknown_option, manifest_options, stack_options, uses_manifest
-from provisioner.errors import ExitStatus
 from provisioner.index.settings import Indexes
-from provisioner.locking.model import ImageSettings
+from provisioner.lockfile.model import ImageSettings
+from provisioner.project.manifest import find_manifest, read_manifest
+from provisioner.project.model import Project
 
 
 @click.command("lock", short_help="Write a lock: pins, hashes, install.sh and a Dockerfile.")

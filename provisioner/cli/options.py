@@ -8,7 +8,7 @@ from typing import Any, TypeVar
 
 import click
 
-from provisioner.errors import InputError
+from provisioner._base.errors import InputError
 
 F = TypeVar("F", bound=Callable[..., Any])
 PATH = click.Path(path_type=Path, readable=False)

@@ -10,9 +10,9 @@ from typing import Any
 
 import click
 
-from provisioner.errors import ProvisionerError
-from provisioner.events import Event, Reporter
-from provisioner.text import printable
+from provisioner._base.errors import ProvisionerError
+from provisioner._base.events import Event, Reporter
+from provisioner._base.text import printable
 
 
 def show(text: str = "", *, colour: str | None = None) -> None:

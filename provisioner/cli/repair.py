@@ -9,16 +9,16 @@ from pathlib import Path
 
 import click
 
+from provisioner._base.errors import ExitStatus, InputError
+from provisioner._base.events import Event, Reporter
+from provisioner._base.text import printable
 from provisioner.api.repair import mend, undo
 from provisioner.cli.findings import changes_json, plan_lines, show_rest, tell_warnings
 from provisioner.cli.options import PATH, catalog_option, index_options, json_option
 from provisioner.cli.output import progress, show, show_json, tell
 from provisioner.doctor.findings import Finding
-from provisioner.errors import ExitStatus, InputError
-from provisioner.events import Event, Reporter
 from provisioner.index.settings import Indexes
 from provisioner.repair.changes import Changes
-from provisioner.text import printable
 
 env_option = click.option("--env", required=True, metavar="PATH", help="A venv, a conda prefix or an interpreter.")
 system_option = click.option("--system", is_flag=True, help="Allow changing a system interpreter.")

@@ -35,8 +35,8 @@ def command(
         show_json(answer_json(answer)) if as_json else show_answer(answer)
         return status_of([answer], allow_unknown=allow_unknown)
 
-    from provisioner.api.manifest import read_manifest
-    from provisioner.api.project import Project, solve_project
+    from provisioner.project.manifest import read_manifest
+    from provisioner.project.model import Project, solve_project
 
     given = Project(target=target, waive=waive, catalogs=catalogs, allow_unknown=allow_unknown)
     projects = {name: project.overlaid(given) for name, project in read_manifest(manifest, only=only).items()}

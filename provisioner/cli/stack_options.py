@@ -9,8 +9,8 @@ from typing import Any
 
 import click
 
+from provisioner._base.errors import InputError
 from provisioner.cli.options import PATH, catalog_option, json_option, together
-from provisioner.errors import InputError
 from provisioner.solver.request import Target
 
 

@@ -20,7 +20,7 @@ from provisioner.environment.snapshot import Package, Snapshot
 from provisioner.hardware.model import Detection
 
 if TYPE_CHECKING:
-    from provisioner.locking.model import Lock
+    from provisioner.lockfile.model import Lock
 
 
 @dataclass(frozen=True)

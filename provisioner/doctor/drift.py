@@ -7,15 +7,15 @@ from typing import TYPE_CHECKING
 
 from packaging.utils import canonicalize_version
 
-from provisioner.catalog.versions import meets_need, vendor_version
+from provisioner._base.text import listed
 from provisioner.doctor.case import Case
 from provisioner.doctor.findings import Finding, Install, counted, finding
 from provisioner.environment.collector.files import SYSTEM_INSTALLERS
 from provisioner.environment.snapshot import Interpreter, Package
-from provisioner.text import listed
+from provisioner.model.versions import meets_need, vendor_version
 
 if TYPE_CHECKING:
-    from provisioner.locking.model import Lock, LockedPackage
+    from provisioner.lockfile.model import Lock, LockedPackage
 
 
 def check_lock(case: Case) -> Iterator[Finding]:

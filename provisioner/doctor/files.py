@@ -6,12 +6,12 @@ import re
 from collections.abc import Iterator, Sequence
 from typing import NamedTuple
 
+from provisioner._base.text import listed
 from provisioner.catalog.known_issues import Harmless
 from provisioner.doctor.case import Case
 from provisioner.doctor.findings import RUN_REPAIR, Choose, Finding, Remove, Restore, counted, finding
 from provisioner.doctor.precedence import front_runners, preference
 from provisioner.environment.snapshot import Package
-from provisioner.text import listed
 
 _CODE = re.compile(r"\.(py|pth|a|o|cubin|fatbin|ptx|so(\.\d\w*)*)$|(^|/)bin/[^/.]+$")
 

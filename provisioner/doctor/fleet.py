@@ -6,10 +6,10 @@ from collections import Counter
 from collections.abc import Iterable
 from dataclasses import dataclass
 
+from provisioner._base.errors import InputError
 from provisioner.doctor.case import Case
 from provisioner.doctor.examination import examine
 from provisioner.doctor.findings import Finding, counted, finding, with_remedies
-from provisioner.errors import InputError
 
 
 @dataclass(frozen=True, kw_only=True)

@@ -7,12 +7,12 @@ from collections.abc import Iterator
 
 from packaging.utils import canonicalize_name
 
+from provisioner._base.text import listed
 from provisioner.doctor.case import Case
 from provisioner.doctor.files import keep_commands
 from provisioner.doctor.findings import RUN_REPAIR, Choose, Finding, Remedy, Remove, Severity, finding
 from provisioner.doctor.precedence import preference
 from provisioner.environment.snapshot import Package, Provider, Shadow, Site, Snapshot
-from provisioner.text import listed
 
 
 def check_imports(case: Case) -> Iterator[Finding]:

@@ -6,11 +6,11 @@ import posixpath
 from collections.abc import Iterator
 from fnmatch import fnmatchcase
 
+from provisioner._base.text import listed
 from provisioner.catalog.known_issues import LibraryRule
 from provisioner.doctor.case import Case
 from provisioner.doctor.findings import Finding, counted, finding
 from provisioner.environment.snapshot import OtherCopy, Unresolved
-from provisioner.text import listed
 
 _LOADER_VARIABLES = ("LD_LIBRARY_PATH", "LD_PRELOAD")
 

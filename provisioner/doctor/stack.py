@@ -10,6 +10,8 @@ from typing import TYPE_CHECKING
 
 from packaging.utils import canonicalize_name
 
+from provisioner._base.errors import InputError
+from provisioner._base.text import listed
 from provisioner.catalog.hardware import ARCHES, Profile
 from provisioner.catalog.model import Catalog
 from provisioner.doctor.case import Case
@@ -17,8 +19,6 @@ from provisioner.doctor.findings import Finding, finding
 from provisioner.doctor.requirements import overridden_by_lock
 from provisioner.environment.collector.files import SYSTEM_INSTALLERS
 from provisioner.environment.snapshot import Package
-from provisioner.errors import InputError
-from provisioner.text import listed
 
 if TYPE_CHECKING:
     from provisioner.solver.answer import Answer, Fix

@@ -12,8 +12,8 @@ from contextlib import suppress
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, Literal
 
+from provisioner._base.errors import InputError, OutsideError, ProvisionerError
 from provisioner.environment.script import collector_source
-from provisioner.errors import InputError, OutsideError, ProvisionerError
 
 if TYPE_CHECKING:
     from provisioner.environment.snapshot import Depth, Interpreter, Snapshot
@@ -84,8 +84,8 @@ class Collection:
         self._send(json.dumps(wanted).encode() + b"\n")
 
     def interpreter(self) -> Interpreter:
+        from provisioner._base.typed_json import from_json
         from provisioner.environment.snapshot import Interpreter
-        from provisioner.environment.typed_json import from_json
 
         return from_json(Interpreter, self._read_until("interpreter")["interpreter"], f"`{self._python}`")
 

@@ -4,8 +4,8 @@ from collections.abc import Mapping
 from dataclasses import dataclass, field, replace
 from typing import Any
 
+from provisioner._base.errors import InputError
 from provisioner.catalog.hardware import Hardware, Vendor
-from provisioner.errors import InputError
 from provisioner.hardware.conclusion import conclude, merged
 from provisioner.hardware.model import Detection, Reading, Source
 from provisioner.hardware.parsers import SOURCES

@@ -6,9 +6,9 @@ from dataclasses import dataclass, field
 from functools import cached_property
 from typing import Any, Literal
 
+from provisioner._base.errors import InputError
+from provisioner._base.typed_json import check_format, from_json
 from provisioner.environment.machine import Machine
-from provisioner.environment.typed_json import check_format, from_json
-from provisioner.errors import InputError
 
 FORMAT = 1
 MARKER = "provisioner_snapshot"

@@ -7,9 +7,9 @@ import re
 from collections.abc import Iterable, Iterator
 from pathlib import Path
 
+from provisioner._base.errors import InputError
+from provisioner._base.text import read_text
 from provisioner.environment.snapshot import MARKER, Snapshot, parse_snapshot
-from provisioner.errors import InputError
-from provisioner.text import read_text
 
 MAX_SNAPSHOT_BYTES = 64 * 2**20
 _START = re.compile(rf'\{{\s*"{MARKER}"')

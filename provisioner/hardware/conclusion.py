@@ -5,12 +5,12 @@ from __future__ import annotations
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
 
+from provisioner._base.errors import InputError, unknown_name
+from provisioner._base.text import listed
 from provisioner.catalog.hardware import ARCHES, Card, Chip, Hardware, Vendor
-from provisioner.errors import InputError, unknown_name
 from provisioner.hardware.matching import card_by_name, card_by_pci_id, profile_for_cards
 from provisioner.hardware.model import Detection, Device, Reading
 from provisioner.inputs.lines import MAX_DEVICES
-from provisioner.text import listed
 
 
 def chosen_vendors(hardware: Hardware, name: str | None) -> list[Vendor]:

@@ -10,16 +10,16 @@ from collections.abc import Iterator, Sequence
 from dataclasses import replace
 from pathlib import Path
 
+from provisioner._base.errors import InputError, OutsideError
+from provisioner._base.events import Event, Reporter, ignore
+from provisioner._base.text import decode, read_text
 from provisioner.catalog.hardware import Hardware, Vendor
-from provisioner.errors import InputError, OutsideError
-from provisioner.events import Event, Reporter, ignore
 from provisioner.hardware.conclusion import chosen_vendors, conclude, merged
 from provisioner.hardware.model import Detection, Reading, Source
 from provisioner.hardware.parsers import SOURCES
 from provisioner.hardware.pasted import MAX_OUTPUT_BYTES, plain_lines
 from provisioner.hardware.pci import found_in_sysfs
 from provisioner.hardware.programs import run_program
-from provisioner.text import decode, read_text
 
 DEFAULT_TIMEOUT = 20.0
 ROOT = Path("/")

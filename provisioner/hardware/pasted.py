@@ -2,8 +2,8 @@
 
 from __future__ import annotations
 
+from provisioner._base.errors import InputError
 from provisioner.catalog.hardware import ARCHES, Hardware
-from provisioner.errors import InputError
 from provisioner.hardware.conclusion import chosen_vendors, conclude, merged
 from provisioner.hardware.model import Detection, Reading
 from provisioner.hardware.parsers import SOURCES

@@ -5,10 +5,10 @@ from __future__ import annotations
 import os
 from pathlib import Path
 
+from provisioner._base.errors import InputError
+from provisioner._base.tables import Table
 from provisioner.catalog.hardware import ARCHES, Chip, Hardware, Profile, read_chip, read_choice, read_glibc
-from provisioner.catalog.versions import vendor_version
-from provisioner.errors import InputError
-from provisioner.tables import Table
+from provisioner.model.versions import vendor_version
 
 FORMAT = 1
 

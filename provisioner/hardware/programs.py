@@ -10,7 +10,7 @@ import time
 from collections.abc import Sequence
 from contextlib import suppress
 
-from provisioner.errors import OutsideError
+from provisioner._base.errors import OutsideError
 
 
 def run_program(command: Sequence[str], *, timeout: float, limit: int) -> tuple[int, bytes]:

@@ -7,7 +7,7 @@ import re
 from collections.abc import Mapping
 
 from provisioner.images.hardware import default_tag, docker_arch
-from provisioner.locking.model import Lock
+from provisioner.lockfile.model import Lock
 
 
 def render_bake(locks: Mapping[str, Lock]) -> str:

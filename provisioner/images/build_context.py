@@ -6,12 +6,12 @@ import tarfile
 from collections.abc import Callable, Iterator, Mapping
 from pathlib import Path
 
-from provisioner.events import Event, Reporter
-from provisioner.images.fetching import fetch_all
-from provisioner.images.step_files import file_name, needed_by
+from provisioner._base.events import Event, Reporter
+from provisioner._base.storage import cache_folder
 from provisioner.index.client import IndexClient
-from provisioner.locking.model import Lock, LockedPackage
-from provisioner.storage import cache_folder
+from provisioner.install.fetching import fetch_all
+from provisioner.install.step_files import file_name, needed_by
+from provisioner.lockfile.model import Lock, LockedPackage
 
 _CHUNK_BYTES = 1 << 20
 

@@ -12,10 +12,10 @@ from contextlib import suppress
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
-from provisioner.errors import OutsideError, ProvisionerError
-from provisioner.events import Event, Reporter
+from provisioner._base.errors import OutsideError, ProvisionerError
+from provisioner._base.events import Event, Reporter
+from provisioner._base.text import decode, hide_secrets
 from provisioner.images.build_context import TarStream
-from provisioner.text import decode, hide_secrets
 
 if TYPE_CHECKING:
     from docker import DockerClient

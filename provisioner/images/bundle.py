@@ -8,17 +8,17 @@ from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import TYPE_CHECKING
 
-from provisioner.errors import InputError, OutsideError, ProvisionerError
-from provisioner.events import Reporter
+from provisioner._base.errors import InputError, OutsideError, ProvisionerError
+from provisioner._base.events import Reporter
+from provisioner._base.storage import sha256_of, write_atomically
 from provisioner.images.context import render_context
-from provisioner.images.fetching import fetch_all
-from provisioner.images.folder import SUMS_FILE, bundled_files, bundled_path, is_bundle, read_sums
-from provisioner.images.sbom import render_sbom
-from provisioner.images.step_files import file_name, installed_packages
 from provisioner.index.client import IndexClient
-from provisioner.locking.files import PYLOCK_FILE, read_lock, render_lock
-from provisioner.locking.model import Lock, LockedFile, LockedPackage
-from provisioner.storage import sha256_of, write_atomically
+from provisioner.install.fetching import fetch_all
+from provisioner.install.folder import SUMS_FILE, bundled_files, bundled_path, is_bundle, read_sums
+from provisioner.install.sbom import render_sbom
+from provisioner.install.step_files import file_name, installed_packages
+from provisioner.lockfile.files import PYLOCK_FILE, read_lock, render_lock
+from provisioner.lockfile.model import Lock, LockedFile, LockedPackage
 
 if TYPE_CHECKING:
     from provisioner.catalog.model import Catalog

@@ -8,22 +8,22 @@ from itertools import takewhile
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
-from provisioner.catalog.versions import vendor_version
-from provisioner.errors import InputError
-from provisioner.images import quoting
+from provisioner._base.errors import InputError
+from provisioner._base.storage import data_folder
 from provisioner.images.hardware import brings_packages, container_needs, default_base, why_no_base
-from provisioner.images.quoting import checked
-from provisioner.images.step_files import Bundled, local_path, needed_by, render_manifest, render_step, tools_of
 from provisioner.index.settings import mirror_variable
-from provisioner.locking.model import Lock, Step
-from provisioner.storage import data_folder
+from provisioner.install import portable, quoting
+from provisioner.install.quoting import checked
+from provisioner.install.step_files import Bundled, local_path, needed_by, render_manifest, render_step, tools_of
+from provisioner.lockfile.model import Lock, Step
+from provisioner.model.versions import vendor_version
 
 if TYPE_CHECKING:
     from jinja2 import Environment
 
     from provisioner.catalog.model import Catalog
 
-INSTALLER = Path(__file__).parent / "installer"
+INSTALLER = Path(portable.__file__).parent
 MAX_DOCKERFILE_BYTES = 1024 * 1024
 _PREFIX = "/opt/venv"
 _USER_ID = 10001

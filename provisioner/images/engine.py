@@ -7,10 +7,10 @@ from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
 from typing import TYPE_CHECKING, Any
 
-from provisioner.errors import OutsideError
-from provisioner.events import Event, Reporter, ignore
-from provisioner.images.quoting import checked
-from provisioner.text import hide_secrets
+from provisioner._base.errors import OutsideError
+from provisioner._base.events import Event, Reporter, ignore
+from provisioner._base.text import hide_secrets
+from provisioner.install.quoting import checked
 
 if TYPE_CHECKING:
     from docker import DockerClient

@@ -5,10 +5,10 @@ from __future__ import annotations
 import re
 import shlex
 
+from provisioner._base.text import listed
 from provisioner.catalog.images import ContainerNeeds, Images
-from provisioner.catalog.versions import vendor_version
-from provisioner.locking.model import Lock
-from provisioner.text import listed
+from provisioner.lockfile.model import Lock
+from provisioner.model.versions import vendor_version
 
 _DOCKER_ARCHES = {"x86_64": "amd64", "aarch64": "arm64"}
 

@@ -4,37 +4,14 @@ from __future__ import annotations
 
 import os
 import re
-import threading
-from collections.abc import Callable, Hashable, Mapping
-from concurrent.futures import Future
-from typing import Generic, TypeVar
+from collections.abc import Mapping
 from urllib.parse import quote
 
-from provisioner.errors import OutsideError, unknown_name
+from provisioner._base.errors import OutsideError, unknown_name
+from provisioner._base.parallel import Once
 from provisioner.index.http import Http, HttpError, local_path
 from provisioner.index.pages import ACCEPT, IndexFile, parse_page
 from provisioner.index.settings import DEFAULT_INDEX, Indexes, as_url, discover_connection, mirror_variable
-
-T = TypeVar("T")
-
-
-class Once(Generic[T]):
-    """Computes each key's value once, however many threads ask for it."""
-
-    def __init__(self) -> None:
-        self._mutex = threading.Lock()
-        self._results: dict[Hashable, Future[T]] = {}
-
-    def get(self, key: Hashable, compute: Callable[[], T]) -> T:
-        mine: Future[T] = Future()
-        with self._mutex:
-            result = self._results.setdefault(key, mine)
-        if result is mine:
-            try:
-                mine.set_result(compute())
-            except BaseException as error:
-                mine.set_exception(error)
-        return result.result()
 
 
 class IndexClient:

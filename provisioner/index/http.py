@@ -17,10 +17,10 @@ from urllib.request import getproxies, proxy_bypass, url2pathname
 import urllib3
 from urllib3 import BaseHTTPResponse
 
-from provisioner.errors import InputError, OutsideError
+from provisioner._base.errors import InputError, OutsideError
+from provisioner._base.storage import sha256_of
+from provisioner._base.text import hide_secrets
 from provisioner.index.settings import Connection
-from provisioner.storage import sha256_of
-from provisioner.text import hide_secrets
 
 T = TypeVar("T")
 MAX_BODY_BYTES = 256 * 1024 * 1024

@@ -5,9 +5,9 @@ from __future__ import annotations
 import io
 import re
 
-from provisioner.errors import OutsideError
+from provisioner._base.errors import OutsideError
+from provisioner._base.text import hide_secrets
 from provisioner.index.http import Http
-from provisioner.text import hide_secrets
 
 _CHUNK = 64 * 1024
 

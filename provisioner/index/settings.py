@@ -10,9 +10,9 @@ from dataclasses import dataclass, field
 from pathlib import Path
 from urllib.parse import quote, urlsplit
 
-from provisioner.errors import InputError
-from provisioner.tables import parse_toml
-from provisioner.text import hide_secrets, read_text, single_line
+from provisioner._base.errors import InputError
+from provisioner._base.tables import parse_toml
+from provisioner._base.text import hide_secrets, read_text, single_line
 
 DEFAULT_INDEX = "default"
 

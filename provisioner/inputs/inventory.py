@@ -5,11 +5,11 @@ from __future__ import annotations
 import re
 from dataclasses import dataclass, field
 
-from provisioner.catalog.versions import package_version
-from provisioner.errors import InputError
+from provisioner._base.errors import InputError
+from provisioner._base.text import single_line
 from provisioner.inputs.lines import Line, quoted
 from provisioner.inputs.locations import NAME
-from provisioner.text import single_line
+from provisioner.model.versions import package_version
 
 
 @dataclass(frozen=True, kw_only=True)

@@ -9,8 +9,8 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
-from provisioner.errors import InputError
-from provisioner.text import MAX_TEXT_BYTES, decode, hide_secrets, read_text
+from provisioner._base.errors import InputError
+from provisioner._base.text import MAX_TEXT_BYTES, decode, hide_secrets, read_text
 
 MAX_LINES = 200_000
 MAX_LINE_LENGTH = 64 * 1024

@@ -8,14 +8,14 @@ from pathlib import Path
 
 from packaging.utils import canonicalize_name
 
-from provisioner.errors import InputError
+from provisioner._base.errors import InputError
+from provisioner._base.tables import Table, parse_toml
 from provisioner.inputs.inventory import Inventory, Listing, is_package_version
 from provisioner.inputs.lines import MAX_DEVICES, Line, content_lines, leading_json, read_source
 from provisioner.inputs.locations import NAME, parse_location
 from provisioner.inputs.package_lists import read_json_list, read_rows
 from provisioner.inputs.reports import is_report, read_report
 from provisioner.inputs.requirements import MAX_ENTRIES, Entry, read_entries
-from provisioner.tables import Table, parse_toml
 
 __all__ = ["Listing", "read_listing"]
 

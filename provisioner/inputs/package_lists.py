@@ -6,7 +6,7 @@ import re
 from collections.abc import Sequence
 from typing import Any
 
-from provisioner.errors import InputError
+from provisioner._base.errors import InputError
 from provisioner.inputs.inventory import Inventory
 from provisioner.inputs.locations import NAME
 

@@ -10,10 +10,10 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Literal
 
-from provisioner.errors import InputError, did_you_mean
+from provisioner._base.errors import InputError, did_you_mean
+from provisioner._base.text import hide_secrets, read_text, single_line
 from provisioner.inputs.lines import Line, content_lines, quoted, read_source
 from provisioner.inputs.locations import is_url, parse_location
-from provisioner.text import hide_secrets, read_text, single_line
 
 MAX_INCLUDE_DEPTH = 16
 MAX_FILES = 256

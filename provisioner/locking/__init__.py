@@ -1,1 +1,1 @@
-"""Stack to Lock through an engine, and the lock's files."""
+"""Turns a stack into a lock, with the help of an engine."""

@@ -5,18 +5,18 @@ from __future__ import annotations
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
-from provisioner.errors import OutsideError
+from provisioner._base.errors import OutsideError
+from provisioner.distributions.candidates import Candidate
 from provisioner.index.http import local_path, without_credentials
+from provisioner.lockfile.model import Lock, LockedFile, LockedPackage, LockTarget
 from provisioner.locking.builds import Plan
 from provisioner.locking.engines import Resolution
 from provisioner.locking.job import Job, Outcome, recorded
-from provisioner.locking.model import Lock, LockedFile, LockedPackage, LockTarget
-from provisioner.locking.offers import Offer
 from provisioner.locking.sources import Sources
 from provisioner.locking.steps import plan_steps, required_by
+from provisioner.model.requirement import parse_requirement
 from provisioner.solver.answer import Answer
 from provisioner.solver.request import YANKED_RULE
-from provisioner.solver.requirement import parse_requirement
 from provisioner.solver.stack import Stack
 
 _MOST_PARENTS = 4
@@ -78,7 +78,7 @@ def assemble(job: Job, answer: Answer, stack: Stack, plan: Plan) -> Outcome:
     return Outcome(answer, lock, {name: path for name, path in local.items() if isinstance(path, Path)})
 
 
-def _refuse_yanked(job: Job, offers: list[Offer]) -> None:
+def _refuse_yanked(job: Job, offers: list[Candidate]) -> None:
     for offer in offers:
         if offer.file and offer.file.yanked and YANKED_RULE not in job.request.waivers:
             hint = f"Move off it with `--upgrade-package {offer.name}`, or keep it with `--waive {YANKED_RULE}`."
@@ -91,7 +91,7 @@ def _via(resolution: Resolution, name: str) -> str:
     return f"required by {', '.join(parents[:_MOST_PARENTS])}{more}"
 
 
-def _locked(sources: Sources, offer: Offer, why: str) -> LockedPackage:
+def _locked(sources: Sources, offer: Candidate, why: str) -> LockedPackage:
     file = offer.file and LockedFile(
         name=offer.file.name,
         sha256=sources.sha256(offer.file),

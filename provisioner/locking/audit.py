@@ -6,7 +6,7 @@ from dataclasses import replace
 
 from provisioner.catalog.hardware import Profile
 from provisioner.catalog.model import Catalog
-from provisioner.locking.model import Lock
+from provisioner.lockfile.model import Lock
 from provisioner.solver.request import Request, Target, make_request
 
 

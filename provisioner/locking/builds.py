@@ -6,8 +6,8 @@ from collections.abc import Mapping
 from dataclasses import dataclass
 
 from provisioner.catalog.source_builds import SourceBuild
+from provisioner.distributions.candidates import Candidate
 from provisioner.locking.engines import Engine, NoSolutionError, Resolution
-from provisioner.locking.offers import Offer
 from provisioner.locking.policy import Order
 from provisioner.locking.view import View
 
@@ -19,7 +19,7 @@ class Plan:
     builds: Mapping[str, SourceBuild]
 
     @property
-    def build_only(self) -> list[Offer]:
+    def build_only(self) -> list[Candidate]:
         offers = self.with_builds.offers.values()
         return [offer for offer in offers if offer.name not in self.runtime.offers and offer.origin != "provided"]
 
@@ -43,7 +43,7 @@ def resolve_with_builds(engine: Engine, view: View, order: Order, preferred: Map
     return plan
 
 
-def _build_of(view: View, offer: Offer) -> SourceBuild:
+def _build_of(view: View, offer: Candidate) -> SourceBuild:
     if declared := view.declaration(offer):
         return declared
     return SourceBuild(package=offer.name, build_requires=view.metadata(offer).build_requires)

@@ -8,11 +8,11 @@ from dataclasses import asdict
 from pathlib import Path
 from urllib.parse import unquote, urlsplit
 
+from provisioner._base.storage import data_folder, sha256_of
+from provisioner._base.text import hide_secrets
 from provisioner.catalog.model import Catalog
 from provisioner.locking.job import Job, recorded
-from provisioner.solver.requirement import Requirement
-from provisioner.storage import data_folder, sha256_of
-from provisioner.text import hide_secrets
+from provisioner.model.requirement import Requirement
 
 
 def digest_of(catalog: Catalog, job: Job) -> str:

@@ -13,13 +13,14 @@ from contextlib import suppress
 from dataclasses import dataclass
 from pathlib import Path
 
-from provisioner.catalog.components import plain_name
-from provisioner.catalog.versions import version_range
-from provisioner.errors import InputError, OutsideError, ProvisionerError
-from provisioner.locking.offers import Offer, Platform, normal_version
+from provisioner._base.errors import InputError, OutsideError, ProvisionerError
+from provisioner.distributions.candidates import Candidate, normal_version
 from provisioner.locking.view import UNUSABLE, View
 from provisioner.locking.view_server import ViewServer
-from provisioner.solver.requirement import marker_environment, parse_requirement
+from provisioner.model.names import normalize_name
+from provisioner.model.platform import Platform, marker_environment
+from provisioner.model.requirement import parse_requirement
+from provisioner.model.versions import version_range
 
 _PINNED_LINE = re.compile(r"([\w.-]+)(?:\[.*\])?==(\S+)[^#]*(?:# via (.*))?")
 
@@ -30,7 +31,7 @@ class NoSolutionError(ProvisionerError):
 
 @dataclass(frozen=True)
 class Resolution:
-    offers: Mapping[str, Offer]
+    offers: Mapping[str, Candidate]
     parents: Mapping[str, tuple[str, ...]]  # package: the packages that require it
     view: View
 
@@ -163,9 +164,10 @@ def _clean_environment() -> dict[str, str]:
 
 
 def _read_pins(view: View, text: str) -> Resolution:
-    offers, parents = {}, {}
+    offers: dict[str, Candidate] = {}
+    parents: dict[str, tuple[str, ...]] = {}
     for match in filter(None, map(_PINNED_LINE.fullmatch, text.splitlines())):
-        name = plain_name(match[1])
+        name = normalize_name(match[1])
         offers[name] = view.offers(name)[normal_version(match[2]) or match[2]]
-        parents[name] = tuple(plain_name(via) for via in (match[3] or "").split(", ") if via[:1].isalnum())
+        parents[name] = tuple(normalize_name(via) for via in (match[3] or "").split(", ") if via[:1].isalnum())
     return Resolution(dict(sorted(offers.items())), parents, view)

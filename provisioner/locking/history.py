@@ -5,9 +5,9 @@ from __future__ import annotations
 from collections.abc import Iterator
 from dataclasses import replace
 
+from provisioner._base.errors import unknown_name
 from provisioner.catalog.components import Release
 from provisioner.catalog.model import Catalog
-from provisioner.errors import unknown_name
 from provisioner.locking.job import Job, recorded
 from provisioner.solver.answer import Reason
 from provisioner.solver.request import Request

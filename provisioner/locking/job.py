@@ -6,12 +6,12 @@ from collections.abc import Mapping
 from dataclasses import dataclass, field
 from pathlib import Path
 
+from provisioner._base.text import hide_secrets
 from provisioner.catalog.source_builds import SourceBuild
-from provisioner.locking.model import ImageSettings, Lock
+from provisioner.lockfile.model import ImageSettings, Lock
+from provisioner.model.requirement import Requirement
 from provisioner.solver.answer import Answer
 from provisioner.solver.request import Request
-from provisioner.solver.requirement import Requirement
-from provisioner.text import hide_secrets
 
 
 @dataclass(frozen=True, kw_only=True)

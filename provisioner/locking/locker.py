@@ -6,9 +6,9 @@ from collections.abc import Mapping
 from dataclasses import replace
 from functools import partial
 
+from provisioner._base.errors import OutsideError
+from provisioner._base.events import Event, Reporter
 from provisioner.catalog.model import Catalog
-from provisioner.errors import OutsideError
-from provisioner.events import Event, Reporter
 from provisioner.index.settings import DEFAULT_INDEX
 from provisioner.locking.assembly import assemble
 from provisioner.locking.audit import locked_request
@@ -18,11 +18,11 @@ from provisioner.locking.history import starting_request, upgrade_notes
 from provisioner.locking.job import Job, Outcome
 from provisioner.locking.policy import Order, order_for
 from provisioner.locking.sources import Sources
-from provisioner.locking.surprises import idle_requests, silent_downgrades, undeclared_source
 from provisioner.locking.view import View
+from provisioner.locking.warnings import idle_requests, silent_downgrades, undeclared_source
+from provisioner.model.requirement import parse_requirement
 from provisioner.solver.answer import Answer, Reason, Verdict
 from provisioner.solver.request import YANKED_RULE
-from provisioner.solver.requirement import parse_requirement
 from provisioner.solver.stack import Stack
 from provisioner.solver.verdict import solve_stack
 

@@ -6,18 +6,19 @@ from collections.abc import Iterator
 from dataclasses import dataclass, replace
 from urllib.parse import unquote, urldefrag, urlsplit
 
+from provisioner._base.errors import InputError
 from provisioner.catalog.source_builds import SourceBuild
-from provisioner.errors import InputError
+from provisioner.distributions.candidates import Candidate, choose_files, normal_version
+from provisioner.distributions.git import commit_of, git_metadata, public_url, split_git_url
 from provisioner.index.http import local_path
 from provisioner.index.pages import IndexFile
 from provisioner.index.settings import as_url
-from provisioner.locking.git import commit_of, git_metadata, public_url, split_git_url
 from provisioner.locking.job import Job, recorded
-from provisioner.locking.model import GitSource
-from provisioner.locking.offers import Offer, Platform, choose_files, normal_version
 from provisioner.locking.sources import LINKS, Sources
 from provisioner.locking.view import Policy, file_offer
-from provisioner.solver.requirement import Requirement, marker_environment, parse_requirement
+from provisioner.model.origin import GitSource
+from provisioner.model.platform import Platform, marker_environment
+from provisioner.model.requirement import Requirement, parse_requirement
 from provisioner.solver.stack import Stack
 
 _DECLARE = "Declare its `version`, `requires` and `build-requires` in a [[source-build]] table of provisioner.toml."
@@ -60,7 +61,7 @@ def order_for(job: Job, stack: Stack, sources: Sources) -> Order:
         fixed[name] = _direct(job, replace(requirement, name=name), declared, sources, platform)
     for name, version in request.provided.items():
         if normal := normal_version(version):
-            fixed[name] = Offer(name=name, version=normal, origin="provided")
+            fixed[name] = Candidate(name=name, version=normal, origin="provided")
 
     def lines(requirements: tuple[Requirement, ...] | list[Requirement]) -> Iterator[tuple[str, Requirement]]:
         for requirement in requirements:
@@ -99,7 +100,7 @@ def _package(stack: Stack, requirement: Requirement) -> str | None:
     return component.package if component else requirement.name
 
 
-def _loosened(line: str, fixed: dict[str, Offer]) -> str:
+def _loosened(line: str, fixed: dict[str, Candidate]) -> str:
     """What is provided or named by URL has one version anyway, perhaps spelt with a label that the pin lacks."""
     requirement = parse_requirement(line)
     return requirement.written(versions="") if requirement.name in fixed else line
@@ -121,17 +122,20 @@ def _declarations(job: Job, stack: Stack) -> dict[str, SourceBuild]:
     return merged | {build.package: build for build in job.source_builds}
 
 
-def _from_git_declarations(declared: dict[str, SourceBuild]) -> Iterator[tuple[str, Offer]]:
+def _from_git_declarations(declared: dict[str, SourceBuild]) -> Iterator[tuple[str, Candidate]]:
     for name, build in declared.items():
         if build.git and build.commit and build.version:
             commit = commit_of(build.git, build.commit)
             git = GitSource(url=public_url(build.git), commit=commit, subdirectory=build.subdirectory)
-            yield name, Offer(name=name, version=normal_version(build.version) or build.version, origin="git", git=git)
+            yield (
+                name,
+                Candidate(name=name, version=normal_version(build.version) or build.version, origin="git", git=git),
+            )
 
 
 def _direct(
     job: Job, requirement: Requirement, declared: dict[str, SourceBuild], sources: Sources, platform: Platform
-) -> Offer:
+) -> Candidate:
     assert requirement.url
     if requirement.url.startswith("git+"):
         return _from_git(job, requirement, declared)
@@ -146,7 +150,7 @@ def _direct(
     raise requirement.error(f"it is not a wheel or a source package of `{requirement.name}` for {platform}")
 
 
-def _from_git(job: Job, requirement: Requirement, declared: dict[str, SourceBuild]) -> Offer:
+def _from_git(job: Job, requirement: Requirement, declared: dict[str, SourceBuild]) -> Candidate:
     """Adds to `declared` what the repository itself states, unless the user has declared the package."""
     assert requirement.url
     name = requirement.name
@@ -163,4 +167,4 @@ def _from_git(job: Job, requirement: Requirement, declared: dict[str, SourceBuil
             raise InputError(f"cannot lock `{name}` from git: its source {problem}", hint=_DECLARE)
         declared[name] = SourceBuild(package=name, requires=metadata.requires, build_requires=metadata.build_requires)
     git = GitSource(url=public_url(url), commit=commit, subdirectory=subdirectory)
-    return Offer(name=name, version=normal_version(version) or version, origin="git", git=git)
+    return Candidate(name=name, version=normal_version(version) or version, origin="git", git=git)

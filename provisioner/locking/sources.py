@@ -8,14 +8,16 @@ from collections.abc import Callable
 from contextlib import suppress
 from pathlib import Path
 
-from provisioner.errors import ProvisionerError
-from provisioner.index.client import IndexClient, Once
+from provisioner._base.errors import ProvisionerError
+from provisioner._base.parallel import Once
+from provisioner._base.storage import sha256_of
+from provisioner.distributions.candidates import Choice, choose_files
+from provisioner.distributions.metadata import Metadata, cached_by_hash, wheel_metadata
+from provisioner.distributions.sdist import sdist_metadata
+from provisioner.index.client import IndexClient
 from provisioner.index.http import local_path
 from provisioner.index.pages import IndexFile
-from provisioner.locking.metadata import Metadata, cached_by_hash, wheel_metadata
-from provisioner.locking.offers import Choice, Platform, choose_files
-from provisioner.locking.source_trees import sdist_metadata
-from provisioner.storage import sha256_of
+from provisioner.model.platform import Platform
 
 LINKS = "--find-links"
 _MOST_PREFETCHES = 32

@@ -11,7 +11,7 @@ from typing import Literal
 from provisioner.catalog.known_issues import WriteOrder
 from provisioner.catalog.source_builds import SourceBuild
 from provisioner.index.settings import DEFAULT_INDEX
-from provisioner.locking.model import LockedPackage, Step
+from provisioner.lockfile.model import LockedPackage, Step
 
 Layer = Literal["stack", "app"]
 

@@ -11,16 +11,17 @@ import re
 from collections.abc import Collection, Mapping
 from dataclasses import dataclass, field, replace
 
-from provisioner.catalog.components import plain_name
 from provisioner.catalog.source_builds import SourceBuild
-from provisioner.catalog.versions import package_version, version_range
+from provisioner.distributions.candidates import Candidate, normal_version
+from provisioner.distributions.metadata import Metadata
 from provisioner.index.http import local_path
 from provisioner.index.pages import IndexFile
 from provisioner.index.settings import DEFAULT_INDEX
-from provisioner.locking.metadata import Metadata
-from provisioner.locking.model import Origin
-from provisioner.locking.offers import Offer, Platform, normal_version
 from provisioner.locking.sources import LINKS, Sources
+from provisioner.model.names import normalize_name
+from provisioner.model.origin import Origin
+from provisioner.model.platform import Platform
+from provisioner.model.versions import package_version, version_range
 
 UNUSABLE = "something-that-cannot-be-locked"
 _REQUIREMENT = re.compile(r"\s*(?P<name>[\w.-]+)\s*(?P<extras>\[[^\]]*\])?(?P<versions>[^;]*)(?P<marker>;.*)?")
@@ -31,7 +32,7 @@ class Policy:
     platform: Platform
     pinned: Mapping[str, str] = field(default_factory=dict)
     bound: Mapping[str, str] = field(default_factory=dict)  # package: the only index that it may come from
-    fixed: Mapping[str, Offer] = field(default_factory=dict)  # provided, or from a URL or git
+    fixed: Mapping[str, Candidate] = field(default_factory=dict)  # provided, or from a URL or git
     declared: Mapping[str, SourceBuild] = field(default_factory=dict)
     overrides: Mapping[str, str] = field(default_factory=dict)  # package: the range that replaces all others
     excludes: Collection[str] = ()
@@ -42,18 +43,18 @@ class View:
     def __init__(self, sources: Sources, policy: Policy) -> None:
         self.sources, self.policy = sources, policy
         self.remarks: dict[str, str] = {}  # by package: what the view hid, which may explain a failure
-        self.undeclared: dict[Offer, str] = {}  # source packages that an engine wanted and could not have
+        self.undeclared: dict[Candidate, str] = {}  # source packages that an engine wanted and could not have
         self.excluded: set[str] = set()
-        self._offers: dict[str, dict[str, Offer]] = {}
+        self._offers: dict[str, dict[str, Candidate]] = {}
 
-    def offers(self, name: str) -> dict[str, Offer]:
+    def offers(self, name: str) -> dict[str, Candidate]:
         """By version."""
         if name not in self._offers:
             fixed = self.policy.fixed.get(name)
             self._offers[name] = {fixed.version: fixed} if fixed else self._from_indexes(name)
         return self._offers[name]
 
-    def _from_indexes(self, name: str) -> dict[str, Offer]:
+    def _from_indexes(self, name: str) -> dict[str, Candidate]:
         pin, index = self.policy.pinned.get(name), self.policy.bound.get(name, DEFAULT_INDEX)
         linked = self._on(name, LINKS)
         if index != DEFAULT_INDEX:  # A build label shows that a file is no namesake from PyPI.
@@ -68,7 +69,7 @@ class View:
             return {pin: listed[pin]} if pin in listed else {}
         return {version: offer for version, offer in listed.items() if version.partition("+")[0] == pin}
 
-    def _on(self, name: str, index: str) -> dict[str, Offer]:
+    def _on(self, name: str, index: str) -> dict[str, Candidate]:
         choice = self.sources.choice(name, index, self.policy.platform)
         files = choice.files
         if name in self.policy.declared:
@@ -81,7 +82,7 @@ class View:
                 self.remarks[name] = f"{where} has no `{name}` for {self.policy.platform}"
         return {version: file_offer(name, version, file, index) for version, file in files.items()}
 
-    def newest(self, name: str, versions: str = "") -> Offer | None:
+    def newest(self, name: str, versions: str = "") -> Candidate | None:
         """What an engine would take if nothing else held the package back."""
         wanted = version_range(self.policy.overrides.get(name, versions), pep440=True)
         usable = [
@@ -89,12 +90,12 @@ class View:
         ]
         return max(usable, key=lambda o: (not (v := package_version(o.version)).is_prerelease, v), default=None)
 
-    def declaration(self, offer: Offer) -> SourceBuild | None:
+    def declaration(self, offer: Candidate) -> SourceBuild | None:
         declared = self.policy.declared.get(offer.name)
         fits = declared and (declared.version is None or normal_version(declared.version) == offer.version)
         return declared if offer.is_source and fits else None
 
-    def metadata(self, offer: Offer) -> Metadata:
+    def metadata(self, offer: Candidate) -> Metadata:
         if offer.origin == "provided" or offer.name in self.policy.shallow:
             return Metadata()
         if declared := self.declaration(offer):
@@ -115,7 +116,7 @@ class View:
         match = _REQUIREMENT.fullmatch(requirement)
         if not match:
             return requirement
-        name = plain_name(match["name"])
+        name = normalize_name(match["name"])
         if name in self.policy.excludes:
             self.excluded.add(name)
             return None
@@ -128,8 +129,8 @@ class View:
         return requirement
 
 
-def file_offer(name: str, version: str, file: IndexFile, index: str) -> Offer:
+def file_offer(name: str, version: str, file: IndexFile, index: str) -> Candidate:
     origin: Origin = "file" if file.page.startswith("file:") and local_path(file.url) else "index"
     if origin == "index" and index == LINKS:
         origin = "url"
-    return Offer(name=name, version=version, origin=origin, index=index if origin == "index" else None, file=file)
+    return Candidate(name=name, version=version, origin=origin, index=index if origin == "index" else None, file=file)

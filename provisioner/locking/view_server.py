@@ -15,7 +15,7 @@ from socketserver import ThreadingTCPServer
 from typing import Any
 from urllib.parse import quote, unquote
 
-from provisioner.locking.offers import Offer
+from provisioner.distributions.candidates import Candidate
 from provisioner.locking.view import UNUSABLE, View
 
 
@@ -99,11 +99,11 @@ class _Handler(BaseHTTPRequestHandler):
     do_HEAD = do_GET
 
 
-def _stem(offer: Offer) -> str:
+def _stem(offer: Candidate) -> str:
     return f"{offer.name.replace('-', '_')}-{offer.version}"
 
 
-def _page(name: str, offers: dict[str, Offer]) -> bytes:
+def _page(name: str, offers: dict[str, Candidate]) -> bytes:
     files = []
     for version, offer in offers.items():
         wheel = f"{_stem(offer)}-py3-none-any.whl"
@@ -113,7 +113,7 @@ def _page(name: str, offers: dict[str, Offer]) -> bytes:
     return json.dumps({"meta": {"api-version": "1.0"}, "name": name, "files": files}).encode()
 
 
-def _metadata_text(view: View, offer: Offer) -> bytes:
+def _metadata_text(view: View, offer: Candidate) -> bytes:
     metadata = view.metadata(offer)
     lines = ["Metadata-Version: 2.1", f"Name: {offer.name}", f"Version: {offer.version}"]
     if not view.policy.platform.runs(metadata.python):
@@ -124,7 +124,7 @@ def _metadata_text(view: View, offer: Offer) -> bytes:
     return "".join(f"{line}\n" for line in lines).encode()
 
 
-def _stand_in_wheel(offer: Offer, metadata: bytes) -> bytes:
+def _stand_in_wheel(offer: Candidate, metadata: bytes) -> bytes:
     """For an engine that insists on the wheel: one that holds nothing but the metadata."""
     buffer = io.BytesIO()
     wheel = b"Wheel-Version: 1.0\nRoot-Is-Purelib: true\nTag: py3-none-any\n"

@@ -9,15 +9,15 @@ import tempfile
 from collections.abc import Mapping
 from pathlib import Path
 
+from provisioner._base.errors import ProvisionerError
+from provisioner._base.events import Reporter
+from provisioner._base.storage import cache_folder, sha256_of
 from provisioner.doctor.drift import identity
 from provisioner.environment.collector.interpreter import is_below
 from provisioner.environment.snapshot import Snapshot
-from provisioner.errors import ProvisionerError
-from provisioner.events import Reporter
-from provisioner.locking.model import Lock, LockedPackage, Step
+from provisioner.lockfile.model import Lock, LockedPackage, Step
 from provisioner.repair.creation import create_venv
 from provisioner.repair.wheels import Wheels
-from provisioner.storage import cache_folder, sha256_of
 
 
 def build_step(lock: Lock, name: str) -> Step:
@@ -56,7 +56,7 @@ def build(
     report: Reporter,
 ) -> Path:
     """`future` maps each path that the environment will have to where its bytes are now."""
-    from provisioner.images.source_build import build_wheel
+    from provisioner.install.source_build import build_wheel
 
     package, python = lock.by_name[name], snapshot.interpreter
     tools = wheels.each(lambda tool: wheels.fetch(wheels.locked(tool)), lock.build_packages)
@@ -94,7 +94,7 @@ def _link(source: str, to: Path) -> None:
 
 
 def _bundled_checkout(package: LockedPackage, folder: Path | None) -> Path | None:
-    from provisioner.images.folder import bundled_path, is_bundle, read_sums
+    from provisioner.install.folder import bundled_path, is_bundle, read_sums
 
     if not (package.git and folder and is_bundle(folder)):
         return None

@@ -9,7 +9,7 @@ import sys
 from collections.abc import Iterator
 from pathlib import Path
 
-from provisioner.errors import InputError, OutsideError
+from provisioner._base.errors import InputError, OutsideError
 
 _ASK_SECONDS = 30
 _STATE_NAME = ".provisioner"

@@ -7,6 +7,7 @@ from collections.abc import Callable, Iterator, Mapping
 from dataclasses import replace
 from functools import cache
 
+from provisioner._base.errors import ProvisionerError
 from provisioner.doctor.case import Case
 from provisioner.doctor.precedence import front_runners
 from provisioner.environment.collector.files import SYSTEM_INSTALLERS
@@ -14,7 +15,6 @@ from provisioner.environment.collector.interpreter import is_below, list_folder,
 from provisioner.environment.collector.packages import Installed
 from provisioner.environment.collector.records import digest_of_file
 from provisioner.environment.snapshot import Package
-from provisioner.errors import ProvisionerError
 from provisioner.repair.boundary import Boundary
 from provisioner.repair.members import read_record
 from provisioner.repair.plan import Plan

@@ -4,10 +4,10 @@ import json
 from dataclasses import dataclass
 from pathlib import Path
 
-from provisioner.environment.typed_json import check_format, from_json
-from provisioner.errors import InputError
-from provisioner.storage import write_atomically
-from provisioner.text import read_bytes
+from provisioner._base.errors import InputError
+from provisioner._base.storage import write_atomically
+from provisioner._base.text import read_bytes
+from provisioner._base.typed_json import check_format, from_json
 
 FORMAT = 1
 MAX_JOURNAL_BYTES = 512 * 2**20

@@ -7,12 +7,12 @@ import shutil
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
 
+from provisioner._base.errors import InputError, OutsideError, ProvisionerError
+from provisioner._base.events import Event, Reporter
 from provisioner.doctor.case import Case
 from provisioner.doctor.findings import Finding, counted, with_remedies
 from provisioner.environment.collector.interpreter import list_folder
 from provisioner.environment.snapshot import Interpreter, Notes, Snapshot
-from provisioner.errors import InputError, OutsideError, ProvisionerError
-from provisioner.events import Event, Reporter
 from provisioner.repair.boundary import Boundary
 from provisioner.repair.changes import Action, Changes
 from provisioner.repair.journal import APPLYING

@@ -6,11 +6,11 @@ import json
 from functools import partial
 from pathlib import Path
 
+from provisioner._base.events import Event, Reporter
 from provisioner.doctor.case import Case
 from provisioner.doctor.drift import identity
 from provisioner.environment.collector.records import digest_of_file
 from provisioner.environment.snapshot import Notes, Receipt
-from provisioner.events import Event, Reporter
 from provisioner.repair.boundary import Boundary
 from provisioner.repair.builds import build, build_key, cached_build
 from provisioner.repair.edits import Layout

@@ -5,6 +5,7 @@ from __future__ import annotations
 from collections.abc import Iterator, Sequence
 from contextlib import suppress
 
+from provisioner._base.storage import cache_folder, write_atomically
 from provisioner.doctor.case import Case
 from provisioner.doctor.drift import difference
 from provisioner.doctor.findings import (
@@ -22,11 +23,10 @@ from provisioner.doctor.findings import (
 from provisioner.environment.collector.files import SYSTEM_INSTALLERS
 from provisioner.environment.collector.records import parse_record
 from provisioner.environment.snapshot import Package
-from provisioner.locking.model import LockedPackage
+from provisioner.lockfile.model import LockedPackage
 from provisioner.repair.builds import build_key
 from provisioner.repair.members import read_record, vouched_for
 from provisioner.repair.wheels import Wheels
-from provisioner.storage import cache_folder, write_atomically
 
 _OWN_NAME = "accel-provisioner"
 

@@ -14,9 +14,9 @@ from contextlib import suppress
 from pathlib import Path
 from typing import NamedTuple
 
+from provisioner._base.errors import InputError, ProvisionerError
 from provisioner.environment.collector.interpreter import list_folder
 from provisioner.environment.collector.records import digest_of_file
-from provisioner.errors import InputError, ProvisionerError
 from provisioner.repair.boundary import Boundary
 from provisioner.repair.journal import (
     APPLYING,

@@ -16,19 +16,20 @@ from typing import TypeVar
 from packaging.tags import Tag, compatible_tags, cpython_tags
 from packaging.utils import InvalidWheelFilename, parse_wheel_filename
 
+from provisioner._base.errors import OutsideError, ProvisionerError
+from provisioner._base.events import Event, Reporter
+from provisioner._base.parallel import Once
+from provisioner._base.storage import cache_folder, sha256_of
 from provisioner.doctor.case import Case
 from provisioner.doctor.drift import same_version
 from provisioner.environment.collector.interpreter import MAX_METADATA_BYTES, read_small
 from provisioner.environment.snapshot import Package
-from provisioner.errors import OutsideError, ProvisionerError
-from provisioner.events import Event, Reporter
-from provisioner.index.client import IndexClient, Once
+from provisioner.index.client import IndexClient
 from provisioner.index.http import local_path
 from provisioner.index.pages import IndexFile
 from provisioner.index.remote_zip import RangesUnsupportedError, RemoteFile
 from provisioner.index.settings import DEFAULT_INDEX, Indexes
-from provisioner.locking.model import LockedPackage
-from provisioner.storage import cache_folder, sha256_of
+from provisioner.lockfile.model import LockedPackage
 
 T = TypeVar("T")
 R = TypeVar("R")

@@ -8,8 +8,8 @@ from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from pathlib import Path
 
-from provisioner.errors import InputError, OutsideError, ProvisionerError
-from provisioner.events import Event, Reporter
+from provisioner._base.errors import InputError, OutsideError, ProvisionerError
+from provisioner._base.events import Event, Reporter
 from provisioner.repair.boundary import Boundary
 from provisioner.repair.journal import APPLYING, DONE, UNDOING
 from provisioner.repair.transaction import Transaction

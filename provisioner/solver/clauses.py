@@ -11,7 +11,7 @@ from provisioner.catalog.conditions import DEVICE_FACTS, Condition
 from provisioner.catalog.hardware import Chip
 from provisioner.catalog.model import Catalog
 from provisioner.catalog.rules import Rule
-from provisioner.catalog.versions import vendor_version
+from provisioner.model.versions import vendor_version
 from provisioner.solver.demands import Demand
 from provisioner.solver.domains import Domains, brought_by
 from provisioner.solver.request import Request

@@ -8,9 +8,9 @@ from typing import Literal
 
 from provisioner.catalog.conditions import FEATURE_PREFIX
 from provisioner.catalog.model import DRIVER, Catalog
-from provisioner.catalog.versions import VersionRange
+from provisioner.model.requirement import Requirement
+from provisioner.model.versions import VersionRange
 from provisioner.solver.request import DEFAULT_PYTHON, Request
-from provisioner.solver.requirement import Requirement
 
 Kind = Literal["requirement", "extra", "constraint", "override", "provided", "site", "entered", "feature", "target"]
 _BRINGING = ("requirement", "extra", "entered", "feature", "target")

@@ -11,7 +11,7 @@ from provisioner.catalog.conditions import DEVICE_FACTS, FEATURE_PREFIX, Conditi
 from provisioner.catalog.hardware import ARCHES
 from provisioner.catalog.model import Catalog
 from provisioner.catalog.rules import Rule
-from provisioner.catalog.versions import VersionRange, package_version, vendor_version
+from provisioner.model.versions import VersionRange, package_version, vendor_version
 from provisioner.solver.demands import Demand
 from provisioner.solver.request import Request
 

@@ -7,6 +7,7 @@ from collections.abc import Sequence
 from dataclasses import replace
 from typing import Literal
 
+from provisioner._base.text import listed
 from provisioner.catalog.conditions import FEATURE_PREFIX
 from provisioner.catalog.model import DRIVER, Catalog
 from provisioner.solver.answer import FeatureAnswer, Reason
@@ -17,7 +18,6 @@ from provisioner.solver.refusal import Clash, explain, find_clash, hardware_with
 from provisioner.solver.request import Request
 from provisioner.solver.stack import Stack, reason_of
 from provisioner.solver.verdict import summary_of
-from provisioner.text import listed
 
 
 def feature_answers(catalog: Catalog, request: Request) -> dict[str, FeatureAnswer]:

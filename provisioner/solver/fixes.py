@@ -6,17 +6,17 @@ from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
 from itertools import islice
 
+from provisioner._base.text import hide_secrets
 from provisioner.catalog.conditions import FEATURE_PREFIX
 from provisioner.catalog.model import DRIVER, Catalog
+from provisioner.model.requirement import Requirement, parse_requirement
 from provisioner.solver.answer import Fix
 from provisioner.solver.demands import Demand
 from provisioner.solver.problem import Problem
 from provisioner.solver.refusal import Clash, hardware_passes
 from provisioner.solver.request import Request
-from provisioner.solver.requirement import Requirement, parse_requirement
 from provisioner.solver.search import Switch
 from provisioner.solver.stack import Stack
-from provisioner.text import hide_secrets
 
 MOST_FIXES = 3
 _MOST_TRIES = 6

@@ -9,7 +9,7 @@ from itertools import takewhile
 
 from provisioner.catalog.components import UNRECORDED, Release
 from provisioner.catalog.rules import KnownSet
-from provisioner.catalog.versions import vendor_version
+from provisioner.model.versions import vendor_version
 from provisioner.solver.clauses import Clause, Compiler, is_possible
 from provisioner.solver.domains import TARGET_VARIABLES
 from provisioner.solver.search import Cost, Switch

@@ -6,6 +6,7 @@ from collections import defaultdict
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 
+from provisioner._base.text import listed
 from provisioner.catalog.components import Release
 from provisioner.catalog.conditions import DEVICE_FACTS, FEATURE_PREFIX, Condition
 from provisioner.catalog.hardware import Profile
@@ -17,7 +18,6 @@ from provisioner.solver.demands import Demand
 from provisioner.solver.problem import Problem
 from provisioner.solver.search import Switch
 from provisioner.solver.stack import reason_of
-from provisioner.text import listed
 
 _MOST_DETAILS = 2
 

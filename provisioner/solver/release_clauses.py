@@ -6,16 +6,16 @@ from collections import defaultdict
 from collections.abc import Iterator, Sequence
 from functools import partial
 
+from provisioner._base.text import listed
 from provisioner.catalog.components import UNRECORDED, Component, Release
 from provisioner.catalog.conditions import Condition
 from provisioner.catalog.rules import Rule
-from provisioner.catalog.versions import vendor_version
+from provisioner.model.versions import vendor_version
 from provisioner.solver.clauses import Clause, Compiler, is_possible
 from provisioner.solver.demands import overridden_components
 from provisioner.solver.domains import pins_of
 from provisioner.solver.request import pin_rule, wheels_rule
 from provisioner.solver.search import Conjunction
-from provisioner.text import listed
 
 _MOST_LISTED = 12
 

@@ -7,11 +7,12 @@ from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from pathlib import Path
 
+from provisioner._base.errors import InputError, did_you_mean, unknown_name
 from provisioner.catalog.hardware import ARCHES, Profile
 from provisioner.catalog.model import Catalog
-from provisioner.catalog.versions import vendor_version, version_range
-from provisioner.errors import InputError, did_you_mean, unknown_name
-from provisioner.solver.requirement import Requirement, marker_environment, parse_requirement
+from provisioner.model.platform import marker_environment
+from provisioner.model.requirement import Requirement, parse_requirement
+from provisioner.model.versions import vendor_version, version_range
 
 DEFAULT_PYTHON = "3.12"
 OLDEST_PYTHON = 8

@@ -12,12 +12,12 @@ from provisioner.catalog.components import UNRECORDED, Component, Release
 from provisioner.catalog.conditions import DEVICE_FACTS, Condition
 from provisioner.catalog.model import DRIVER, Catalog
 from provisioner.catalog.source_builds import PLACEHOLDER
-from provisioner.catalog.versions import vendor_version
+from provisioner.model.requirement import parse_requirement
+from provisioner.model.versions import vendor_version
 from provisioner.solver.answer import Reason
 from provisioner.solver.clauses import Clause, device_holds
 from provisioner.solver.demands import Demand
 from provisioner.solver.problem import Problem
-from provisioner.solver.requirement import parse_requirement
 from provisioner.solver.search import Assignment, Conjunction, holds
 
 

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from provisioner._base.text import hide_secrets, listed
 from provisioner.catalog.model import DRIVER, Catalog
 from provisioner.solver.answer import Answer
 from provisioner.solver.fixes import find_fixes
@@ -9,7 +10,6 @@ from provisioner.solver.problem import Problem
 from provisioner.solver.refusal import Clash, explain, find_clash
 from provisioner.solver.request import Request
 from provisioner.solver.stack import Stack
-from provisioner.text import hide_secrets, listed
 
 
 def judge(catalog: Catalog, request: Request) -> Answer:

@@ -3,9 +3,9 @@ from pathlib import Path
 
 import pytest
 
+from provisioner._base.errors import InputError
+from provisioner._base.storage import cache_folder
 from provisioner.catalog.loader import load_catalog
-from provisioner.errors import InputError
-from provisioner.storage import cache_folder
 
 RULE = '[[rule]]\nid = "mine"\nmessage = "m"\nsource = "s"\nknown = "reproduced"\n'
 MATRIX = '[[matrix]]\nid = "mine"\nrows = "cann"\ncolumns = "driver"\nsource = "s"\n'

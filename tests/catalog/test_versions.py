@@ -3,8 +3,8 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from provisioner import Target, solve
-from provisioner.catalog.versions import meets_need, vendor_version, version_range
-from provisioner.errors import InputError
+from provisioner._base.errors import InputError
+from provisioner.model.versions import meets_need, vendor_version, version_range
 
 
 def test_vendors_numbers_sort_and_keep_their_text():

@@ -3,11 +3,11 @@ from pathlib import Path
 
 import pytest
 
+from provisioner._base.errors import InputError
+from provisioner._base.tables import Table, parse_toml
 from provisioner.catalog.known_issues import read_known_issues
 from provisioner.catalog.loader import load_catalog
 from provisioner.doctor.findings import CODES
-from provisioner.errors import InputError
-from provisioner.tables import Table, parse_toml
 
 ROOT = Path(__file__).parents[2]
 

@@ -8,8 +8,8 @@ from pathlib import Path
 
 import pytest
 
+from provisioner._base.errors import InputError
 from provisioner.environment import script
-from provisioner.errors import InputError
 from provisioner.repair.creation import find_python
 from tests.support.environments import Venv, diagnosis, flavours
 from tests.support.wheels import wheel

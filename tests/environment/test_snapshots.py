@@ -6,12 +6,12 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
+from provisioner._base.errors import InputError
 from provisioner.catalog.loader import load_catalog
 from provisioner.doctor.case import Case
 from provisioner.doctor.examination import examine
 from provisioner.environment.snapshot import parse_snapshot
 from provisioner.environment.snapshot_files import MAX_SNAPSHOT_BYTES
-from provisioner.errors import InputError
 from tests.support.environments import diagnosis
 
 SAMPLE = Path(__file__).with_name("snapshot-format-1.json")

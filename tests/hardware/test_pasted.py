@@ -4,11 +4,11 @@ import pytest
 from hypothesis import HealthCheck, given, settings
 from hypothesis import strategies as st
 
+from provisioner._base.errors import InputError
+from provisioner._base.text import decode
 from provisioner.catalog.hardware import Chip
-from provisioner.errors import InputError
 from provisioner.hardware.pasted import MAX_OUTPUT_BYTES, parse_pasted
 from provisioner.hardware.profile_file import load_profile, render_profile
-from provisioner.text import decode
 from tests.support.tools import PASTED_FORMS, cann_install_file, gmi_table, npu_table, nvidia_table
 
 H100, A100 = ("NVIDIA H100 80GB HBM3", 81559), ("NVIDIA A100-SXM4-40GB", 40960)

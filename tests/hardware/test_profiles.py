@@ -2,8 +2,8 @@ from pathlib import Path
 
 import pytest
 
+from provisioner._base.errors import InputError
 from provisioner.catalog.hardware import Chip
-from provisioner.errors import InputError
 from provisioner.hardware.matching import card_by_name, card_by_pci_id, profile_for_devices
 from provisioner.hardware.profile_file import load_profile
 from tests.support.tools import SAVED_FORMS

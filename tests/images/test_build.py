@@ -8,7 +8,7 @@ import time
 
 import pytest
 
-from provisioner.locking.model import ImageSettings
+from provisioner.lockfile.model import ImageSettings
 from tests.support.docker import BASE, BASE_PYTHON, DOCKER_MARKS, program
 from tests.support.lock_folders import locked, make_lock, provided, step, twins, write_lock
 from tests.support.wheels import sdist, wheel

@@ -14,10 +14,10 @@ from filelock import FileLock
 from hypothesis import example, given
 from hypothesis import strategies as st
 
-from provisioner.errors import InputError, ProvisionerError
+from provisioner._base.errors import InputError, ProvisionerError
 from provisioner.images.bundle import read_bundle
-from provisioner.images.folder import read_sums
-from provisioner.images.source_build import build_wheel
+from provisioner.install.folder import read_sums
+from provisioner.install.source_build import build_wheel
 from tests.support.lock_folders import git_package, locked, make_lock, provided, step, twins, write_lock
 from tests.support.wheels import sdist, source_tree, wheel
 

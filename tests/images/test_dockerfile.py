@@ -8,14 +8,14 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
+from provisioner._base.errors import InputError
+from provisioner._base.tables import Table, parse_toml
 from provisioner.catalog.images import read_images
 from provisioner.catalog.loader import load_catalog
-from provisioner.errors import InputError
 from provisioner.images.bake import render_bake
 from provisioner.images.context import render_context
 from provisioner.images.hardware import default_base, run_command
-from provisioner.locking.model import ImageSettings
-from provisioner.tables import Table, parse_toml
+from provisioner.lockfile.model import ImageSettings
 from tests.support.docker import program
 from tests.support.lock_folders import locked, make_lock, provided, step, twins, write_lock
 from tests.support.wheels import sdist, wheel

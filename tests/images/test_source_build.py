@@ -3,8 +3,8 @@ import zipfile
 
 import pytest
 
-from provisioner.errors import OutsideError
-from provisioner.images.source_build import build_wheel
+from provisioner._base.errors import OutsideError
+from provisioner.install.source_build import build_wheel
 from tests.support.lock_folders import git_package, locked, make_lock, step, write_lock
 from tests.support.wheels import sdist, source_tree, wheel
 

@@ -2,7 +2,7 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from provisioner.errors import OutsideError
+from provisioner._base.errors import OutsideError
 from provisioner.index.client import IndexClient
 from provisioner.index.pages import parse_page
 from provisioner.index.settings import Indexes, discover_connection

@@ -5,7 +5,7 @@ import pytest
 from hypothesis import HealthCheck, given, settings
 from hypothesis import strategies as st
 
-from provisioner.errors import InputError
+from provisioner._base.errors import InputError
 from provisioner.inputs.listings import read_listing
 from provisioner.inputs.requirements import read_requirements
 from tests.support.tools import PASTED_FORMS, cann_install_file, npu_table

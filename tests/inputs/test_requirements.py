@@ -2,7 +2,7 @@ from pathlib import Path
 
 import pytest
 
-from provisioner.errors import InputError
+from provisioner._base.errors import InputError
 from provisioner.inputs import requirements as module
 from provisioner.inputs.lines import MAX_LINE_LENGTH, MAX_LINES, Line
 from provisioner.inputs.requirements import read_requirements

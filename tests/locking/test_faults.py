@@ -11,7 +11,7 @@ from pathlib import Path
 
 import pytest
 
-from provisioner.locking.files import read_lock
+from provisioner.lockfile.files import read_lock
 from tests.support.wheels import wheel
 
 

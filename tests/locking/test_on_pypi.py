@@ -6,7 +6,7 @@ from pathlib import Path
 
 import pytest
 
-from provisioner.locking.files import read_lock
+from provisioner.lockfile.files import read_lock
 
 pytestmark = pytest.mark.network
 

@@ -8,8 +8,8 @@ from pathlib import Path
 import pytest
 from uv import find_uv_bin
 
-from provisioner.locking.files import read_lock
-from provisioner.locking.source_trees import tree_metadata
+from provisioner.distributions.sdist import tree_metadata
+from provisioner.lockfile.files import read_lock
 from tests.support.stand_ins import MATE_SET, ascend_from_pypi, marked, musa_from_pypi, musa_from_vendor
 from tests.support.wheels import sdist, source_tree, wheel
 

@@ -6,7 +6,7 @@ from pathlib import Path
 import pytest
 
 import provisioner
-from provisioner.locking.files import read_lock, render_lock
+from provisioner.lockfile.files import read_lock, render_lock
 from tests.support.stand_ins import ascend_from_pypi
 from tests.support.wheels import wheel
 

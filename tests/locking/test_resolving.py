@@ -5,8 +5,8 @@ from pathlib import Path
 import pytest
 import tomli
 
+from provisioner.lockfile.files import read_lock
 from provisioner.locking import locker
-from provisioner.locking.files import read_lock
 from tests.support.stand_ins import ascend_from_pypi
 from tests.support.wheels import sdist, wheel
 

@@ -7,11 +7,11 @@ from pathlib import Path
 
 import pytest
 
+from provisioner._base.storage import cache_folder
 from provisioner.index.client import IndexClient
 from provisioner.index.http import Http
 from provisioner.index.remote_zip import RemoteFile
 from provisioner.index.settings import Indexes
-from provisioner.storage import cache_folder
 from tests.support.environments import CU13, Venv, diagnosis, severities
 from tests.support.real_wheels import BREAKAGES, DSL, DSL_WORKS, broken, cpu_torch, healthy_dsl, make_venv
 from tests.support.wheels import Artifact

@@ -8,8 +8,8 @@ from pathlib import Path
 
 import pytest
 
+from provisioner._base.errors import OutsideError
 from provisioner.api.repair import mend
-from provisioner.errors import OutsideError
 from provisioner.index.settings import Indexes
 from tests.support.environments import Venv, flavours, tree
 from tests.support.lock_folders import locked, make_lock, step, write_lock

@@ -5,10 +5,10 @@ from itertools import product
 
 import pytest
 
+from provisioner._base.tables import Table
 from provisioner.catalog.reading import read_catalog
 from provisioner.solver.request import Target, make_request
 from provisioner.solver.verdict import judge
-from provisioner.tables import Table
 
 NAMES = ("a", "b", "c", "d")
 VERSIONS = ("3.0", "2.0", "1.0")

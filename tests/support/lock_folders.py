@@ -12,8 +12,9 @@ from pathlib import Path
 from provisioner.catalog.hardware import Chip
 from provisioner.catalog.loader import load_catalog
 from provisioner.images.context import render_context
-from provisioner.locking.files import render_lock
-from provisioner.locking.model import GitSource, Lock, LockedFile, LockedPackage, LockTarget, Step
+from provisioner.lockfile.files import render_lock
+from provisioner.lockfile.model import Lock, LockedFile, LockedPackage, LockTarget, Step
+from provisioner.model.origin import GitSource
 from tests.support.wheels import wheel
 
 PYTHON = "{}.{}".format(*sys.version_info)

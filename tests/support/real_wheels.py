@@ -12,7 +12,7 @@ import pytest
 import uv
 from platformdirs import user_cache_path
 
-from provisioner.errors import InputError
+from provisioner._base.errors import InputError
 from provisioner.index.settings import discover_connection
 from provisioner.repair.creation import find_python
 from tests.support.environments import BASE, CU13, Venv, standalone_python

@@ -1,0 +1,92 @@
+"""Work in threads. They are daemons, so Ctrl-C never waits for a server that hangs."""
+
+from __future__ import annotations
+
+import threading
+from collections import deque
+from collections.abc import Callable, Hashable, Iterable
+from concurrent.futures import Future, as_completed, wait
+from functools import partial
+from typing import Generic, TypeVar
+
+T = TypeVar("T")
+R = TypeVar("R")
+
+
+class Pool:
+    """Runs work in the order given, in at most `size` threads. A thread ends when no work is waiting."""
+
+    def __init__(self, size: int) -> None:
+        self._idle_slots = size
+        self._waiting: deque[Callable[[], None]] = deque()
+        self._mutex = threading.Lock()
+
+    def submit(self, work: Callable[[], R]) -> Future[R]:
+        """Start `work` as soon as a thread is free."""
+        result: Future[R] = Future()
+
+        def run() -> None:
+            if result.set_running_or_notify_cancel():
+                try:
+                    result.set_result(work())
+                except BaseException as error:
+                    result.set_exception(error)
+
+        with self._mutex:
+            self._waiting.append(run)
+            if self._idle_slots:
+                self._idle_slots -= 1
+                threading.Thread(target=self._drain, daemon=True).start()
+        return result
+
+    def _drain(self) -> None:
+        while True:
+            with self._mutex:
+                if not self._waiting:
+                    self._idle_slots += 1
+                    return
+                work = self._waiting.popleft()
+            work()
+
+
+def map_in_threads(
+    work: Callable[[T], R], items: Iterable[T], *, threads: int = 8, cancel: Callable[[], None] | None = None
+) -> list[R]:
+    """Return `work(item)` for each item, in order, or raise the first failure.
+
+    After a failure no more items start, and `cancel` is called to end those that run. They are then waited for, so
+    that none writes a file later. Ctrl-C does not wait.
+    """
+    pool = Pool(threads)
+    results = [pool.submit(partial(work, item)) for item in items]
+    try:
+        for result in as_completed(results):
+            result.result()
+    except BaseException as error:
+        running = [result for result in results if not result.cancel()]
+        if cancel:
+            cancel()
+        if isinstance(error, Exception):
+            wait(running)
+        raise
+    return [result.result() for result in results]
+
+
+class Once(Generic[T]):
+    """Computes each key's value once, however many threads ask for it."""
+
+    def __init__(self) -> None:
+        self._mutex = threading.Lock()
+        self._results: dict[Hashable, Future[T]] = {}
+
+    def get(self, key: Hashable, compute: Callable[[], T]) -> T:
+        """Return the key's value, or raise what computing it raised."""
+        mine: Future[T] = Future()
+        with self._mutex:
+            result = self._results.setdefault(key, mine)
+        if result is mine:
+            try:
+                mine.set_result(compute())
+            except BaseException as error:
+                mine.set_exception(error)
+        return result.result()

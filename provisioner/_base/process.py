@@ -1,0 +1,87 @@
+"""Runs other programs. Each command is logged, and none is left running after an error or Ctrl-C."""
+
+from __future__ import annotations
+
+import logging
+import os
+import shlex
+import signal
+import subprocess
+from collections.abc import Mapping, Sequence
+from contextlib import suppress
+from dataclasses import dataclass
+from pathlib import Path
+
+from provisioner._base.errors import OutsideError
+from provisioner._base.text import hide_secrets
+
+logger = logging.getLogger(__name__)
+
+_SECONDS_TO_STOP = 5
+
+
+class ProgramMissingError(OutsideError):
+    """The program could not be started."""
+
+
+@dataclass(frozen=True)
+class Finished:
+    """The exit status of a program, and what it printed."""
+
+    status: int
+    stdout: str
+    stderr: str
+
+
+def run(
+    command: Sequence[str | Path],
+    *,
+    cwd: str | Path | None = None,
+    env: Mapping[str, str] | None = None,
+    timeout: float | None = None,
+    own_group: bool = False,
+) -> Finished:
+    """Run a program to its end, with no input. A status other than 0 is returned, not raised.
+
+    With `own_group`, the program's children are stopped with it. It then has no terminal, so it cannot ask for a
+    password.
+    """
+    words = [str(word) for word in command]
+    name = os.path.basename(words[0])
+    logger.debug("running %s", hide_secrets(shlex.join(words))[:2000])
+    try:
+        process = subprocess.Popen(
+            words,
+            cwd=cwd,
+            env=env,
+            stdin=subprocess.DEVNULL,
+            stdout=subprocess.PIPE,
+            stderr=subprocess.PIPE,
+            start_new_session=own_group,
+        )
+    except OSError as error:
+        raise ProgramMissingError(f"cannot start `{name}`: {error.strerror}") from error
+    with process:
+        try:
+            stdout, stderr = process.communicate(timeout=timeout)
+        except subprocess.TimeoutExpired:
+            _stop(process, own_group)
+            raise OutsideError(f"`{name}` timed out after {timeout:g} s") from None
+        except BaseException:
+            _stop(process, own_group)
+            raise
+    # File names need not be UTF-8, and must survive the way back to the disk.
+    finished = Finished(process.returncode, stdout.decode(errors="surrogateescape"), stderr.decode(errors="replace"))
+    if finished.status:
+        logger.debug("%s exited with status %d: %s", name, finished.status, hide_secrets(finished.stderr[-4000:]))
+    return finished
+
+
+def _stop(process: subprocess.Popen[bytes], own_group: bool) -> None:
+    """Ask the program to stop, so that it can clean up, and then force it."""
+    send = os.killpg if own_group else os.kill
+    for number in (signal.SIGTERM, signal.SIGKILL):
+        if own_group or process.poll() is None:
+            with suppress(OSError, subprocess.TimeoutExpired):
+                send(process.pid, number)
+                process.wait(_SECONDS_TO_STOP)

@@ -1,0 +1,93 @@
+"""Text from outside: decoding it as people save it, and showing it safely."""
+
+from __future__ import annotations
+
+import codecs
+import re
+from pathlib import Path
+
+from provisioner._base.errors import InputError
+
+MAX_TEXT_BYTES = 16 * 1024 * 1024
+
+_BYTE_ORDER_MARKS = (
+    (codecs.BOM_UTF32_LE, "utf-32"),
+    (codecs.BOM_UTF32_BE, "utf-32"),
+    (codecs.BOM_UTF16_LE, "utf-16"),
+    (codecs.BOM_UTF16_BE, "utf-16"),
+)
+_TERMINAL_CODE = re.compile(r"\x1b(?:\[[0-?]*[ -/]*[@-~]|\][^\x07\x1b\n]*(?:\x07|\x1b\\)|\([A-Z0-9])")
+_CONTROL = re.compile("[\x00-\x08\x0b-\x1f\x7f-\x9f\u2028\u2029\u202a-\u202e\u2066-\u2069\ud800-\udfff]")
+_URL_CREDENTIALS = re.compile(r"(?<=://)[^/\s]*@")
+_URL_QUERY = re.compile(r"(://[^\s?]*)\?[^\s#`'\")]+")
+
+
+def read_bytes(path: Path, *, limit: int = MAX_TEXT_BYTES) -> bytes:
+    try:
+        with path.open("rb") as stream:
+            data = stream.read(limit + 1)
+    except (OSError, ValueError) as error:
+        raise InputError(f"cannot read `{path}`: {getattr(error, 'strerror', None) or error}") from error
+    if len(data) > limit:
+        raise InputError(f"`{path}` is larger than the limit of {limit // 2**20} MiB")
+    return data
+
+
+def read_text(path: Path, *, limit: int = MAX_TEXT_BYTES) -> str:
+    return decode(read_bytes(path, limit=limit), str(path))
+
+
+def decode(data: bytes, origin: str) -> str:
+    """Accept UTF-8, UTF-16, UTF-32 and GBK; give plain `\\n` lines without colour codes."""
+    text = _TERMINAL_CODE.sub("", _characters(data, origin))
+    if "\x00" in text:
+        raise InputError(f"`{origin}` is not a text file")
+    text = text.replace("\ufeff", "").replace("\u00a0", " ").replace("\u3000", " ")
+    return re.sub(r"\r+\n|\r", "\n", text) if "\r" in text else text
+
+
+def _characters(data: bytes, origin: str) -> str:
+    wide = next((encoding for mark, encoding in _BYTE_ORDER_MARKS if data.startswith(mark)), None)
+    if wide is None and b"\x00" in data[:2] and len(data) % 2 == 0:
+        wide = "utf-16-le" if data[0] else "utf-16-be"
+    if wide:
+        try:
+            return data.decode(wide)
+        except UnicodeDecodeError as error:
+            raise InputError(f"`{origin}` starts as {wide.upper()} but is damaged at byte {error.start}") from error
+    try:
+        return data.decode()
+    except UnicodeDecodeError:
+        # Line by line, so that one comment in a legacy encoding cannot garble the rest.
+        return "".join(_legacy_line(line) for line in data.splitlines(keepends=True))
+
+
+def _legacy_line(line: bytes) -> str:
+    for encoding in ("utf-8", "gb18030"):
+        try:
+            return line.decode(encoding)
+        except UnicodeDecodeError:
+            continue
+    return line.decode("latin-1")
+
+
+def hide_secrets(text: str) -> str:
+    """Mask the credentials and the query of every URL in `text`."""
+    return _URL_QUERY.sub(r"\1?****", _URL_CREDENTIALS.sub("****@", text))
+
+
+def printable(text: str) -> str:
+    """Spell out control characters, so that outside text cannot steer a terminal."""
+    return _CONTROL.sub(lambda match: match[0].encode("unicode_escape").decode(), hide_secrets(text))
+
+
+def single_line(text: str, what: str) -> str:
+    """Return `text` if it cannot break out of one line of a generated file."""
+    if "\n" in text or _CONTROL.search(text):
+        raise InputError(f"{what} holds a line break or a control character: {text[:200]!r}")
+    return text
+
+
+def listed(items: list[str] | tuple[str, ...], last: str = "or") -> str:
+    """`a, b or c`."""
+    return f"{', '.join(items[:-1])} {last} {items[-1]}" if len(items) > 1 else "".join(items)

@@ -1,0 +1,1 @@
+"""Wheels, source packages and git checkouts: choosing, opening, downloading and caching them."""

@@ -1,0 +1,80 @@
+"""A git URL and revision to a commit, and to the files of that commit."""
+
+from __future__ import annotations
+
+import os
+import re
+import subprocess
+import tempfile
+from pathlib import Path
+from urllib.parse import parse_qs, urlsplit
+
+from provisioner._base.errors import InputError, OutsideError
+from provisioner._base.text import hide_secrets
+from provisioner.catalog.source_builds import COMMIT, git_url, inner_path
+from provisioner.distributions.metadata import Metadata
+from provisioner.distributions.sdist import WANTED, tree_metadata
+from provisioner.index.http import without_credentials
+
+_TIME_LIMIT = 600
+
+
+def split_git_url(url: str) -> tuple[str, str, str | None]:
+    """`git+URL@REVISION#subdirectory=PATH` as its three parts."""
+    parts = urlsplit(url.removeprefix("git+"))
+    path, at, revision = parts.path.rpartition("@")
+    folder = parse_qs(parts.fragment).get("subdirectory")
+    repository = git_url(f"{parts.scheme}://{parts.netloc}{path if at else parts.path}")
+    return repository, revision if at else "HEAD", inner_path(folder[0]) if folder else None
+
+
+def public_url(url: str) -> str:
+    """Without credentials. An ssh user is part of the address."""
+    return url if url.startswith("ssh:") and urlsplit(url).password is None else without_credentials(url)
+
+
+def commit_of(url: str, revision: str) -> str:
+    if COMMIT.fullmatch(revision):
+        return revision
+    if not re.fullmatch(r"\w[\w./+-]*", revision):
+        raise InputError(f"`{revision}` is not a branch, a tag or a commit")
+    listing = _git("ls-remote", "--", url, revision, f"{revision}^{{}}")
+    commits = {name: commit for commit, _, name in (line.partition("\t") for line in listing.splitlines())}
+    for name in (f"refs/tags/{revision}^{{}}", f"refs/tags/{revision}", f"refs/heads/{revision}", revision):
+        if name in commits:
+            return commits[name]
+    hint = "A commit must be given whole, with its 40 digits."
+    raise InputError(f"{hide_secrets(url)} has no branch or tag `{revision}`", hint=hint)
+
+
+def git_metadata(url: str, commit: str, subdirectory: str | None) -> Metadata:
+    with tempfile.TemporaryDirectory(prefix="provisioner-") as folder:
+        _git("init", "--quiet", "--bare", folder)
+        _git("fetch", "--quiet", "--depth=1", "--", url, commit, folder=Path(folder))
+        tree = f"{commit}:{subdirectory.rstrip('/') + '/' if subdirectory else ''}"
+        names = _git("ls-tree", "-r", "-z", "--name-only", tree, folder=Path(folder)).split("\0")
+        texts = {n: _git("show", tree + n, folder=Path(folder)) if WANTED.fullmatch(n) else "" for n in names}
+    return tree_metadata(texts)
+
+
+def _git(*arguments: str, folder: Path | None = None) -> str:
+    # A pre-commit hook runs with these set to the user's own repository.
+    inherited = ("GIT_DIR", "GIT_WORK_TREE", "GIT_INDEX_FILE", "GIT_OBJECT_DIRECTORY", "GIT_COMMON_DIR")
+    environment = {name: value for name, value in os.environ.items() if name not in inherited}
+    try:
+        done = subprocess.run(
+            ["git", *(["--git-dir", str(folder)] if folder else []), *arguments],
+            capture_output=True,
+            stdin=subprocess.DEVNULL,
+            encoding="utf-8",
+            errors="replace",
+            env=environment | {"GIT_TERMINAL_PROMPT": "0"},
+            timeout=_TIME_LIMIT,
+        )
+    except FileNotFoundError as error:
+        raise OutsideError("a package comes from git, and git is not installed") from error
+    except subprocess.TimeoutExpired:
+        raise OutsideError(f"`git {arguments[0]}` timed out after {_TIME_LIMIT} s") from None
+    if done.returncode:
+        raise OutsideError(hide_secrets(f"`git {arguments[0]}` failed: {done.stderr.strip()}"))
+    return done.stdout

@@ -1,0 +1,1 @@
+"""Carries out a lock's steps. It decides nothing: the lock does."""

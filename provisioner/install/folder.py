@@ -1,0 +1,50 @@
+"""Opening what the user names as LOCK: a lock folder, a bundle, or a lock file inside either."""
+
+from __future__ import annotations
+
+from pathlib import Path
+
+from provisioner._base.errors import InputError
+from provisioner._base.text import read_text
+from provisioner.install.quoting import checked
+from provisioner.install.step_files import Bundled, file_name, installed_packages
+from provisioner.lockfile.files import read_lock
+from provisioner.lockfile.model import Lock, LockedFile, LockedPackage
+
+SUMS_FILE = "SHA256SUMS"
+
+
+def open_lock(path: str | Path) -> tuple[Path, Lock]:
+    path = Path(path)
+    return path.parent if path.is_file() else path, read_lock(path)
+
+
+def is_bundle(folder: Path) -> bool:
+    return (folder / SUMS_FILE).is_file() and (folder / "manifest.json").is_file()
+
+
+def bundled_path(package: LockedPackage) -> str:
+    return f"wheels/{file_name(package)}"
+
+
+def bundled_files(folder: Path, lock: Lock) -> Bundled:
+    """What a bundle says it holds; nothing for a plain lock."""
+    if not is_bundle(folder):
+        return {}
+    sums = read_sums(folder)
+    return {
+        file_name(package): LockedFile(
+            name=file_name(package),
+            sha256=package.file.sha256 if package.file else sums.get(bundled_path(package), ""),
+            path=bundled_path(package),
+        )
+        for package in installed_packages(lock)
+    }
+
+
+def read_sums(folder: Path) -> dict[str, str]:
+    lines = (line.partition("  ") for line in read_text(folder / SUMS_FILE).splitlines())
+    try:
+        return {checked(path, "path inside the lock"): checked(sha256, "SHA-256") for sha256, _, path in lines}
+    except InputError as error:
+        raise InputError(f"`{folder / SUMS_FILE}` is damaged: {error}") from error

@@ -1,0 +1,1 @@
+"""A lock in memory, and its files."""

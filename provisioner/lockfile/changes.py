@@ -1,0 +1,27 @@
+"""What differs between two locks."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+
+from provisioner.catalog.model import Catalog
+from provisioner.lockfile.model import Lock
+
+
+@dataclass(frozen=True)
+class Change:
+    name: str  # a package, or a component that is not one
+    before: str | None
+    after: str | None
+
+
+def changes_between(catalog: Catalog, before: Lock | None, after: Lock) -> tuple[Change, ...]:
+    def versions(lock: Lock) -> dict[str, str]:
+        site = {n: v for n, v in lock.stack.items() if n in catalog.components and not catalog.components[n].package}
+        commits = {p.name: f"{p.version} at {p.git.commit[:12]}" for p in lock.packages if p.git}
+        return {"python": lock.target.python} | site | lock.pins | commits
+
+    if before is None:
+        return ()
+    old, new = versions(before), versions(after)
+    return tuple(Change(n, old.get(n), new.get(n)) for n in sorted(old | new) if old.get(n) != new.get(n))

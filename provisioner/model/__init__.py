@@ -1,0 +1,1 @@
+"""The vocabulary: names, versions, requirements and platforms."""

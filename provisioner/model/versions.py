@@ -1,0 +1,129 @@
+"""Versions and version ranges: PEP 440 for packages, a looser order for vendors' numbers."""
+
+from __future__ import annotations
+
+import operator
+import re
+from dataclasses import dataclass, field
+from functools import cache
+from typing import TYPE_CHECKING
+
+from packaging.version import InvalidVersion, Version
+
+from provisioner._base.errors import InputError
+
+if TYPE_CHECKING:
+    from packaging.specifiers import SpecifierSet
+
+_VENDOR_VERSION = re.compile(r"(?=.*[0-9])[A-Za-z0-9]+([._+-][A-Za-z0-9]+)*", re.ASCII)
+_CLAUSE = re.compile(r"(===|==|!=|~=|<=|>=|<|>)?\s*(.*)", re.DOTALL)
+_ORDER = {"<": operator.lt, "<=": operator.le, ">": operator.gt, ">=": operator.ge}
+_MAX_VERSION_LENGTH = 128
+
+# A word sorts below any number, so 8.3.RC1 < 8.3.0 and 8.3.RC1 > 8.2.9.
+_Part = tuple[int, int | str]
+
+
+@dataclass(frozen=True, order=True)
+class VendorVersion:
+    """A version such as `25.7.rc1.6` or `535.104.05`, which keeps the text it was written with."""
+
+    parts: tuple[_Part, ...]
+    text: str = field(compare=False)
+
+    def __str__(self) -> str:
+        return self.text
+
+
+@cache
+def vendor_version(text: str) -> VendorVersion:
+    if len(text) > _MAX_VERSION_LENGTH or not _VENDOR_VERSION.fullmatch(text):
+        raise InputError(f"`{text[:_MAX_VERSION_LENGTH]}` is not a version")
+    words = re.findall(r"[0-9]+|[a-z]+", text.lower().removeprefix("v"))
+    return VendorVersion(tuple((1, int(word)) if word.isdigit() else (0, word) for word in words), text)
+
+
+@cache
+def package_version(text: str) -> Version:
+    try:
+        if len(text) <= _MAX_VERSION_LENGTH:
+            return Version(text)
+    except InvalidVersion:
+        pass
+    raise InputError(f"`{text[:_MAX_VERSION_LENGTH]}` is not a version")
+
+
+@dataclass(frozen=True)
+class VersionRange:
+    """Comma-separated clauses, all of which must hold. A bare version means `==`; `*` means any."""
+
+    clauses: tuple[tuple[str, str], ...]
+    pep440: bool
+    _answers: dict[str, bool] = field(default_factory=dict, compare=False, repr=False)
+
+    def __str__(self) -> str:
+        return ",".join(sign + bound for sign, bound in self.clauses)
+
+    @property
+    def exact(self) -> str | None:
+        """The one version that this range names, if it does."""
+        return next((bound for sign, bound in self.clauses if sign in ("==", "===") and "*" not in bound), None)
+
+    def contains(self, version: str) -> bool:
+        if version not in self._answers:
+            holds = _package_clause_holds if self.pep440 else _vendor_clause_holds
+            self._answers[version] = all(holds(sign, bound, version) for sign, bound in self.clauses)
+        return self._answers[version]
+
+
+@cache
+def version_range(text: str, *, pep440: bool) -> VersionRange:
+    clauses = []
+    for clause in (part.strip() for part in text.split(",")):
+        if clause in ("", "*"):
+            continue
+        match = _CLAUSE.fullmatch(clause)
+        assert match
+        sign, bound = match[1] or "==", match[2]
+        if bound.endswith(".*") and sign not in ("==", "!="):
+            raise InputError(f"`{clause}`: only `==` and `!=` take a `.*`")
+        (package_version if pep440 else vendor_version)(bound.removesuffix(".*"))
+        if pep440 and sign != "==":
+            _specifier(sign + bound)
+        clauses.append((sign, bound))
+    return VersionRange(tuple(clauses), pep440)
+
+
+def meets_need(need: str, version: str) -> bool:
+    """`need` is as a stack states it: ranges joined by `and`, each of which may be a list such as `1, 2 or 3`."""
+    return all(
+        any(version_range(option, pep440=False).contains(version) for option in re.split(", | or ", part))
+        for part in need.split(" and ")
+    )
+
+
+@cache
+def _specifier(clause: str) -> SpecifierSet:
+    from packaging.specifiers import InvalidSpecifier, SpecifierSet
+
+    try:
+        return SpecifierSet(clause, prereleases=True)
+    except InvalidSpecifier as error:
+        raise InputError(f"`{clause}` is not a version range") from error
+
+
+def _package_clause_holds(sign: str, bound: str, version: str) -> bool:
+    return _specifier(sign + bound).contains(package_version(version))
+
+
+def _vendor_clause_holds(sign: str, bound: str, version: str) -> bool:
+    have, want = vendor_version(version).parts, vendor_version(bound.removesuffix(".*")).parts
+    if len(have) == 1:  # A bare number names a whole branch: driver 525 meets `>=525.60.13`.
+        want = want[:1]
+    if sign == "~=":
+        return have >= want and have[: len(want) - 1] == want[:-1]
+    # A bound covers what extends it: `==9.1` takes 9.1.1, and `>=26.0` takes 26.0.RC1.
+    have = (have + ((1, 0),) * len(want))[: len(want)]
+    if sign in _ORDER:
+        return bool(_ORDER[sign](have, want))
+    return (have == want) == (sign != "!=")

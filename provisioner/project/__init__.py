@@ -1,0 +1,1 @@
+"""What the user asks for: manifests, arguments and requirements files."""

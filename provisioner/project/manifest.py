@@ -1,0 +1,110 @@
+"""`provisioner.toml`, or `[tool.provisioner]` in pyproject.toml."""
+
+from __future__ import annotations
+
+import os
+import re
+from collections.abc import Sequence
+from pathlib import Path
+
+from provisioner._base.errors import InputError, unknown_name
+from provisioner._base.tables import Table
+from provisioner._base.text import read_text
+from provisioner.catalog.source_builds import read_source_build, read_variables
+from provisioner.index.settings import Indexes
+from provisioner.lockfile.model import ImageSettings
+from provisioner.model.requirement import parse_requirement
+from provisioner.project.model import Project
+from provisioner.solver.request import Target
+
+FORMAT = 1
+_FILES = ("provisioner.toml", "pyproject.toml")
+_TARGET_NAME = re.compile(r"[A-Za-z0-9][A-Za-z0-9._-]{0,99}")
+
+
+def find_manifest(path: str | Path | None = None) -> Path:
+    if path is not None and not os.path.isdir(path):
+        return Path(path)
+    for candidate in (Path(path or "", name) for name in _FILES):
+        if candidate.is_file() and (candidate.name == _FILES[0] or "provisioner" in read_text(candidate)):
+            return candidate
+    hint = "Pass `--profile` and requirements, or write a manifest with `provisioner init`."
+    raise InputError("there is no provisioner.toml here, and no profile or requirement was given", hint=hint)
+
+
+def read_manifest(path: str | Path | None = None, *, only: Sequence[str] = ()) -> dict[str, Project]:
+    """The manifest's targets by name. Its paths start from its own folder."""
+    file = find_manifest(path)
+    table = Table.read(file)
+    if file.name == "pyproject.toml":
+        if "provisioner" not in table.table("tool"):
+            raise InputError(f"{file} has no [tool.provisioner] table", hint="Write one, or run `provisioner init`.")
+        table = table.table("tool").table("provisioner")
+    table.format_version(FORMAT, default=1)
+    shared = _project(table, file.parent)
+    projects = {}
+    for name, entry in table.named_tables("targets").items():
+        if not _TARGET_NAME.fullmatch(name):
+            raise entry.error("", "a target's name becomes a folder, so it takes letters, digits, `.`, `_` and `-`")
+        projects[name] = shared.overlaid(_project(entry, file.parent))
+    table.finish()
+    if not projects and shared.target.profile:
+        projects[folder_name(Path(str(shared.target.profile)).name.removesuffix(".toml"))] = shared
+    if not projects:
+        raise table.error("targets", "is missing", 'Add `[targets.NAME]` with `profile = "..."`.')
+    for name in only:
+        if name not in projects:
+            raise unknown_name("target", name, projects)
+    return {name: project for name, project in projects.items() if not only or name in only}
+
+
+def folder_name(profile: str) -> str:
+    return re.sub(r"[^a-z0-9._]+", "-", profile.lower()).strip("-.") or "target"
+
+
+def _project(table: Table, home: Path) -> Project:
+    def place(text: str) -> str:
+        return text if "://" in text else str(home / text)
+
+    def requirements(key: str) -> list[str]:
+        texts = [place(text) if text.endswith(".whl") and "@" not in text else text for text in table.texts(key)]
+        for text in texts:
+            if not text.endswith(".whl"):
+                table.parsed(key, parse_requirement, text)
+        return texts
+
+    profile, provided, index_url = map(table.optional_text, ("profile", "provided", "index-url"))
+    is_file = profile and (profile.lower().endswith(".toml") or os.path.dirname(profile))
+    image = table.table("image")
+    template = image.optional_text("template")
+    return Project(
+        target=Target(
+            profile=home / profile if profile and is_file else profile,
+            python=table.optional_text("python"),
+            arch=table.optional_text("arch"),
+            glibc=table.optional_text("glibc"),
+            driver=table.optional_text("driver"),
+            features=table.texts("features"),
+        ),
+        requirements=requirements("requirements"),
+        files=[home / name for name in table.texts("requirements-files")],
+        constraints=requirements("constraints"),
+        overrides=requirements("overrides"),
+        excludes=table.texts("excludes"),
+        provided=provided and home / provided,
+        waive=table.texts("waive"),
+        allow_unknown=table.flag("allow-unknown"),
+        source_builds=[read_source_build(entry) for entry in table.tables("source-build")],
+        image=ImageSettings(
+            base=image.optional_text("base"),
+            system_packages=image.texts("system-packages"),
+            variables=read_variables(image, "variables"),
+            template=template and read_text(home / template),
+        ),
+        indexes=Indexes(
+            index_url and place(index_url),
+            [place(text) for text in table.texts("find-links")],
+            {name: place(url) for name, url in table.mapping("mirrors").items()},
+        ),
+        catalogs=[home / name for name in table.texts("catalogs")],
+    )

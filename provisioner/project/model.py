@@ -1,0 +1,84 @@
+"""Everything that can be said of one target, from the command line, a manifest or Python."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field, fields
+from pathlib import Path
+from typing import Any
+
+from provisioner._base.events import Reporter, ignore
+from provisioner.catalog.loader import load_catalog
+from provisioner.catalog.model import Catalog
+from provisioner.catalog.source_builds import SourceBuild
+from provisioner.index.settings import Indexes
+from provisioner.lockfile.model import ImageSettings
+from provisioner.model.requirement import parse_requirement
+from provisioner.project.request import file_requirements, profile_of, typed_requirements
+from provisioner.solver.answer import Answer
+from provisioner.solver.request import Request, Target, make_request
+
+
+@dataclass(frozen=True, kw_only=True)
+class Project:
+    target: Target = field(default_factory=Target)
+    requirements: Sequence[str] = ()
+    files: Sequence[str | Path] = ()  # requirements files
+    constraints: Sequence[str] = ()
+    overrides: Sequence[str] = ()  # each replaces every other requirement on its package
+    excludes: Sequence[str] = ()
+    provided: str | Path | None = None  # a freeze or a snapshot of what the base image or the site already has
+    waive: Sequence[str] = ()
+    allow_unknown: bool = False
+    source_builds: Sequence[SourceBuild] = ()
+    image: ImageSettings = field(default_factory=ImageSettings)
+    indexes: Indexes = field(default_factory=Indexes)
+    catalogs: Sequence[str | Path] = ()
+
+    def overlaid(self, other: Project) -> Project:
+        """Lists and tables add up; a single value of `other` replaces this one's."""
+        merged: Project = _overlaid(self, other)
+        return merged
+
+
+def _overlaid(below: Any, above: Any) -> Any:
+    merged: dict[str, Any] = {}
+    for part in fields(below):
+        old, new = getattr(below, part.name), getattr(above, part.name)
+        if isinstance(old, (Target, Indexes, ImageSettings)):
+            merged[part.name] = _overlaid(old, new)
+        elif isinstance(old, (list, tuple)):
+            merged[part.name] = (*old, *new)
+        else:
+            merged[part.name] = {**old, **new} if isinstance(old, Mapping) else new or old
+    return type(below)(**merged)
+
+
+def request_of(catalog: Catalog, project: Project, report: Reporter) -> Request:
+    from_files, constraints = file_requirements(project.files, report)
+    overrides = [parse_requirement(text) for text in project.overrides]
+    for override in overrides:
+        if override.url or override.extras:
+            raise override.error("an override gives a name and versions, and no URL or extras")
+    provided = None
+    if project.provided:
+        from provisioner.project.provided import provided_versions
+
+        provided = provided_versions(Path(project.provided), report)
+    return make_request(
+        catalog,
+        [*typed_requirements(catalog, project.requirements, report), *from_files],
+        project.target,
+        profile_of(catalog, project.target),
+        constraints=[*project.constraints, *constraints],
+        overrides=overrides,
+        provided=provided,
+        waivers=project.waive,
+    )
+
+
+def solve_project(project: Project, *, report: Reporter = ignore) -> Answer:
+    from provisioner.solver.verdict import judge
+
+    catalog = load_catalog(project.catalogs)
+    return judge(catalog, request_of(catalog, project, report))

@@ -1,0 +1,1 @@
+"""Compares the catalog with the indexes."""
