@@ -7,7 +7,7 @@ import netrc
 import os
 import ssl
 import threading
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Generator, Mapping
 from dataclasses import dataclass
 from pathlib import Path
 from typing import TypeVar
@@ -94,6 +94,26 @@ class Http:
             if error.status in (400, 405, 416, 501):
                 return None
             raise
+
+    def stream(self, url: str, start: int = 0, end: int | None = None) -> Generator[bytes, None, None]:
+        """Yield the bytes from `start` up to `end`, in chunks. Close the generator to stop early."""
+        url = self.remember_credentials(url)
+        span = {"Range": f"bytes={start}-{'' if end is None else end - 1}"} if start or end else {}
+        _, response = self._open(url, span)
+        try:
+            if response.status >= 300:
+                raise HttpError(url, f"HTTP {response.status}", response.status)
+            position = start if response.status == 206 else 0
+            while (end is None or position < end) and (chunk := response.read1(1 << 20)):
+                self._count(url, len(chunk))
+                wanted = chunk[max(start - position, 0) : None if end is None else end - position]
+                position += len(chunk)
+                if wanted:
+                    yield wanted
+        except urllib3.exceptions.HTTPError as error:
+            raise HttpError(url, self._describe(error)) from error
+        finally:
+            response.close()
 
     def download(self, url: str, to: Path, sha256: str | None, on_bytes: Callable[[int], None] | None = None) -> str:
         """Fetch to `to`, resuming `to.part`, and return the SHA-256. A file with another hash is never kept."""

@@ -26,6 +26,7 @@ class IndexFile(NamedTuple):
     requires_python: str | None = None
     yanked: bool = False
     has_metadata: bool = False
+    upload_time: str | None = None  # as the index wrote it, in ISO 8601
 
     @property
     def url(self) -> str:
@@ -33,6 +34,12 @@ class IndexFile(NamedTuple):
         if url.startswith("file:") and not self.page.startswith("file:"):
             raise HttpError(self.page, f"it links `{self.name}` to a local file")
         return url
+
+    @property
+    def metadata_url(self) -> str:
+        """Where the index keeps the file's metadata, if `has_metadata`."""
+        path, mark, query = self.url.partition("?")
+        return f"{path}.metadata{mark}{query}"
 
 
 def parse_page(url: str, content_type: str, body: bytes) -> list[IndexFile]:
@@ -53,7 +60,7 @@ def _checked_hash(value: str | None) -> str | None:
 
 
 def _from_json(page: str, entry: dict[str, Any]) -> IndexFile:
-    size, python = entry.get("size"), entry.get("requires-python")
+    size, python, uploaded = entry.get("size"), entry.get("requires-python"), entry.get("upload-time")
     return IndexFile(
         entry["filename"],
         page,
@@ -63,6 +70,7 @@ def _from_json(page: str, entry: dict[str, Any]) -> IndexFile:
         python if type(python) is str else None,
         bool(entry.get("yanked")),
         bool(entry.get("core-metadata") or entry.get("dist-info-metadata")),
+        uploaded if type(uploaded) is str else None,
     )
 
 
@@ -89,5 +97,6 @@ class _Links(HTMLParser):
                     requires_python=found.get("data-requires-python"),
                     yanked="data-yanked" in found,
                     has_metadata=metadata not in (None, "false"),
+                    upload_time=found.get("data-upload-time"),
                 )
             )

@@ -75,3 +75,12 @@ def test_any_page_is_read_or_is_an_outside_failure(fragments, kind):
     except OutsideError:
         return
     assert all(file.name[0].isalnum() for file in files)
+
+
+@pytest.mark.parametrize("ranges", [True, False])
+def test_a_range_is_streamed(index, ranges):
+    artifact = wheel("app", "1.0")
+    index.add(artifact).ranges = ranges
+    http = IndexClient(Indexes(index.url), {}).http
+    assert b"".join(http.stream(index.file_url(artifact), 10, 200)) == artifact.data[10:200]
+    assert b"".join(http.stream(index.file_url(artifact))) == artifact.data
