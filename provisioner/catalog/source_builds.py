@@ -78,13 +78,16 @@ def inner_path(path: str) -> str:
 
 def read_requirements(table: Table, key: str, components: Collection[str]) -> tuple[str, ...]:
     """Requirements in which `{component}` stands for that component's version in the stack."""
-    from packaging.requirements import Requirement
+    from provisioner.model.requirement import parse_requirement
 
     lines = table.texts(key)
     for line in lines:
         for name in PLACEHOLDER.findall(line):
             table.as_text(key, name, components)
-        if table.parsed(key, Requirement, PLACEHOLDER.sub("1.0", line)).url:
+        requirement = table.parsed(key, parse_requirement, PLACEHOLDER.sub("1.0", line))
+        if requirement.has_spaces or requirement.has_vendor_versions:
+            raise table.error(key, f"`{line}` is not a PEP 508 requirement")
+        if requirement.url:
             raise table.error(key, f"`{line}`: a URL is not allowed here")
     return lines
 

@@ -60,8 +60,8 @@ def _row(label: str, text: str) -> None:
 def show_answer(answer: Answer, *, installs: bool = True) -> None:
     show(wrapped(answer.summary, f"{answer.verdict}: ", 2), colour=_COLOURS[answer.verdict])
     show()
-    for demand in answer.conflict:
-        _row("you asked for" if "=" in demand or demand.startswith("--") else "given", demand)
+    for part in answer.conflict_parts:
+        _row("you asked for" if part.kind in ("requirement", "feature") else "given", part.text)
     for number, reason in enumerate(answer.reasons):
         _row("and" if number else "but" if answer.conflict else "because", reason.message)
         _row("", f"({reason.rule}: {reason.source})")

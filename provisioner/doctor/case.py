@@ -9,15 +9,13 @@ from fnmatch import translate
 from functools import cache, cached_property
 from typing import TYPE_CHECKING
 
-from packaging.requirements import Requirement
-from packaging.utils import canonicalize_name
-
 from provisioner.catalog.hardware import Profile
 from provisioner.catalog.known_issues import Harmless
 from provisioner.catalog.model import Catalog
 from provisioner.environment.machine import read_machine
 from provisioner.environment.snapshot import Package, Snapshot
 from provisioner.hardware.model import Detection
+from provisioner.model.requirement import Requirement, parse_dependency
 
 if TYPE_CHECKING:
     from provisioner.lockfile.model import Lock
@@ -67,9 +65,9 @@ class Case:
                 requirement = _requirement(line)
                 if (name, line) in found or not requirement or not _applies(requirement, markers | {"extra": extra}):
                     continue
-                target = canonicalize_name(requirement.name)
+                target = requirement.name
                 found[name, line] = Need(installed[name], target, requirement, extra)
-                extras = [(target, canonicalize_name(wanted)) for wanted in sorted(requirement.extras)]
+                extras = [(target, wanted) for wanted in requirement.extras]
                 asked += [pair for pair in extras if target in installed and pair not in asked]
         return list(found.values())
 
@@ -111,12 +109,10 @@ def _any_of(patterns: tuple[str, ...]) -> re.Pattern[str]:
     return re.compile("|".join(map(translate, patterns)))
 
 
-@cache
 def _requirement(line: str) -> Requirement | None:
-    try:
-        return Requirement(line)
-    except (ValueError, RecursionError):
-        return None
+    requirement = parse_dependency(line)
+    is_standard = requirement and not (requirement.has_spaces or requirement.has_vendor_versions)
+    return requirement if is_standard else None
 
 
 def _applies(requirement: Requirement, markers: dict[str, str]) -> bool:

@@ -5,12 +5,11 @@ from __future__ import annotations
 import re
 from collections.abc import Iterator
 
-from packaging.utils import canonicalize_name
-
 from provisioner.doctor.case import Case, Need
 from provisioner.doctor.findings import RUN_REPAIR, Finding, Install, finding
 from provisioner.environment.collector.files import SYSTEM_INSTALLERS
 from provisioner.environment.snapshot import Package
+from provisioner.model.requirement import required_name
 
 _WITH_A_LOCK = "Lock what you need with `provisioner lock`, then run `provisioner sync`."
 
@@ -85,7 +84,7 @@ def _is_shell(case: Case, name: str) -> bool:
 
 def overridden_by_lock(case: Case) -> list[str]:
     lines = (*case.lock.overrides, *case.lock.excludes) if case.lock else ()
-    return sorted({canonicalize_name(match[0]) for line in lines if (match := re.match(r"[\w.-]+", line.strip()))})
+    return sorted(set(map(required_name, lines)))
 
 
 def check_parts(case: Case) -> Iterator[Finding]:

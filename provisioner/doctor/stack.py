@@ -2,13 +2,10 @@
 
 from __future__ import annotations
 
-import re
 import shlex
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
 from typing import TYPE_CHECKING
-
-from packaging.utils import canonicalize_name
 
 from provisioner._base.errors import InputError
 from provisioner._base.text import listed
@@ -19,6 +16,7 @@ from provisioner.doctor.findings import Finding, finding
 from provisioner.doctor.requirements import overridden_by_lock
 from provisioner.environment.collector.files import SYSTEM_INSTALLERS
 from provisioner.environment.snapshot import Package
+from provisioner.model.requirement import required_name
 
 if TYPE_CHECKING:
     from provisioner.solver.answer import Answer, Fix
@@ -26,7 +24,6 @@ if TYPE_CHECKING:
 
 _REMEMBERED = 64
 _ON_A_DEVICE = "There is no accelerator here. On one, this would be an error."
-_LEAVE_OUT = "leave out "
 _answers: dict[tuple[str, str], Answer] = {}
 
 
@@ -73,12 +70,12 @@ def _rules_about_an_absent_device(case: Case, request: Request, answer: Answer) 
     if answer.verdict != "refused" or request.profile or case.detection.devices:
         return []
     on_hardware = {rule.id for rule in case.catalog.rules if any(c.variable == "vendor" for c in rule.when)}
-    involves_cpu_build = any(text.partition("+")[2] in neutral for text in answer.conflict)
+    involves_cpu_build = any((part.version or "").partition("+")[2] in neutral for part in answer.conflict_parts)
     return [reason.rule for reason in answer.reasons if involves_cpu_build and reason.rule in on_hardware]
 
 
 def _undeclared_needs(case: Case, answer: Answer) -> Iterator[Finding]:
-    names = (str(canonicalize_name(match[0])) for text in answer.requirements if (match := re.match(r"[\w.-]+", text)))
+    names: list[str] = [required_name(line) for line in answer.requirements]
     # A stack's leading components are a matter of choice, not of need.
     declared = {need.name for need in case.needs} | {name for name, c in case.catalog.packages.items() if not c.open}
     if absent := [name for name in names if name not in case.snapshot.installed and name not in declared]:
@@ -149,12 +146,12 @@ def _answer(catalog: Catalog, request: Request) -> Answer:
 
 def _refusal(case: Case, answer: Answer) -> Finding:
     installed = case.snapshot.installed
-    named = [text.partition("==")[0] for text in answer.conflict]
+    named = [part.name for part in answer.conflict_parts]
     packages = [
         name for name in (*named, *(p for reason in answer.reasons for p in reason.packages)) if name in installed
     ]
     # Doing without a package is the last resort.
-    fixes = [fix for fix in answer.fixes if not any(change.startswith(_LEAVE_OUT) for change in fix.changes)]
+    fixes = [fix for fix in answer.fixes if not any(change.removed for change in fix.changed_parts)]
     ways = [_instructions(case, fix) for fix in fixes or answer.fixes]
     return finding(
         "stack-refused", "error", packages, answer.summary,
@@ -168,18 +165,18 @@ def _refusal(case: Case, answer: Answer) -> Finding:
 def _instructions(case: Case, fix: Fix) -> str:
     """What only the user can change, in words; the packages, as commands."""
     catalog, by_hand, in_packages = case.catalog, [], []
-    for change in fix.changes:
-        component = catalog.find(change.partition("==")[0], case.vendor)
-        if change.startswith("--driver "):
-            by_hand.append(f"Install driver {change.split()[1]} or newer.")
-        elif change.startswith("--"):
-            by_hand.append(f"Run it on {change[2:]}.")
-        elif change.startswith(_LEAVE_OUT):
-            by_hand.append(f"Remove {change.removeprefix(_LEAVE_OUT)}.")
+    for change in fix.changed_parts:
+        component = catalog.find(change.name, case.vendor)
+        if change.removed:
+            by_hand.append(f"Remove {change.name}=={change.version}." if change.version else f"Remove {change.name}.")
+        elif change.kind == "target" and change.name == "driver":
+            by_hand.append(f"Install driver {change.version} or newer.")
+        elif change.kind == "target":
+            by_hand.append(f"Run it on {change.name} {change.version}.")
         elif component and not component.package:
-            by_hand.append(f"Install {component.title} {change.partition('==')[2]} on the machine.")
+            by_hand.append(f"Install {component.title} {change.version} on the machine.")
         else:
-            in_packages.append(change)
+            in_packages.append(change.text)
     if not in_packages:
         return " ".join(by_hand)
     # What any version will do for is left to the lock, since a changed package may pin it otherwise.
@@ -187,8 +184,7 @@ def _instructions(case: Case, fix: Fix) -> str:
     wanted = [
         as_published.get(text, text)
         for text in fix.requirements
-        if text in fix.changes
-        or not ((component := catalog.find(text.partition("==")[0], case.vendor)) and component.open)
+        if text in fix.changes or not ((component := catalog.find(required_name(text), case.vendor)) and component.open)
     ]
     target = {"--profile": "", **dict(zip(fix.target[::2], fix.target[1::2], strict=True))}
     profile = _hardware(case)
@@ -196,7 +192,7 @@ def _instructions(case: Case, fix: Fix) -> str:
     target["--profile"] = target["--profile"] if built_in else "PROFILE"
     if profile and profile.driver:
         target.setdefault("--driver", profile.driver)
-    changed = {text.partition("==")[0] for text in wanted}
+    changed = {required_name(text) for text in wanted}
     wanted += [
         f"{name}=={version}" for name, version in (profile.site if profile else {}).items() if name not in changed
     ]

@@ -32,7 +32,7 @@ def assemble(job: Job, answer: Answer, stack: Stack, plan: Plan) -> Outcome:
         unhashed = [offer.file for offer in offers if offer.file and not offer.file.sha256]
         list(pool.map(view.sources.sha256, unhashed))
 
-    asked = {r.name: f"asked for: {recorded(r)}" for r in request.requirements}
+    asked: dict[str, str] = {r.name: f"asked for: {recorded(r)}" for r in request.requirements}
     packages = tuple(
         _locked(view.sources, offer, stack.why.get(name) or asked.get(name) or _via(resolution, name))
         for name, offer in resolution.offers.items()

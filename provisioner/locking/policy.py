@@ -16,9 +16,10 @@ from provisioner.index.settings import as_url
 from provisioner.locking.job import Job, recorded
 from provisioner.locking.sources import LINKS, Sources
 from provisioner.locking.view import Policy, file_offer
+from provisioner.model.names import normalize_name
 from provisioner.model.origin import GitSource
-from provisioner.model.platform import Platform, marker_environment
-from provisioner.model.requirement import Requirement, parse_requirement
+from provisioner.model.platform import Platform
+from provisioner.model.requirement import Requirement
 from provisioner.solver.stack import Stack
 
 _DECLARE = "Declare its `version`, `requires` and `build-requires` in a [[source-build]] table of provisioner.toml."
@@ -51,14 +52,14 @@ class Order:
 
 def order_for(job: Job, stack: Stack, sources: Sources) -> Order:
     catalog, request = stack.catalog, job.request
-    platform = Platform(stack.python, stack.arch, stack.glibc)
-    markers = marker_environment(stack.python, stack.arch)
+    platform = Platform(stack.python, stack.arch, stack.glibc, request.python_patch)
+    markers = platform.markers
     wanted = [requirement for requirement in request.requirements if requirement.applies(markers)]
     declared = _declarations(job, stack)
     fixed = dict(_from_git_declarations(declared))
     for requirement in (requirement for requirement in wanted if requirement.url):
         name = _package(stack, requirement) or requirement.name
-        fixed[name] = _direct(job, replace(requirement, name=name), declared, sources, platform)
+        fixed[name] = _direct(job, replace(requirement, name=normalize_name(name)), declared, sources, platform)
     for name, version in request.provided.items():
         if normal := normal_version(version):
             fixed[name] = Candidate(name=name, version=normal, origin="provided")
@@ -89,7 +90,9 @@ def order_for(job: Job, stack: Stack, sources: Sources) -> Order:
             },
         ),
         stack_lines=tuple(_loosened(line, fixed) for line in stack.requirements),
-        user_lines=tuple(requirement.written(name=name) for name, requirement in lines(wanted)),
+        user_lines=tuple(
+            replace(requirement, name=normalize_name(name)).written() for name, requirement in lines(wanted)
+        ),
         stack_limits=tuple(f"{package}{versions}" for package, versions in limits if versions),
         constraints=tuple(f"{name}{requirement.versions}" for name, requirement in lines(request.constraints)),
     )
@@ -100,10 +103,9 @@ def _package(stack: Stack, requirement: Requirement) -> str | None:
     return component.package if component else requirement.name
 
 
-def _loosened(line: str, fixed: dict[str, Candidate]) -> str:
+def _loosened(requirement: Requirement, fixed: dict[str, Candidate]) -> str:
     """What is provided or named by URL has one version anyway, perhaps spelt with a label that the pin lacks."""
-    requirement = parse_requirement(line)
-    return requirement.written(versions="") if requirement.name in fixed else line
+    return requirement.written(versions="") if requirement.name in fixed else str(requirement)
 
 
 def _declarations(job: Job, stack: Stack) -> dict[str, SourceBuild]:
@@ -113,8 +115,11 @@ def _declarations(job: Job, stack: Stack) -> dict[str, SourceBuild]:
             before = merged.get(build.package, SourceBuild(package=build.package))
             merged[build.package] = replace(
                 build if build.git or build.version else before,
-                requires=(*before.requires, *map(stack.requirement, build.requires)),
-                build_requires=(*before.build_requires, *map(stack.requirement, build.build_requires)),
+                requires=(*before.requires, *(str(stack.requirement(line)) for line in build.requires)),
+                build_requires=(
+                    *before.build_requires,
+                    *(str(stack.requirement(line)) for line in build.build_requires),
+                ),
                 variables={**before.variables, **build.variables},
                 path=before.path + build.path,
                 tools=before.tools + build.tools,

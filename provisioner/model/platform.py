@@ -8,6 +8,7 @@ from functools import cache, cached_property
 from provisioner._base.errors import InputError
 from provisioner.model.versions import version_range
 
+_RECENT_PATCH = 99
 _OLD_MANYLINUX = {17: "manylinux2014", 12: "manylinux2010", 5: "manylinux1"}
 
 
@@ -16,10 +17,12 @@ class Platform:
     python: str
     arch: str
     glibc: str
+    patch: int | None = None  # of Python, if the user named it
     _ranks: dict[str, int | None] = field(default_factory=dict, compare=False, repr=False)
 
     def __str__(self) -> str:
-        return f"Python {self.python} on {self.arch} with glibc {self.glibc}"
+        python = self.python if self.patch is None else f"{self.python}.{self.patch}"
+        return f"Python {python} on {self.arch} with glibc {self.glibc}"
 
     @cached_property
     def _tags(self) -> dict[str, int]:
@@ -48,29 +51,36 @@ class Platform:
         return self._ranks[tags]
 
     def runs(self, requires_python: str | None) -> bool:
-        return not requires_python or _admits(requires_python, self.python)
+        """Say whether this Python meets a `Requires-Python`. With no patch number, a recent patch release is meant."""
+        patch = _RECENT_PATCH if self.patch is None else self.patch
+        return not requires_python or _admits(requires_python, f"{self.python}.{patch}")
+
+    @property
+    def markers(self) -> dict[str, str]:
+        """The values of environment markers on this machine."""
+        return marker_environment(self.python, self.arch, self.patch)
 
 
 @cache
 def _admits(requires_python: str, python: str) -> bool:
     try:
-        return version_range(requires_python, pep440=True).contains(f"{python}.0")
+        return version_range(requires_python, pep440=True).contains(python)
     except InputError:
         return True  # pip and uv also pass over a range that they cannot read.
 
 
-def marker_environment(python: str, arch: str) -> dict[str, str]:
+def marker_environment(python: str, arch: str, patch: int | None = None) -> dict[str, str]:
     """Complete, so that no marker falls back on this host."""
     return {
         "implementation_name": "cpython",
-        "implementation_version": f"{python}.0",
+        "implementation_version": f"{python}.{patch or 0}",
         "os_name": "posix",
         "platform_machine": arch,
         "platform_python_implementation": "CPython",
         "platform_release": "",
         "platform_system": "Linux",
         "platform_version": "",
-        "python_full_version": f"{python}.0",
+        "python_full_version": f"{python}.{patch or 0}",
         "python_version": python,
         "sys_platform": "linux",
         "extra": "",

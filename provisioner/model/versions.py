@@ -11,6 +11,7 @@ from typing import TYPE_CHECKING
 from packaging.version import InvalidVersion, Version
 
 from provisioner._base.errors import InputError
+from provisioner._base.text import listed
 
 if TYPE_CHECKING:
     from packaging.specifiers import SpecifierSet
@@ -94,12 +95,23 @@ def version_range(text: str, *, pep440: bool) -> VersionRange:
     return VersionRange(tuple(clauses), pep440)
 
 
-def meets_need(need: str, version: str) -> bool:
-    """`need` is as a stack states it: ranges joined by `and`, each of which may be a list such as `1, 2 or 3`."""
-    return all(
-        any(version_range(option, pep440=False).contains(version) for option in re.split(", | or ", part))
-        for part in need.split(" and ")
-    )
+@dataclass(frozen=True)
+class Need:
+    """The versions of a driver or toolkit that a stack can use. One range of each group must hold."""
+
+    groups: tuple[tuple[str, ...], ...]
+
+    def __str__(self) -> str:
+        return " and ".join(listed(group) for group in self.groups)
+
+    def is_met_by(self, version: str) -> bool:
+        """Say whether this version will do."""
+        return all(any(version_range(text, pep440=False).contains(version) for text in group) for group in self.groups)
+
+
+def need_from_text(text: str) -> Need:
+    """Read the sentence that lock format 1 stored, such as `>=25.0 and 25.2, 25.3 or 26.0`."""
+    return Need(tuple(tuple(re.split(", | or ", part)) for part in text.split(" and ")))
 
 
 @cache

@@ -30,7 +30,7 @@ def _from_snapshot(text: str, origin: str) -> dict[str, str]:
 
 def _from_listing(path: Path, report: Reporter) -> dict[str, str]:
     listing = read_listing(path)
-    versions = {}
+    versions: dict[str, str] = {}
     for line in listing.requirements:
         requirement = parse_requirement(line.text, line.place)
         version = requirement.versions.lstrip("=")

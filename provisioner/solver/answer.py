@@ -19,6 +19,21 @@ class Reason:
 
 
 @dataclass(frozen=True, kw_only=True)
+class RequestPart:
+    """One part of a request, as a value: a side of a conflict, or what a fix changes.
+
+    `kind` is `requirement` for a package or component, `feature`, `target` for an option such as `--driver`, or
+    `given` for what the machine or another package brings.
+    """
+
+    kind: Literal["requirement", "feature", "target", "given"]
+    name: str
+    version: str | None = None  # or the value of the option; None if no single version is meant
+    removed: bool = False  # the fix leaves it out
+    text: str  # for people
+
+
+@dataclass(frozen=True, kw_only=True)
 class Fix:
     """A changed request that has been solved, and is supported."""
 
@@ -27,6 +42,7 @@ class Fix:
     changes: tuple[str, ...]
     stack: Mapping[str, str] = field(default_factory=dict)
     warnings: tuple[Reason, ...] = ()
+    changed_parts: tuple[RequestPart, ...] = ()  # `changes`, as values
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -47,6 +63,7 @@ class Answer:
     warnings: tuple[Reason, ...] = ()
     notes: tuple[Reason, ...] = ()
     not_judged: tuple[str, ...] = ()  # requirements that no rule speaks of
+    conflict_parts: tuple[RequestPart, ...] = ()  # `conflict`, as values
 
 
 @dataclass(frozen=True, kw_only=True)

@@ -3,13 +3,14 @@
 from __future__ import annotations
 
 from collections.abc import Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Literal
 
 from provisioner.catalog.conditions import FEATURE_PREFIX
 from provisioner.catalog.model import DRIVER, Catalog
 from provisioner.model.requirement import Requirement
 from provisioner.model.versions import VersionRange
+from provisioner.solver.answer import RequestPart
 from provisioner.solver.request import DEFAULT_PYTHON, Request
 
 Kind = Literal["requirement", "extra", "constraint", "override", "provided", "site", "entered", "feature", "target"]
@@ -36,6 +37,15 @@ class Demand:
     def exact(self) -> str | None:
         return self.wanted.exact if self.wanted else None
 
+    @property
+    def part(self) -> RequestPart:
+        """This demand as an answer shows it."""
+        name = self.requirement.name if self.requirement else self.variable.removeprefix(FEATURE_PREFIX)
+        part = RequestPart(kind="given", name=name, version=self.value or self.exact, text=self.text)
+        if self.kind == "feature" or self.kind == "target":
+            return replace(part, kind=self.kind)
+        return replace(part, kind="requirement") if self.requirement else part
+
 
 def demands_of(catalog: Catalog, request: Request) -> list[Demand]:
     demands = list(_on_components(catalog, request))
@@ -49,7 +59,7 @@ def demands_of(catalog: Catalog, request: Request) -> list[Demand]:
     demands += [feature_demand(name) for name in request.target.features]
 
     # A marker has been judged for some Python, so the stack must keep to that one.
-    marked = any("python" in (r.marker or "") and catalog.find(r.name, request.vendor) for r in request.requirements)
+    marked = any("python" in str(r.marker) and catalog.find(r.name, request.vendor) for r in request.requirements)
     python = request.target.python or (DEFAULT_PYTHON if marked else None)
     for variable, value in (("python", python), ("arch", request.arch), ("glibc", request.glibc)):
         if value:

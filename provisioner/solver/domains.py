@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import re
 from collections import defaultdict
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import replace
@@ -197,7 +198,9 @@ class Domains:
 def _witnesses(component: Component, bounds: Iterable[str]) -> list[str]:
     ordered = sorted(bounds, key=lambda text: (component.sort_key(text), text))
     if not component.package:
-        return [*ordered, "0", "99999"]
+        # A vendor's bound covers all that extends it, so the next value differs in its last number.
+        following = [re.sub(r"[0-9]+(?=\D*$)", lambda last: str(int(last[0]) + 1), bound) for bound in ordered]
+        return list(dict.fromkeys([*ordered, *following, "0", "99999"]))
     above = [".".join(map(str, (*package_version(bound).release, 0, 0, 0, 1))) for bound in ordered]
     return list(dict.fromkeys([*ordered, *above, "0", "99999"]))
 

@@ -7,10 +7,9 @@ from dataclasses import dataclass, replace
 from itertools import islice
 
 from provisioner._base.text import hide_secrets
-from provisioner.catalog.conditions import FEATURE_PREFIX
 from provisioner.catalog.model import DRIVER, Catalog
-from provisioner.model.requirement import Requirement, parse_requirement
-from provisioner.solver.answer import Fix
+from provisioner.model.requirement import Requirement, requirement_on
+from provisioner.solver.answer import Fix, RequestPart
 from provisioner.solver.demands import Demand
 from provisioner.solver.problem import Problem
 from provisioner.solver.refusal import Clash, hardware_passes
@@ -25,7 +24,7 @@ _MOST_TRIES = 6
 @dataclass(frozen=True)
 class Proposal:
     request: Request
-    changes: tuple[str, ...]
+    changes: tuple[RequestPart, ...]
     gives_up: bool = False  # it drops something that was asked for
 
 
@@ -59,7 +58,8 @@ def proven(catalog: Catalog, proposals: Sequence[Proposal]) -> Iterator[Fix]:
             yield Fix(
                 requirements=tuple(hide_secrets(r.text) for r in proposal.request.requirements),
                 target=tuple(proposal.request.target.arguments()),
-                changes=proposal.changes,
+                changes=tuple(part.text for part in proposal.changes),
+                changed_parts=proposal.changes,
                 stack={name: release.version for name, release in stack.releases.items() if name != DRIVER},
                 warnings=stack.findings["warning"],
             )
@@ -91,32 +91,41 @@ def _proposal(problem: Problem, stack: Stack, changed: Sequence[Demand], off: se
     for demand in changed:
         dropped = problem.demand_switches[demand].presence in off
         gives_up |= dropped and demand.kind != "extra"
+        removal = replace(demand.part, removed=True, text=f"leave out {demand.text}")
         if demand.kind == "feature":
-            name = demand.variable.removeprefix(FEATURE_PREFIX)
-            target = replace(target, features=tuple(other for other in target.features if other != name))
-            changes.append(f"leave out {demand.text}")
+            target = replace(target, features=tuple(other for other in target.features if other != removal.name))
+            changes.append(removal)
         elif demand.kind == "target":
             value = stack.values[demand.variable].version
             target = replace(target, **{demand.variable: value})
-            changes.append(f"--{demand.variable} {value}")
+            changes.append(_target_change(demand.variable, value))
         elif demand.requirement is None:
-            changes.append(demand.variable + _versions(stack, demand))
-            requirements.append(parse_requirement(changes[-1]))
+            added = requirement_on(demand.variable, _versions(stack, demand))
+            requirements.append(added)
+            changes.append(requirement_change(added))
         else:
             place = next(i for i, r in enumerate(request.requirements) if r is demand.requirement)
             if before := requirements[place]:
                 after = requirements[place] = _rewritten(before, demand, stack, dropped=dropped)
-                changes.append(after.text if after else f"leave out {demand.text}")
+                changes.append(requirement_change(after) if after else removal)
     corrected = replace(request, target=target, requirements=tuple(filter(None, requirements)))
     return Proposal(corrected, tuple(changes), gives_up)
 
 
+def requirement_change(requirement: Requirement) -> RequestPart:
+    """Describe the change to this new requirement."""
+    return RequestPart(kind="requirement", name=requirement.name, version=requirement.exact, text=requirement.text)
+
+
+def _target_change(option: str, value: str) -> RequestPart:
+    return RequestPart(kind="target", name=option, version=value, text=f"--{option} {value}")
+
+
 def _rewritten(requirement: Requirement, demand: Demand, stack: Stack, *, dropped: bool) -> Requirement | None:
     if demand.kind == "extra":
-        rest = replace(requirement, extras=tuple(extra for extra in requirement.extras if extra != demand.extra))
-        return parse_requirement(rest.written())
+        return requirement.with_extras(tuple(extra for extra in requirement.extras if extra != demand.extra))
     versions = "" if dropped else _versions(stack, demand)
-    return parse_requirement(requirement.written(versions=versions)) if versions else None
+    return requirement.with_versions(versions) if versions else None
 
 
 def _versions(stack: Stack, demand: Demand) -> str:
@@ -152,5 +161,7 @@ def _other_hardware(catalog: Catalog, request: Request, clash: Clash) -> list[Pr
         driver = request.target.driver if profile.vendor == here.vendor else None
         target = replace(request.target, profile=profile.name, driver=driver)
         moved = replace(request, profile=profile, vendor=profile.vendor, target=target)
-        proposals.setdefault((profile.vendor, profile.chips), Proposal(moved, (f"--profile {profile.name}",)))
+        proposals.setdefault(
+            (profile.vendor, profile.chips), Proposal(moved, (_target_change("profile", profile.name),))
+        )
     return list(proposals.values())

@@ -12,7 +12,7 @@ from provisioner.catalog.conditions import DEVICE_FACTS, FEATURE_PREFIX, Conditi
 from provisioner.catalog.hardware import Profile
 from provisioner.catalog.model import Catalog
 from provisioner.catalog.rules import Rule
-from provisioner.solver.answer import Reason
+from provisioner.solver.answer import Reason, RequestPart
 from provisioner.solver.clauses import Clause, device_holds, is_about_hardware
 from provisioner.solver.demands import Demand
 from provisioner.solver.problem import Problem
@@ -28,8 +28,12 @@ class Clash:
     clauses: tuple[Clause, ...]
 
     @property
+    def parts(self) -> tuple[RequestPart, ...]:
+        return tuple({demand.text: demand.part for demand in self.demands}.values())
+
+    @property
     def texts(self) -> tuple[str, ...]:
-        return tuple(dict.fromkeys(demand.text for demand in self.demands))
+        return tuple(part.text for part in self.parts)
 
     @property
     def hardware_rules(self) -> list[Rule]:

@@ -51,6 +51,7 @@ class Request:
     overrides: tuple[Requirement, ...] = ()
     provided: Mapping[str, str] = field(default_factory=dict)  # package or component: version
     waivers: tuple[str, ...] = ()
+    python_patch: int | None = None  # the Z of `--python X.Y.Z`
     # What `lock` has learnt, by component.
     entered: tuple[str, ...] = ()
     previous: Mapping[str, str] = field(default_factory=dict)
@@ -72,7 +73,7 @@ class Request:
 
     @property
     def markers(self) -> dict[str, str]:
-        return marker_environment(self.target.python or DEFAULT_PYTHON, self.arch or ARCHES[0])
+        return marker_environment(self.target.python or DEFAULT_PYTHON, self.arch or ARCHES[0], self.python_patch)
 
 
 def make_request(
@@ -89,6 +90,7 @@ def make_request(
 ) -> Request:
     """`profile` is `target.profile`, already loaded."""
     wanted = _parsed(requirements)
+    asked_python = target.python
     target = _checked_target(catalog, target)
     request = Request(
         target=target,
@@ -99,6 +101,7 @@ def make_request(
         constraints=_parsed(constraints),
         overrides=_parsed(overrides),
         provided=provided or {},
+        python_patch=_patch_number(asked_python),
         waivers=tuple(sorted({_checked_waiver(catalog, name) for name in waivers})),
     )
     markers = request.markers
@@ -118,7 +121,7 @@ def _parsed(requirements: Iterable[str | Requirement]) -> tuple[Requirement, ...
 
 def _check_requirement(catalog: Catalog, vendor: str | None, requirement: Requirement) -> None:
     component = catalog.find(requirement.name, vendor)
-    if component is None and requirement.spaced:
+    if component is None and requirement.has_spaces:
         hint = unknown_name("component", requirement.name, catalog.components).hint
         raise requirement.error("a package name has no spaces, and no component is called so", hint)
     try:
@@ -128,6 +131,9 @@ def _check_requirement(catalog: Catalog, vendor: str | None, requirement: Requir
     except InputError as error:
         hint = None if component else did_you_mean(requirement.name, catalog.components)
         raise requirement.error(str(error), hint) from error
+    goes_to_engine = component is None or (component.package and component.open)
+    if goes_to_engine and requirement.has_vendor_versions and wanted.clauses:
+        raise requirement.error("each version needs an operator, such as `==` or `>=`")
     if requirement.versions and not wanted.clauses:
         raise requirement.error("it names no version")
     if component and not component.package and (requirement.extras or requirement.url):
@@ -171,6 +177,11 @@ def _minor(text: str, what: str, major: int, oldest: int) -> str:
         )
         raise InputError(f"{what} {text} is older than {major}.{oldest}, the oldest that can be a target", hint=hint)
     return f"{major}.{int(match[1])}"
+
+
+def _patch_number(python: str | None) -> int | None:
+    parts = (python or "").strip().split(".")
+    return int(parts[2][:4]) if len(parts) == 3 else None
 
 
 def _driver(text: str) -> str:

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import re
 from collections import defaultdict
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
@@ -12,8 +11,8 @@ from provisioner.catalog.components import UNRECORDED, Component, Release
 from provisioner.catalog.conditions import DEVICE_FACTS, Condition
 from provisioner.catalog.model import DRIVER, Catalog
 from provisioner.catalog.source_builds import PLACEHOLDER
-from provisioner.model.requirement import parse_requirement
-from provisioner.model.versions import vendor_version
+from provisioner.model.requirement import Requirement, parse_requirement, requirement_on
+from provisioner.model.versions import Need, vendor_version
 from provisioner.solver.answer import Reason
 from provisioner.solver.clauses import Clause, device_holds
 from provisioner.solver.demands import Demand
@@ -82,10 +81,12 @@ class Stack:
         """With each `{component}` replaced by its version."""
         return PLACEHOLDER.sub(lambda m: self.releases[m[1]].version if m[1] in self.releases else m[0], text)
 
-    def requirement(self, template: str) -> str:
-        """A requirement of the catalog's. It loses a version that rests on a component which the stack lacks."""
+    def requirement(self, template: str) -> Requirement:
+        """Fill in a catalog requirement. A version that rests on a component which the stack lacks is dropped."""
         text = self.filled(template)
-        return parse_requirement(PLACEHOLDER.sub("0", text)).written(versions="") if "{" in text else text
+        if PLACEHOLDER.search(text):
+            return parse_requirement(PLACEHOLDER.sub("0", text)).with_versions("")
+        return parse_requirement(text)
 
     @cached_property
     def provided(self) -> set[str]:
@@ -124,13 +125,21 @@ class Stack:
         return ",".join(dict.fromkeys(map(str, single)))
 
     @property
-    def needs(self) -> dict[str, str]:
-        texts = list(dict.fromkeys(str(condition) for condition in self.limits(DRIVER) if not condition.negated))
-        floors = sorted(
-            (text for text in texts if re.fullmatch(r">=[\w.]+", text)), key=lambda t: vendor_version(t[2:])
-        )
-        wanted = [text for text in texts if text not in floors[:-1]]
-        return {DRIVER: " and ".join(wanted)} if wanted else {}
+    def needs(self) -> dict[str, Need]:
+        """The driver versions that this stack can use."""
+        groups: dict[tuple[str, ...], None] = {}
+        floors = []
+        for condition in self.limits(DRIVER):
+            if condition.negated:
+                continue
+            group = tuple(str(wanted).removeprefix("==") for wanted in condition.ranges)
+            groups[group] = None
+            (sign, bound), *other_clauses = condition.ranges[0].clauses
+            if sign == ">=" and len(group) == 1 and not other_clauses:
+                floors.append((vendor_version(bound), group))
+        for _, lower_floor in sorted(set(floors))[:-1]:
+            del groups[lower_floor]
+        return {DRIVER: Need(tuple(groups))} if groups else {}
 
     @property
     def packaged(self) -> Iterator[tuple[Component, str, Release]]:
@@ -155,16 +164,16 @@ class Stack:
                 if not implied and (package := packages.get(need.variable)):
                     found.setdefault(package, because)
             for line in clause.rule.adds:
-                found.setdefault(parse_requirement(self.requirement(line)).name, because)
+                found.setdefault(self.requirement(line).name, because)
         return found
 
     @cached_property
-    def requirements(self) -> tuple[str, ...]:
-        """One line for each package of `why`, with its extras and its version."""
+    def requirements(self) -> tuple[Requirement, ...]:
+        """One requirement for each package of `why`, with its extras and its version."""
         extras: dict[str, set[str]] = defaultdict(set)
         versions: dict[str, list[str]] = defaultdict(list)
         for line in (line for clause in self.active for line in clause.rule.adds):
-            added = parse_requirement(self.requirement(line))
+            added = self.requirement(line)
             extras[added.name].update(added.extras)
             versions[added.name].append(added.versions)
         for demand in self.demands:
@@ -177,9 +186,7 @@ class Stack:
                 versions[component.package].append(self.range_of(component.name))
         versions.update((package, [f"=={release.pin}"]) for _, package, release in self.packaged)
         return tuple(
-            name
-            + (f"[{','.join(sorted(extras[name]))}]" if extras[name] else "")
-            + ",".join(dict.fromkeys(filter(None, versions[name])))
+            requirement_on(name, ",".join(dict.fromkeys(filter(None, versions[name]))), tuple(sorted(extras[name])))
             for name in sorted(self.why)
         )
 

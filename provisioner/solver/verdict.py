@@ -27,6 +27,7 @@ def solve_stack(catalog: Catalog, request: Request, *, with_fixes: bool = True) 
             summary=_headline(request, clash),
             target=_target(request, None),
             conflict=clash.texts,
+            conflict_parts=clash.parts,
             reasons=explain(problem, clash),
             fixes=find_fixes(problem, clash) if with_fixes else (),
             not_judged=_not_judged(catalog, request),
@@ -41,9 +42,9 @@ def solve_stack(catalog: Catalog, request: Request, *, with_fixes: bool = True) 
         stack={name: release.version for name, release in releases.items()},
         builds={n: r.build for n, r in releases.items() if r.build and r.build != catalog.components[n].default_build},
         pins={package: release.pin for _, package, release in stack.packaged},
-        requirements=stack.requirements,
+        requirements=tuple(map(str, stack.requirements)),
         indexes={package: index for package, index in stack.indexes.items() if package in stack.why},
-        needs=stack.needs,
+        needs={name: str(need) for name, need in stack.needs.items()},
         variables=stack.variables,
         reasons=unknown,
         fixes=find_fixes(problem, None) if unknown and with_fixes else (),
@@ -65,7 +66,7 @@ def _headline(request: Request, clash: Clash) -> str:
     where = f" on {request.profile.name}" if request.profile and clash.hardware_rules else ""
     if others:
         return f"{first} does not work with {listed(others, 'and')}{where}"
-    return f"{first} does not work{where}" if where else f"{first} cannot be had"
+    return f"{first} does not work{where}" if where else f"{first} is not available"
 
 
 def _target(request: Request, stack: Stack | None) -> dict[str, str]:

@@ -4,7 +4,7 @@ from hypothesis import strategies as st
 
 from provisioner import Target, solve
 from provisioner._base.errors import InputError
-from provisioner.model.versions import meets_need, vendor_version, version_range
+from provisioner.model.versions import need_from_text, vendor_version, version_range
 
 
 def test_vendors_numbers_sort_and_keep_their_text():
@@ -57,4 +57,4 @@ def test_ranges_agree_with_the_order(pair):
 )
 def test_what_a_stack_needs_can_be_held_against_a_machine(profile, requirement, good, bad):
     need = solve([requirement], Target(profile)).needs["driver"]
-    assert (meets_need(need, good), meets_need(need, bad)) == (True, False)
+    assert (need_from_text(need).is_met_by(good), need_from_text(need).is_met_by(bad)) == (True, False)
