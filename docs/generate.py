@@ -47,7 +47,9 @@ def commands(group: click.Group = provisioner, prefix: str = "") -> Iterator[str
         arguments = " ".join(command.collect_usage_pieces(context)[1:])
         yield f"## {prefix}{name}\n"
         yield f"`provisioner {f'{prefix}{name} {arguments}'.strip()}`: {' '.join((command.help or '').split())}\n"
-        records = filter(None, (option.get_help_record(context) for option in command.params))
+        records = filter(
+            None, (option.get_help_record(context) for option in command.params if option.name != "verbose")
+        )
         yield table(["Option", "Meaning"], ((f"`{flags}`", meaning) for flags, meaning in records))
 
 

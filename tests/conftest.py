@@ -13,6 +13,7 @@ settings.register_profile("seeded", derandomize=True, deadline=None, database=No
 settings.load_profile("seeded")
 
 CAPTURES = Path(__file__).parents[2] / "shared" / "captures"
+FROZEN_CATALOG = Path(__file__).parent / "catalog" / "frozen"
 
 
 @pytest.fixture(scope="session", autouse=True)
@@ -28,7 +29,15 @@ def clean_installer_settings():
         patch.setenv("PIP_CONFIG_FILE", os.devnull)
         patch.setenv("PIP_DISABLE_PIP_VERSION_CHECK", "1")
         patch.setenv("UV_NO_CONFIG", "1")
+        patch.setenv("PROVISIONER_BASE_CATALOG", str(FROZEN_CATALOG))
         yield
+
+
+@pytest.fixture(autouse=True)
+def chosen_catalog(request, monkeypatch):
+    """Tests run on the frozen catalog, so that a new release in profiles/ breaks none. `live_catalog` opts out."""
+    if request.node.get_closest_marker("live_catalog"):
+        monkeypatch.delenv("PROVISIONER_BASE_CATALOG")
 
 
 @pytest.fixture(autouse=True)

@@ -14,6 +14,7 @@ from provisioner.cli import provisioner
 ROOT = Path(__file__).parents[1]
 PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
 BLOCK = re.compile(r"(?:^<!-- (\S+) -->\n)?^```(\w+)\n(.*?)^```", re.MULTILINE | re.DOTALL)
+pytestmark = pytest.mark.live_catalog
 each_page = pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)
 
 

@@ -7,6 +7,8 @@ from enum import IntEnum
 
 
 class ExitStatus(IntEnum):
+    """How a command ends. Every error has one as its `exit_status`."""
+
     OK = 0
     FAULT = 1
     BAD_INPUT = 2

@@ -88,6 +88,11 @@ def single_line(text: str, what: str) -> str:
     return text
 
 
+def counted(number: int, noun: str) -> str:
+    """Put a number before a noun, as in `1 file` and `2 files`."""
+    return f"{number} {noun}{'' if number == 1 else 's'}"
+
+
 def listed(items: list[str] | tuple[str, ...], last: str = "or") -> str:
     """`a, b or c`."""
     return f"{', '.join(items[:-1])} {last} {items[-1]}" if len(items) > 1 else "".join(items)

@@ -55,8 +55,9 @@ def look_at(
     return case, findings
 
 
-def open_lock(path: Path) -> tuple[Lock, Path]:
+def open_lock(place: str | Path) -> tuple[Lock, Path]:
     """The lock, and its folder."""
     from provisioner.lockfile.files import read_lock
 
+    path = Path(place)
     return read_lock(path), path if path.is_dir() else path.parent

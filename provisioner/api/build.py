@@ -32,6 +32,8 @@ _CHECK_STAGE = re.compile(r"^FROM\s+\S+\s+AS\s+checked\s*$", re.MULTILINE)
 
 @dataclass(frozen=True, kw_only=True)
 class BuildResult:
+    """The image that `build` made, and the command that runs it."""
+
     tag: str
     image_id: str
     size: int  # in bytes, unpacked

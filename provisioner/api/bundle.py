@@ -16,6 +16,8 @@ from provisioner.install.folder import open_lock
 
 @dataclass(frozen=True, kw_only=True)
 class BundleResult:
+    """The folder that `bundle` wrote, and the files in it."""
+
     folder: Path
     sbom: Path
     files: tuple[str, ...]  # the names under `wheels/`

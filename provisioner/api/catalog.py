@@ -18,6 +18,8 @@ _THREADS = 8
 
 @dataclass(frozen=True, kw_only=True)
 class Verification:
+    """How the catalog differs from what the indexes have."""
+
     checked: int  # rows and pins
     problems: tuple[str, ...]
     newer: Mapping[str, tuple[str, ...]]  # package: releases that are newer than the catalog

@@ -9,6 +9,6 @@ from provisioner.catalog.loader import load_catalog
 from provisioner.environment.script import standalone_script, wishes
 
 
-def collector_script(*, catalogs: Sequence[Path] = ()) -> str:
+def collector_script(*, catalogs: Sequence[str | Path] = ()) -> str:
     """One file for Python 3.8 or newer. It prints the snapshot that `diagnose(snapshots=...)` reads."""
     return standalone_script(wishes(load_catalog(catalogs)))

@@ -23,11 +23,11 @@ _TOOLS = "nvidia-smi, npu-smi info, mthreads-gmi, lspci -nn or collect_env"
 
 def detect(
     *,
-    source: Path | None = None,
-    save: Path | None = None,
+    source: str | Path | None = None,
+    save: str | Path | None = None,
     vendor: str | None = None,
     timeout: float = DEFAULT_TIMEOUT,
-    catalogs: Sequence[Path] = (),
+    catalogs: Sequence[str | Path] = (),
     report: Reporter = ignore,
 ) -> Detection:
     """Detect this machine, or the one whose tool output is in `source`.
@@ -40,7 +40,7 @@ def detect(
     if source is None:
         detection = detect_machine(hardware, vendor=vendor, timeout=timeout, report=report)
     else:
-        text, origin = read_source(source)
+        text, origin = read_source(Path(source))
         detection = parse_pasted(hardware, text, vendor=vendor)
         if detection.vendor is None:
             raise InputError(
@@ -49,7 +49,7 @@ def detect(
             )
     if save is None or detection.problems or detection.profile is None:
         return detection
-    _save(save, render_profile(detection.profile))
+    _save(Path(save), render_profile(detection.profile))
     return replace(detection, warnings=detection.warnings + defaults_used(detection))
 
 

@@ -6,22 +6,20 @@ from collections.abc import Sequence
 from contextlib import ExitStack
 from dataclasses import dataclass
 from pathlib import Path
-from typing import TYPE_CHECKING
 
 from provisioner._base.errors import InputError
 from provisioner._base.events import Reporter, ignore
+from provisioner.doctor.findings import SEVERITIES, Finding, NodeGroup
 from provisioner.environment.local import Collection, find_interpreter
 from provisioner.environment.script import PROBE_SECONDS, standalone_script, wishes
-
-if TYPE_CHECKING:
-    from provisioner.doctor.findings import Finding
-    from provisioner.doctor.fleet import NodeGroup
 
 _MAX_PROBE_SECONDS = 3600
 
 
 @dataclass(frozen=True, kw_only=True)
 class Diagnosis:
+    """All that `diagnose` found. It is healthy if no finding is an error."""
+
     findings: tuple[Finding, ...]  # of all nodes, each once; errors first
     groups: tuple[NodeGroup, ...]  # the largest first; one for an environment or an image
 
@@ -34,13 +32,13 @@ def diagnose(
     env: str | Path | None = None,
     *,
     image: str | None = None,
-    snapshots: Sequence[Path] = (),
-    lock: Path | None = None,
+    snapshots: Sequence[str | Path] = (),
+    lock: str | Path | None = None,
     profile: str | Path | None = None,
     deep: bool = False,
     probe: bool = False,
     probe_timeout: float = PROBE_SECONDS,
-    catalogs: Sequence[Path] = (),
+    catalogs: Sequence[str | Path] = (),
     report: Reporter = ignore,
 ) -> Diagnosis:
     """`env` is a venv, a conda prefix or an interpreter: by default the active one, and with `image` one inside it."""
@@ -56,8 +54,7 @@ def diagnose(
         from provisioner.catalog.loader import load_catalog
         from provisioner.doctor.case import Case
         from provisioner.doctor.examination import examine
-        from provisioner.doctor.findings import SEVERITIES
-        from provisioner.doctor.fleet import NodeGroup, group_nodes, unreadable_node
+        from provisioner.doctor.fleet import group_nodes, unreadable_node
         from provisioner.environment.snapshot import Snapshot
         from provisioner.hardware.profile_file import load_profile
 
@@ -82,7 +79,8 @@ def diagnose(
             from provisioner.environment.snapshot_files import read_snapshot_files
 
             failed: dict[str, InputError] = {}
-            groups = group_nodes((node, make_case(seen)) for node, seen in read_snapshot_files(snapshots, failed))
+            nodes = read_snapshot_files(map(Path, snapshots), failed)
+            groups = group_nodes((node, make_case(seen)) for node, seen in nodes)
             groups += [unreadable_node(node, error) for node, error in failed.items()]
     findings = dict.fromkeys(found for group in groups for found in group.findings)
     return Diagnosis(findings=tuple(sorted(findings, key=lambda f: SEVERITIES.index(f.severity))), groups=tuple(groups))

@@ -23,6 +23,8 @@ _FORMAT = 1
 
 @dataclass(frozen=True, kw_only=True)
 class Starter:
+    """The files that `init` wrote, and the names of the targets in them."""
+
     manifest: Path
     targets: tuple[str, ...]
     saved_profile: Path | None  # written beside the manifest when no built-in profile says all about the machine
@@ -31,14 +33,15 @@ class Starter:
 def init(
     requirements: Sequence[str] = (),
     *,
-    folder: Path = Path(),
+    folder: str | Path = Path(),
     profiles: Sequence[str | Path] = (),
     python: str | None = None,
-    source: Path | None = None,
-    catalogs: Sequence[Path] = (),
+    source: str | Path | None = None,
+    catalogs: Sequence[str | Path] = (),
     report: Reporter = ignore,
 ) -> Starter:
     """Write a manifest with a target for each profile, or else for the detected machine. Nothing is overwritten."""
+    folder = Path(folder)
     manifest = folder / _MANIFEST
     if os.path.lexists(manifest):
         raise _already_there(manifest)

@@ -20,7 +20,7 @@ class ProfileEntry:
     pci_ids: tuple[str, ...]
 
 
-def profiles(name: str | Path | None = None, *, catalogs: Sequence[Path] = ()) -> tuple[ProfileEntry, ...]:
+def profiles(name: str | Path | None = None, *, catalogs: Sequence[str | Path] = ()) -> tuple[ProfileEntry, ...]:
     """Every profile, by vendor; or the one with this name, or in this file."""
     hardware = load_catalog(catalogs).hardware
     chosen = list(hardware.profiles.values()) if name is None else [load_profile(hardware, name)]

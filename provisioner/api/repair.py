@@ -30,7 +30,7 @@ from provisioner.repair.workspace import held
 def mend(
     env: str | Path,
     *,
-    lock: Path | None = None,
+    lock: str | Path | None = None,
     profile: str | Path | None = None,
     keep: Sequence[str] = (),
     system: bool = False,
@@ -38,7 +38,7 @@ def mend(
     approve: bool | Callable[[Changes], bool] = False,
     choose: Callable[[Finding, Sequence[str]], str | None] | None = None,
     indexes: Indexes | None = None,
-    catalogs: Sequence[Path] = (),
+    catalogs: Sequence[str | Path] = (),
     report: Reporter = ignore,
 ) -> Changes:
     """Plan a repair, and make it if `approve` is true or returns true for the plan.

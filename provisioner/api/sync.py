@@ -33,7 +33,7 @@ from provisioner.repair.workspace import Workspace, held
 
 
 def sync(
-    lock: Path,
+    lock: str | Path,
     env: str | Path,
     *,
     python: str | Path | None = None,
@@ -41,7 +41,7 @@ def sync(
     system: bool = False,
     dry_run: bool = False,
     indexes: Indexes | None = None,
-    catalogs: Sequence[Path] = (),
+    catalogs: Sequence[str | Path] = (),
     report: Reporter = ignore,
 ) -> Changes:
     """All of the lock or nothing. `python` is the interpreter for a new environment.

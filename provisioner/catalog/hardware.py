@@ -42,6 +42,8 @@ class Chip:
 
 @dataclass(frozen=True, kw_only=True)
 class Profile:
+    """The hardware that a stack is for: a built-in profile, or a machine that was detected."""
+
     name: str
     title: str
     vendor: str

@@ -19,9 +19,13 @@ _loaded: dict[str, Catalog] = {}
 
 
 def load_catalog(folders: Sequence[str | Path] = ()) -> Catalog:
-    """The built-in catalog, then the folders in `PROVISIONER_CATALOG`, then `folders`."""
+    """Read the built-in catalog, then the folders in `PROVISIONER_CATALOG`, then `folders`.
+
+    The folder in `PROVISIONER_BASE_CATALOG`, if there is one, takes the place of the built-in catalog.
+    """
+    base = os.environ.get("PROVISIONER_BASE_CATALOG") or data_folder("profiles")
     from_environment = filter(None, os.environ.get("PROVISIONER_CATALOG", "").split(os.pathsep))
-    layers = [_texts(Path(folder)) for folder in (data_folder("profiles"), *from_environment, *folders)]
+    layers = [_texts(Path(folder)) for folder in (base, *from_environment, *folders)]
     digest = hashlib.sha256("\1".join("\0".join(layer.values()) for layer in layers).encode()).hexdigest()
     if digest not in _loaded:
         cached = cache_folder("catalogs") / f"{digest[:32]}-{_code_stamp()}.pickle"

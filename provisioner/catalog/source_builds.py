@@ -5,15 +5,12 @@ from __future__ import annotations
 import re
 from collections.abc import Collection, Mapping
 from dataclasses import dataclass, field
-from typing import TYPE_CHECKING
 
 from provisioner._base.errors import InputError
 from provisioner._base.tables import Table
+from provisioner.catalog.conditions import Condition
 from provisioner.model.names import package_name
 from provisioner.model.versions import package_version
-
-if TYPE_CHECKING:
-    from provisioner.catalog.conditions import Condition
 
 PLACEHOLDER = re.compile(r"\{([a-z0-9-]+)\}")
 COMMIT = re.compile(r"[0-9a-f]{40}")

@@ -10,13 +10,29 @@ from typing import NoReturn
 
 import click
 
+from provisioner import __version__
 from provisioner._base.errors import ExitStatus, InputError, OutsideError, ProvisionerError, unknown_name
-from provisioner.cli.output import show_error
+from provisioner.cli.output import show_error, tell
+from provisioner.cli.verbose import add_verbose_option
 
 _COMMANDS = (
-    "profiles", "matrix", "features", "detect", "init", "solve", "check", "lock",
-    "dockerfile", "build", "bundle", "sync", "doctor", "repair", "collector", "catalog",
-)  # fmt: skip
+    "profiles",
+    "matrix",
+    "features",
+    "detect",
+    "init",
+    "solve",
+    "check",
+    "lock",
+    "dockerfile",
+    "build",
+    "bundle",
+    "sync",
+    "doctor",
+    "repair",
+    "collector",
+    "catalog",
+)
 _INTERRUPTED = 130
 _BROKEN_PIPE = 141
 
@@ -31,11 +47,12 @@ class _LazyGroup(click.Group):
                 return None
             raise unknown_name("command", cmd_name, _COMMANDS)
         command: click.Command = import_module(f"provisioner.cli.{cmd_name}").command
+        add_verbose_option(command)
         return command
 
 
 @click.group(cls=_LazyGroup, context_settings={"help_option_names": ["-h", "--help"], "max_content_width": 110})
-@click.version_option(package_name="accel-provisioner")
+@click.version_option(__version__)
 def provisioner() -> None:
     """Lock, build and repair software stacks for AI accelerators.
 
@@ -49,10 +66,7 @@ def run(arguments: list[str]) -> int:
     try:
         return int(provisioner.main(arguments, prog_name="provisioner", standalone_mode=False) or 0)
     except click.ClickException as error:
-        if not as_json:
-            error.show()
-            return ExitStatus.BAD_INPUT
-        return show_error(InputError(error.format_message()), as_json=True)
+        return _show_usage_error(error, as_json=as_json)
     except (click.Abort, KeyboardInterrupt):
         show_error(ProvisionerError("interrupted"), as_json=as_json)
         return _INTERRUPTED
@@ -64,7 +78,18 @@ def run(arguments: list[str]) -> int:
         return show_error(OutsideError(str(error)), as_json=as_json)
 
 
+def _show_usage_error(error: click.ClickException, *, as_json: bool) -> int:
+    """Click repeats what was typed, which may hold a password or a control character."""
+    if as_json:
+        return show_error(InputError(error.format_message()), as_json=True)
+    text = io.StringIO()
+    error.show(text)
+    tell(text.getvalue().rstrip("\n"))
+    return ExitStatus.BAD_INPUT
+
+
 def main() -> NoReturn:
+    """Run the command in `sys.argv`, and exit with its status."""
     for stream in (sys.stdout, sys.stderr):
         if isinstance(stream, io.TextIOWrapper):
             stream.reconfigure(errors="backslashreplace")

@@ -6,7 +6,6 @@ import shutil
 import sys
 import textwrap
 from collections.abc import Iterable, Mapping
-from dataclasses import asdict
 from typing import Any
 
 from provisioner._base.errors import ExitStatus
@@ -15,7 +14,7 @@ from provisioner.cli.output import show, show_json, tell
 from provisioner.solver.answer import Answer, Fix, Reason
 
 _COLOURS = {"supported": "green", "refused": "red", "unknown": "yellow"}
-_LABEL = 15
+_LABEL = 14
 _MOST_LISTED = 12
 
 
@@ -39,7 +38,46 @@ def show_targets_json(results: Mapping[str, dict[str, Any]]) -> None:
 
 
 def answer_json(answer: Answer) -> dict[str, Any]:
-    return asdict(answer)
+    """Return the JSON keys of an answer."""
+    return {
+        "verdict": answer.verdict,
+        "summary": answer.summary,
+        "target": dict(answer.target),
+        "stack": dict(answer.stack),
+        "builds": dict(answer.builds),
+        "pins": dict(answer.pins),
+        "requirements": answer.requirements,
+        "indexes": dict(answer.indexes),
+        "needs": dict(answer.needs),
+        "variables": dict(answer.variables),
+        "conflict": answer.conflict,
+        "reasons": [reason_json(reason) for reason in answer.reasons],
+        "fixes": [_fix_json(fix) for fix in answer.fixes],
+        "warnings": [reason_json(reason) for reason in answer.warnings],
+        "notes": [reason_json(reason) for reason in answer.notes],
+        "not_judged": answer.not_judged,
+    }
+
+
+def reason_json(reason: Reason) -> dict[str, Any]:
+    """Return the JSON keys of a reason, a warning or a note."""
+    return {
+        "rule": reason.rule,
+        "message": reason.message,
+        "source": reason.source,
+        "known": reason.known,
+        "packages": reason.packages,
+    }
+
+
+def _fix_json(fix: Fix) -> dict[str, Any]:
+    return {
+        "requirements": fix.requirements,
+        "target": fix.target,
+        "changes": fix.changes,
+        "stack": dict(fix.stack),
+        "warnings": [reason_json(warning) for warning in fix.warnings],
+    }
 
 
 def wrapped(text: str, first: str = "", indent: int | None = None) -> str:
@@ -54,7 +92,7 @@ def wrapped(text: str, first: str = "", indent: int | None = None) -> str:
 
 
 def _row(label: str, text: str) -> None:
-    show(wrapped(text, f"  {label:<{_LABEL}}"))
+    show(wrapped(text, f"  {label:<{_LABEL}} "))
 
 
 def show_answer(answer: Answer, *, installs: bool = True) -> None:

@@ -1,11 +1,12 @@
 from __future__ import annotations
 
-from dataclasses import asdict
 from pathlib import Path
+from typing import Any
 
 import click
 
-from provisioner.api.bundle import bundle
+from provisioner._base.text import counted
+from provisioner.api.bundle import BundleResult, bundle
 from provisioner.cli.options import PATH, catalog_option, index_options, json_option
 from provisioner.cli.output import progress, show, show_json, tell
 from provisioner.index.settings import Indexes
@@ -31,7 +32,18 @@ def command(
         indexes = Indexes(index_url, find_links, mirrors)
         result = bundle(lock, out=out, indexes=indexes, catalogs=catalogs, report=report)
     if as_json:
-        show_json({**asdict(result), "folder": str(result.folder), "sbom": str(result.sbom)})
+        show_json(_json(result))
         return
-    show(f"bundled {len(result.files)} files ({result.size / 1e6:,.1f} MB) in {result.folder}, all hashes checked")
+    files = counted(len(result.files), "file")
+    show(f"bundled {files} ({result.size / 1e6:,.1f} MB) in {result.folder}, all hashes checked")
     tell("On the target, run its install.sh, or build its Dockerfile.")
+
+
+def _json(result: BundleResult) -> dict[str, Any]:
+    return {
+        "folder": str(result.folder),
+        "sbom": str(result.sbom),
+        "files": result.files,
+        "size": result.size,
+        "downloaded": result.downloaded,
+    }

@@ -1,6 +1,5 @@
 from __future__ import annotations
 
-from dataclasses import asdict
 from pathlib import Path
 
 import click
@@ -12,7 +11,7 @@ from provisioner.cli.output import progress, show, show_json
 from provisioner.index.settings import Indexes
 
 
-@click.group("catalog", short_help="Hold the catalog against the index.")
+@click.group("catalog", short_help="Compare the catalog with the index.")
 def command() -> None:
     """Work with the catalog."""
 
@@ -39,7 +38,14 @@ def verify(
     with progress() as report:
         result = verify_catalog(vendor_indexes=vendor_indexes, indexes=indexes, catalogs=catalogs, report=report)
     if as_json:
-        show_json(asdict(result))
+        show_json(
+            {
+                "checked": result.checked,
+                "problems": result.problems,
+                "newer": dict(result.newer),
+                "not_checked": result.not_checked,
+            }
+        )
     else:
         for problem in result.problems:
             show(f"wrong: {problem}", colour="red")
@@ -47,5 +53,5 @@ def verify(
             show(f"newer than the catalog: {package} {', '.join(versions)}", colour="yellow")
         if result.not_checked:
             show(f"not checked, without --vendor-indexes or a mirror: {', '.join(result.not_checked)}")
-        show(f"{result.checked} releases and pins checked, {len(result.problems)} wrong")
+        show(f"releases and pins: {result.checked} checked, {len(result.problems)} wrong")
     return ExitStatus.FAULT if result.problems else ExitStatus.OK

@@ -3,8 +3,8 @@
 from __future__ import annotations
 
 from collections import Counter
-from dataclasses import asdict
 from pathlib import Path
+from typing import Any
 
 import click
 
@@ -41,8 +41,7 @@ def command(
     found = detect(source=source, save=save, vendor=vendor, timeout=timeout, catalogs=catalogs)
     saved = save if found.profile and not found.problems else None
     if as_json:
-        fields = {key: value for key, value in asdict(found).items() if key != "profile_name"}
-        show_json({**fields, "profile": found.profile_name, "saved": saved and str(saved)})
+        show_json(_json(found, saved))
     else:
         _show_machine(found)
     for warning in found.warnings:
@@ -55,6 +54,32 @@ def command(
     if found.problems:
         return ExitStatus.OUTSIDE_FAILURE
     return ExitStatus.UNKNOWN if save and not saved else ExitStatus.OK
+
+
+def _json(found: Detection, saved: Path | None) -> dict[str, Any]:
+    return {
+        "vendor": found.vendor,
+        "profile": found.profile_name,
+        "driver": found.driver,
+        "devices": [_device_json(device) for device in found.devices],
+        "arch": found.arch,
+        "glibc": found.glibc,
+        "site": dict(found.site),
+        "details": dict(found.details),
+        "problems": found.problems,
+        "warnings": found.warnings,
+        "saved": str(saved) if saved else None,
+    }
+
+
+def _device_json(device: Device) -> dict[str, Any]:
+    return {
+        "name": device.name,
+        "memory_mib": device.memory_mib,
+        "capability": device.capability,
+        "pci_id": device.pci_id,
+        "chip": device.chip,
+    }
 
 
 def _show_machine(found: Detection) -> None:

@@ -9,6 +9,7 @@ import click
 
 from provisioner._base.errors import ExitStatus, InputError
 from provisioner._base.events import ignore
+from provisioner._base.text import counted
 from provisioner.api.doctor import Diagnosis, diagnose
 from provisioner.cli.findings import finding_json, show_findings
 from provisioner.cli.options import PATH, catalog_option, json_option
@@ -78,8 +79,6 @@ def _show_json(diagnosis: Diagnosis) -> None:
 
 
 def _show_text(diagnosis: Diagnosis) -> None:
-    from provisioner.doctor.findings import counted
-
     shown: set[object] = set()
     for group in diagnosis.groups:
         more = f" and {len(group.nodes) - _SHOWN_NODES} more" if group.nodes[_SHOWN_NODES:] else ""

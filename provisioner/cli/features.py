@@ -1,14 +1,15 @@
 from __future__ import annotations
 
-from dataclasses import asdict
 from pathlib import Path
+from typing import Any
 
 import click
 
 from provisioner.api.solve import features
-from provisioner.cli.answers import warn, wrapped
+from provisioner.cli.answers import reason_json, warn, wrapped
 from provisioner.cli.output import show, show_json
 from provisioner.cli.stack_options import stack_options
+from provisioner.solver.answer import FeatureAnswer
 from provisioner.solver.request import Target
 
 _MARKS = {True: ("yes", "green"), False: ("no", "red"), None: ("unknown", "yellow")}
@@ -28,16 +29,26 @@ def command(
     """What this hardware can do with this stack, what stands in the way, and what would lift it."""
     answers = features(target, requirements, files=files, waive=waive, catalogs=catalogs, report=warn)
     if as_json:
-        show_json({"features": {name: asdict(answer) for name, answer in answers.items()}})
+        show_json({"features": {name: _json(answer) for name, answer in answers.items()}})
         return
     foreign = [name for name, answer in answers.items() if answer.obstacle == "chip" and not answer.reasons]
     for name, answer in answers.items():
         if name not in foreign:
             mark, colour = _MARKS[answer.available]
             obstacle = f": the obstacle is {_OBSTACLES[answer.obstacle]}" if answer.obstacle else ""
-            show(f"{name:<20}{mark}{obstacle}", colour=colour)
+            show(f"{name:<19} {mark}{obstacle}", colour=colour)
             show(wrapped(answer.reason, "    "))
             if answer.lift and answer.obstacle != "chip":
                 show(wrapped(answer.lift, "    What lifts it: ", 4))
     if foreign:
         show(wrapped(", ".join(foreign), "For other vendors' hardware: ", 4))
+
+
+def _json(answer: FeatureAnswer) -> dict[str, Any]:
+    return {
+        "available": answer.available,
+        "reason": answer.reason,
+        "obstacle": answer.obstacle,
+        "lift": answer.lift,
+        "reasons": [reason_json(reason) for reason in answer.reasons],
+    }

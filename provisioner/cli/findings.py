@@ -10,7 +10,7 @@ from provisioner.cli.output import show, tell
 
 if TYPE_CHECKING:
     from provisioner.doctor.findings import Finding
-    from provisioner.repair.changes import Changes
+    from provisioner.repair.changes import Action, Changes
 
 _COLOURS = {"error": "red", "warning": "yellow", "info": None}
 
@@ -43,11 +43,20 @@ def _one_line(text: str) -> str:
 def changes_json(changes: Changes) -> dict[str, Any]:
     return {
         "applied": changes.applied,
-        "actions": [vars(action) for action in changes.actions],
+        "actions": [_action_json(action) for action in changes.actions],
         "download_bytes": changes.download_bytes,
         "blocked": list(map(finding_json, changes.blocked)),
         "remaining": list(map(finding_json, changes.remaining)),
         "warnings": changes.warnings,
+    }
+
+
+def _action_json(action: Action) -> dict[str, Any]:
+    return {
+        "kind": action.kind,
+        "package": action.package,
+        "description": action.description,
+        "download_bytes": action.download_bytes,
     }
 
 

@@ -1,13 +1,14 @@
 from __future__ import annotations
 
 from collections.abc import Mapping
-from dataclasses import asdict, replace
+from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
 import click
 
 from provisioner._base.errors import ExitStatus
+from provisioner._base.text import counted
 from provisioner.api.lock import ENGINES, LockResult, lock, lock_all
 from provisioner.cli.answers import answer_json, show_answer, show_targets_json
 from provisioner.cli.options import PATH, index_options
@@ -71,14 +72,14 @@ def _json(result: LockResult) -> dict[str, Any]:
         "status": result.status,
         "folder": str(result.folder),
         "pins": result.pins or answer.get("pins", {}),
-        "changes": [asdict(change) for change in result.changes],
+        "changes": [{"name": change.name, "before": change.before, "after": change.after} for change in result.changes],
         "stale_because": result.stale_because,
     }
 
 
 def _show(results: Mapping[str, LockResult]) -> None:
     for number, (name, result) in enumerate(results.items()):
-        count = f"{len(result.pins or ())} packages"
+        count = counted(len(result.pins or ()), "package")
         if result.status == "stale":
             show(f"stale: {result.folder}: {result.stale_because}. Run `provisioner lock`.", colour="red")
         elif result.status == "unchanged":
@@ -91,7 +92,7 @@ def _show(results: Mapping[str, LockResult]) -> None:
             mark = "+" if change.before is None else "-" if change.after is None else "~"
             show(f"  {mark} {change.name} {' -> '.join(filter(None, (change.before, change.after)))}")
         if result.status == "written":
-            show(f"\nLocked {count} in {result.folder}. Install them with {result.folder / 'install.sh'}")
+            show(f"\nLocked {count} in {result.folder}. To install, run {result.folder / 'install.sh'}")
         elif result.status == "held":
             show(f"\n{result.folder} was not written, since another target failed.")
         elif result.status == "unknown" and result.answer and result.answer.stack:

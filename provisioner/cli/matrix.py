@@ -1,6 +1,5 @@
 from __future__ import annotations
 
-from dataclasses import asdict
 from pathlib import Path
 
 import click
@@ -21,7 +20,10 @@ def command(component: str, other: str | None, markdown: bool, catalogs: tuple[P
     """Show a component's releases and the vendors' tables about it, or the table of two components."""
     grids = matrix(component, other, catalogs=catalogs)
     if as_json:
-        show_json({"tables": [asdict(grid) for grid in grids]})
+        tables = [
+            {"title": grid.title, "header": grid.header, "rows": grid.rows, "source": grid.source} for grid in grids
+        ]
+        show_json({"tables": tables})
         return
     for number, grid in enumerate(grids):
         show(("\n" if number else "") + (f"### {grid.title}" if markdown else grid.title) + "\n")

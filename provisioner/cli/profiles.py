@@ -2,8 +2,8 @@
 
 from __future__ import annotations
 
-from dataclasses import asdict
 from pathlib import Path
+from typing import Any
 
 import click
 
@@ -22,13 +22,31 @@ def command(name: str | None, catalogs: tuple[Path, ...], markdown: bool, as_jso
     """List the hardware profiles, or show one by its name or file."""
     entries = profiles(name, catalogs=catalogs)
     if as_json:
-        listed = [{**asdict(e.profile), "printed_names": e.printed_names, "pci_ids": e.pci_ids} for e in entries]
-        show_json({"profiles": listed})
+        show_json({"profiles": [_json(entry) for entry in entries]})
     elif name is None:
         rows = [(p.name, p.vendor, p.title, _chips(p), p.arch, p.glibc) for p in (e.profile for e in entries)]
         show_table(("Profile", "Vendor", "Hardware", "Chip", "CPU", "glibc"), rows, markdown=markdown)
     else:
         show_table(("Profile", entries[0].profile.name), _facts(entries[0]), markdown=markdown)
+
+
+def _json(entry: ProfileEntry) -> dict[str, Any]:
+    profile = entry.profile
+    return {
+        "name": profile.name,
+        "title": profile.title,
+        "vendor": profile.vendor,
+        "chips": [{"name": chip.name, "capability": chip.capability} for chip in profile.chips],
+        "arch": profile.arch,
+        "glibc": profile.glibc,
+        "source": profile.source,
+        "aliases": profile.aliases,
+        "driver": profile.driver,
+        "site": dict(profile.site),
+        "generic": profile.generic,
+        "printed_names": entry.printed_names,
+        "pci_ids": entry.pci_ids,
+    }
 
 
 def _chips(profile: Profile) -> str:

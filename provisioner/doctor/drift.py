@@ -7,9 +7,9 @@ from typing import TYPE_CHECKING
 
 from packaging.utils import canonicalize_version
 
-from provisioner._base.text import listed
+from provisioner._base.text import counted, listed
 from provisioner.doctor.case import Case
-from provisioner.doctor.findings import Finding, Install, counted, finding
+from provisioner.doctor.findings import Finding, Install, finding
 from provisioner.environment.collector.files import SYSTEM_INSTALLERS
 from provisioner.environment.snapshot import Interpreter, Package
 from provisioner.model.versions import need_from_text, vendor_version

@@ -6,10 +6,10 @@ import re
 from collections.abc import Iterator, Sequence
 from typing import NamedTuple
 
-from provisioner._base.text import listed
+from provisioner._base.text import counted, listed
 from provisioner.catalog.known_issues import Harmless
 from provisioner.doctor.case import Case
-from provisioner.doctor.findings import RUN_REPAIR, Choose, Finding, Remove, Restore, counted, finding
+from provisioner.doctor.findings import RUN_REPAIR, Choose, Finding, Remove, Restore, finding
 from provisioner.doctor.precedence import front_runners, preference
 from provisioner.environment.snapshot import Package
 

@@ -59,6 +59,8 @@ Remedy = Restore | Remove | Reinstall | Install | Discard | Choose
 
 @dataclass(frozen=True, kw_only=True)
 class Finding:
+    """One fault or remark about an environment, with its evidence, its cause and its fix."""
+
     code: str
     severity: Severity
     packages: tuple[str, ...]
@@ -68,6 +70,15 @@ class Finding:
     fix: str = ""
     source: str = ""
     _remedies: tuple[Remedy, ...] = field(default=(), repr=False, compare=False)
+
+
+@dataclass(frozen=True, kw_only=True)
+class NodeGroup:
+    """Nodes with the same software, hardware and findings. `differences` are against the largest group."""
+
+    nodes: tuple[str, ...]
+    findings: tuple[Finding, ...]
+    differences: tuple[str, ...] = ()
 
 
 def finding(
@@ -103,7 +114,3 @@ def remedies_of(found: Finding) -> tuple[Remedy, ...]:
 
 def with_remedies(found: Finding, remedies: Sequence[Remedy]) -> Finding:
     return replace(found, _remedies=tuple(remedies))
-
-
-def counted(number: int, noun: str) -> str:
-    return f"{number} {noun}{'' if number == 1 else 's'}"

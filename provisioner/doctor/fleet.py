@@ -4,21 +4,12 @@ from __future__ import annotations
 
 from collections import Counter
 from collections.abc import Iterable
-from dataclasses import dataclass
 
 from provisioner._base.errors import InputError
+from provisioner._base.text import counted
 from provisioner.doctor.case import Case
 from provisioner.doctor.examination import examine
-from provisioner.doctor.findings import Finding, counted, finding, with_remedies
-
-
-@dataclass(frozen=True, kw_only=True)
-class NodeGroup:
-    """Nodes with the same software, hardware and findings. `differences` are against the largest group."""
-
-    nodes: tuple[str, ...]
-    findings: tuple[Finding, ...]
-    differences: tuple[str, ...] = ()
+from provisioner.doctor.findings import Finding, NodeGroup, finding, with_remedies
 
 
 def group_nodes(cases: Iterable[tuple[str, Case]]) -> list[NodeGroup]:

@@ -6,10 +6,10 @@ import posixpath
 from collections.abc import Iterator
 from fnmatch import fnmatchcase
 
-from provisioner._base.text import listed
+from provisioner._base.text import counted, listed
 from provisioner.catalog.known_issues import LibraryRule
 from provisioner.doctor.case import Case
-from provisioner.doctor.findings import Finding, counted, finding
+from provisioner.doctor.findings import Finding, finding
 from provisioner.environment.snapshot import OtherCopy, Unresolved
 
 _LOADER_VARIABLES = ("LD_LIBRARY_PATH", "LD_PRELOAD")

@@ -5,8 +5,9 @@ from __future__ import annotations
 import posixpath
 from collections.abc import Iterator
 
+from provisioner._base.text import counted
 from provisioner.doctor.case import Case
-from provisioner.doctor.findings import RUN_REPAIR, Discard, Finding, Reinstall, Remove, counted, finding
+from provisioner.doctor.findings import RUN_REPAIR, Discard, Finding, Reinstall, Remove, finding
 from provisioner.environment.collector.files import SYSTEM_INSTALLERS
 from provisioner.environment.snapshot import Package, Snapshot
 

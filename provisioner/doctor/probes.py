@@ -4,8 +4,9 @@ from __future__ import annotations
 
 from collections.abc import Iterator
 
+from provisioner._base.text import counted
 from provisioner.doctor.case import Case
-from provisioner.doctor.findings import Finding, Severity, counted, finding
+from provisioner.doctor.findings import Finding, Severity, finding
 from provisioner.environment.snapshot import ProbeResult
 
 _SKIPPED = "skipped: "

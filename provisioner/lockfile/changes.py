@@ -10,6 +10,8 @@ from provisioner.lockfile.model import Lock
 
 @dataclass(frozen=True)
 class Change:
+    """A version that differs from the lock before. None means that it is not in that lock."""
+
     name: str  # a package, or a component that is not one
     before: str | None
     after: str | None

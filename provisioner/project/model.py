@@ -21,6 +21,8 @@ from provisioner.solver.request import Request, Target, make_request
 
 @dataclass(frozen=True, kw_only=True)
 class Project:
+    """All that is asked for one target: the hardware, the requirements, and where files come from."""
+
     target: Target = field(default_factory=Target)
     requirements: Sequence[str] = ()
     files: Sequence[str | Path] = ()  # requirements files

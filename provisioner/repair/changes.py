@@ -10,6 +10,8 @@ from provisioner.doctor.findings import Finding
 
 @dataclass(frozen=True, kw_only=True)
 class Action:
+    """One step of a repair or a sync."""
+
     kind: Literal["roll-back", "remove", "install", "restore", "overwrite", "discard", "note"]
     package: str | None = None
     description: str
@@ -18,6 +20,8 @@ class Action:
 
 @dataclass(frozen=True, kw_only=True)
 class Changes:
+    """The plan of a repair or a sync, whether it was applied, and what is still wrong."""
+
     actions: tuple[Action, ...] = ()
     applied: bool = False
     blocked: tuple[Finding, ...] = ()  # faults of a kind that can be mended, but not here; `fix` says why

@@ -5,8 +5,8 @@ from __future__ import annotations
 from collections import Counter
 from collections.abc import Iterator
 
+from provisioner._base.text import counted
 from provisioner.doctor.case import Case
-from provisioner.doctor.findings import counted
 from provisioner.doctor.precedence import front_runners
 from provisioner.environment.collector.records import parse_record, record_path
 from provisioner.environment.snapshot import Package

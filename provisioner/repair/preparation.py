@@ -6,8 +6,9 @@ import os
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
 
+from provisioner._base.text import counted
 from provisioner.doctor.case import Case
-from provisioner.doctor.findings import Finding, counted
+from provisioner.doctor.findings import Finding
 from provisioner.environment.snapshot import Package
 from provisioner.repair.boundary import Boundary
 from provisioner.repair.builds import cached_build

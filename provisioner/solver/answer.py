@@ -11,6 +11,8 @@ Verdict = Literal["supported", "refused", "unknown"]
 
 @dataclass(frozen=True, kw_only=True)
 class Reason:
+    """What one rule says about a stack, and where the rule comes from."""
+
     rule: str
     message: str
     source: str
@@ -47,6 +49,8 @@ class Fix:
 
 @dataclass(frozen=True, kw_only=True)
 class Answer:
+    """The verdict on a request: the stack if there is one, and otherwise the reasons and fixes."""
+
     verdict: Verdict
     summary: str
     target: Mapping[str, str] = field(default_factory=dict)  # profile, python, arch, glibc, driver
@@ -68,6 +72,8 @@ class Answer:
 
 @dataclass(frozen=True, kw_only=True)
 class FeatureAnswer:
+    """Whether a target can have one feature, and if not, what is in the way."""
+
     available: bool | None  # None: the catalog does not cover it
     reason: str
     obstacle: Literal["chip", "library", "driver", "build"] | None = None

@@ -64,6 +64,7 @@ def test_a_damaged_cache_is_rebuilt(monkeypatch):
         assert repr(load_catalog().rules) == expected
 
 
+@pytest.mark.live_catalog
 def test_the_engines_hold_no_vendor_knowledge():
     catalog = load_catalog()
     names = {*catalog.hardware.vendors, *catalog.components, *catalog.packages} - {"driver", "setuptools"}

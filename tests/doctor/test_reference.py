@@ -25,6 +25,7 @@ def test_the_guides_catalog_example_loads(tmp_path):
     assert (order.winner, order.losers) == ("our-kernels-cu13", ("our-kernels-base",))
 
 
+@pytest.mark.live_catalog
 def test_every_probe_is_python():
     assert all(compile(probe.code, probe.name, "exec") for probe in load_catalog().known_issues.probes)
 

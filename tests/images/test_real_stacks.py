@@ -11,6 +11,7 @@ from tests.support.docker import BASE, BASE_PYTHON
 from tests.support.lock_folders import PYTHON
 
 pytestmark = [
+    pytest.mark.live_catalog,
     pytest.mark.network,
     pytest.mark.xdist_group("docker"),
     pytest.mark.skipif(platform.machine() != "x86_64", reason="these stacks were locked for x86_64"),

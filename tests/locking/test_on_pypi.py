@@ -64,6 +64,7 @@ def test_ordinary_requests_get_the_right_torch(cli):
     assert "nvidia-cublas" not in nvidia.pins
 
 
+@pytest.mark.live_catalog
 def test_the_catalog_agrees_with_pypi(cli):
     outcome = cli("catalog", "verify", "--json")
     assert (outcome.status, outcome.json["problems"]) == (0, [])

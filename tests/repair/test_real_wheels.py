@@ -16,7 +16,7 @@ from tests.support.environments import CU13, Venv, diagnosis, severities
 from tests.support.real_wheels import BREAKAGES, DSL, DSL_WORKS, broken, cpu_torch, healthy_dsl, make_venv
 from tests.support.wheels import Artifact
 
-pytestmark = [pytest.mark.network, pytest.mark.xdist_group("real-wheels")]
+pytestmark = [pytest.mark.network, pytest.mark.live_catalog, pytest.mark.xdist_group("real-wheels")]
 slow = pytest.mark.slow
 FILE_FAULTS = {"missing-files", "changed-files", "wrong-twin", "file-conflict", "import-shadowed", "duplicate-metadata"}
 

@@ -3,7 +3,7 @@ import pytest
 from provisioner import Target, check, features, solve
 from provisioner.catalog.loader import load_catalog
 
-CATALOG = load_catalog()
+CATALOG = load_catalog()  # The live one, since no fixture has run yet.
 
 ADA = {"fp8-gemm", "flash-attention-2", "flash-attention-4", "newton-schulz"}
 HOPPER = ADA | {"fp8-attention", "fp8-block-scaling", "flash-attention-3"}
@@ -33,6 +33,7 @@ AVAILABLE = {
 }
 
 
+@pytest.mark.live_catalog
 @pytest.mark.parametrize("profile", CATALOG.hardware.profiles)
 def test_every_profile_and_feature_solves_or_is_refused_with_a_reason(profile):
     answers = features(Target(profile))
@@ -91,6 +92,7 @@ MINDIE_SD = {
 }
 
 
+@pytest.mark.live_catalog
 @pytest.mark.parametrize("component", MINDIE_SD)
 def test_every_cell_of_the_mindie_sd_tables(component):
     table = MINDIE_SD[component]

@@ -1,0 +1,56 @@
+# The whole public API. Type checkers read this file, and `__init__.py` takes its names from it.
+
+from provisioner._base.errors import ExitStatus as ExitStatus
+from provisioner._base.errors import InputError as InputError
+from provisioner._base.errors import OutsideError as OutsideError
+from provisioner._base.errors import ProvisionerError as ProvisionerError
+from provisioner._base.events import Event as Event
+from provisioner._base.events import Reporter as Reporter
+from provisioner.api.build import BuildResult as BuildResult
+from provisioner.api.build import build as build
+from provisioner.api.bundle import BundleResult as BundleResult
+from provisioner.api.bundle import bundle as bundle
+from provisioner.api.catalog import Verification as Verification
+from provisioner.api.catalog import verify_catalog as verify_catalog
+from provisioner.api.check import check as check
+from provisioner.api.collector import collector_script as collector_script
+from provisioner.api.detect import detect as detect
+from provisioner.api.dockerfile import dockerfile as dockerfile
+from provisioner.api.doctor import Diagnosis as Diagnosis
+from provisioner.api.doctor import diagnose as diagnose
+from provisioner.api.init import Starter as Starter
+from provisioner.api.init import init as init
+from provisioner.api.lock import LockResult as LockResult
+from provisioner.api.lock import lock as lock
+from provisioner.api.lock import lock_all as lock_all
+from provisioner.api.matrix import matrix as matrix
+from provisioner.api.profiles import ProfileEntry as ProfileEntry
+from provisioner.api.profiles import profiles as profiles
+from provisioner.api.repair import mend as mend
+from provisioner.api.repair import undo as undo
+from provisioner.api.solve import features as features
+from provisioner.api.solve import solve as solve
+from provisioner.api.sync import sync as sync
+from provisioner.catalog.hardware import Chip as Chip
+from provisioner.catalog.hardware import Profile as Profile
+from provisioner.catalog.source_builds import SourceBuild as SourceBuild
+from provisioner.doctor.findings import Finding as Finding
+from provisioner.doctor.findings import NodeGroup as NodeGroup
+from provisioner.hardware.model import Detection as Detection
+from provisioner.hardware.model import Device as Device
+from provisioner.index.settings import Indexes as Indexes
+from provisioner.lockfile.changes import Change as Change
+from provisioner.lockfile.model import ImageSettings as ImageSettings
+from provisioner.project.manifest import read_manifest as read_manifest
+from provisioner.project.model import Project as Project
+from provisioner.project.model import solve_project as solve_project
+from provisioner.repair.changes import Action as Action
+from provisioner.repair.changes import Changes as Changes
+from provisioner.solver.answer import Answer as Answer
+from provisioner.solver.answer import FeatureAnswer as FeatureAnswer
+from provisioner.solver.answer import Fix as Fix
+from provisioner.solver.answer import Reason as Reason
+from provisioner.solver.matrix_tables import Grid as Grid
+from provisioner.solver.request import Target as Target
+
+__version__: str
