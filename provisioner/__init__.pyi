@@ -20,7 +20,7 @@ from provisioner.api.doctor import Diagnosis as Diagnosis
 from provisioner.api.doctor import diagnose as diagnose
 from provisioner.api.init import Starter as Starter
 from provisioner.api.init import init as init
-from provisioner.api.lock import LockResult as LockResult
+from provisioner.locking.run import LockResult as LockResult
 from provisioner.api.lock import lock as lock
 from provisioner.api.lock import lock_all as lock_all
 from provisioner.api.matrix import matrix as matrix

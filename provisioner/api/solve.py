@@ -8,10 +8,9 @@ from pathlib import Path
 from provisioner._base.errors import InputError
 from provisioner._base.events import Event, Reporter, ignore
 from provisioner.catalog.loader import load_catalog
-from provisioner.catalog.model import Catalog
-from provisioner.project.request import file_requirements, profile_of, typed_requirements
+from provisioner.project.model import Project, request_of
 from provisioner.solver.answer import Answer, FeatureAnswer
-from provisioner.solver.request import Request, Target, make_request
+from provisioner.solver.request import Target
 from provisioner.solver.verdict import judge
 
 
@@ -26,7 +25,8 @@ def solve(
 ) -> Answer:
     """The best stack for these requirements on this target. A refusal is an answer, not an exception."""
     catalog = load_catalog(catalogs)
-    request = _request(catalog, requirements, target or Target(), files, waive, report)
+    project = Project(target=target or Target(), requirements=requirements, files=files, waive=waive)
+    request = request_of(catalog, project, report)
     if request.profile is None:
         report(Event("warning", "no profile was given, so no hardware is judged"))
     return judge(catalog, request)
@@ -47,17 +47,5 @@ def features(
     if target.profile is None:
         raise InputError("features depend on the hardware, and no profile was given", hint="Pass `--profile`.")
     catalog = load_catalog(catalogs)
-    return feature_answers(catalog, _request(catalog, requirements, target, files, waive, report))
-
-
-def _request(
-    catalog: Catalog,
-    requirements: Sequence[str],
-    target: Target,
-    files: Sequence[str | Path],
-    waive: Sequence[str],
-    report: Reporter,
-) -> Request:
-    from_files, constraints = file_requirements(files, report)
-    wanted = [*typed_requirements(catalog, requirements, report), *from_files]
-    return make_request(catalog, wanted, target, profile_of(catalog, target), constraints=constraints, waivers=waive)
+    project = Project(target=target, requirements=requirements, files=files, waive=waive)
+    return feature_answers(catalog, request_of(catalog, project, report))

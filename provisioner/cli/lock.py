@@ -9,7 +9,9 @@ import click
 
 from provisioner._base.errors import ExitStatus
 from provisioner._base.text import counted
-from provisioner.api.lock import ENGINES, LockResult, lock, lock_all
+from provisioner.api.lock import lock, lock_all
+from provisioner.locking.job import ENGINES
+from provisioner.locking.run import LockResult
 from provisioner.cli.answers import answer_json, show_answer, show_targets_json
 from provisioner.cli.options import PATH, index_options
 from provisioner.cli.output import progress, show

@@ -67,7 +67,7 @@ def assemble(job: Job, answer: Answer, stack: Stack, plan: Plan) -> Outcome:
         variables=answer.variables,
         needs=answer.needs,
         imports=() if job.excludes or request.provided else stack.imports,
-        image=job.image,
+        image=job.project.image,
         requirements=tuple(sorted(set(map(recorded, request.requirements)))),
         entered=tuple(sorted(stack.request.entered)),
         waivers=request.waivers,

@@ -2,25 +2,27 @@
 
 from __future__ import annotations
 
+import logging
 import os
-import platform as host
 import re
-import subprocess
 import sys
 import tempfile
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from contextlib import suppress
 from dataclasses import dataclass
 from pathlib import Path
 
 from provisioner._base.errors import InputError, OutsideError, ProvisionerError
+from provisioner._base.process import run
 from provisioner.distributions.candidates import Candidate, normal_version
 from provisioner.locking.view import UNUSABLE, View
 from provisioner.locking.view_server import ViewServer
 from provisioner.model.names import normalize_name
-from provisioner.model.platform import Platform, marker_environment
+from provisioner.model.platform import Platform
 from provisioner.model.requirement import parse_requirement
 from provisioner.model.versions import version_range
+
+logger = logging.getLogger(__name__)
 
 _PINNED_LINE = re.compile(r"([\w.-]+)(?:\[.*\])?==(\S+)[^#]*(?:# via (.*))?")
 
@@ -43,7 +45,7 @@ class Resolution:
         """The range that the chosen packages ask of this one, up to the version that the engine took."""
         platform = self.view.policy.platform
         lines = [line for parent in self.parents[name] for line in self.view.metadata(self.offers[parent]).requires]
-        markers = marker_environment(platform.python, platform.arch)
+        markers = platform.markers
         ranges = [f"<={self.offers[name].version.partition('+')[0]}"]
         for line in lines:
             with suppress(InputError):
@@ -53,46 +55,52 @@ class Resolution:
         return ",".join(filter(None, ranges))
 
 
-def _uv(platform: Platform, url: str) -> list[str]:
+def make_engine(name: str, server: ViewServer) -> Engine:
+    """Find the engine's program. Call this before starting threads: the search is not safe to run in several."""
+    if name == "pip-tools":
+        return Engine(name, (sys.executable, "-m", "piptools", "compile"), server)
     from uv import find_uv_bin
 
     try:
-        binary = find_uv_bin()
+        return Engine(name, (find_uv_bin(), "pip", "compile"), server)
     except FileNotFoundError as error:
         raise OutsideError("uv's executable is missing", hint="Reinstall provisioner.") from error
+
+
+def _uv_options(platform: Platform, url: str) -> list[str]:
     # The view has chosen the wheels, so the platform only decides markers.
     return [
-        *(binary, "pip", "compile", "--no-cache", "--color=never", "--no-python-downloads", "--only-binary=:all:"),
-        *(f"--python={sys.executable}", f"--python-version={platform.python}"),
-        *(f"--python-platform={platform.arch}-manylinux_2_28", f"--default-index={url}"),
+        "--no-cache",
+        "--color=never",
+        "--no-python-downloads",
+        "--only-binary=:all:",
+        f"--python={sys.executable}",
+        f"--python-version={platform.markers['python_full_version']}",
+        f"--python-platform={platform.arch}-manylinux_2_28",
+        f"--default-index={url}",
     ]
 
 
-def _pip_tools(platform: Platform, url: str) -> list[str]:
+def _pip_tools_options(platform: Platform, url: str) -> list[str]:
     return [
-        *(sys.executable, "-m", "piptools", "compile", "--allow-unsafe", "--strip-extras", "--no-emit-options"),
-        *("--cache-dir=cache", "--pip-args=--only-binary=:all: --no-cache-dir --retries=0 --timeout=3600"),
+        "--allow-unsafe",
+        "--strip-extras",
+        "--no-emit-options",
+        "--cache-dir=cache",
+        "--pip-args=--only-binary=:all: --no-cache-dir --retries=0 --timeout=3600",
         f"--index-url={url}",
     ]
 
 
-ENGINES: Mapping[str, Callable[[Platform, str], list[str]]] = {"uv": _uv, "pip-tools": _pip_tools}
-
-
-def running_platform() -> Platform:
-    """The only target that pip-tools can resolve for."""
-    library, glibc = host.libc_ver()
-    if sys.platform != "linux" or library != "glibc" or sys.implementation.name != "cpython":
-        raise InputError("pip-tools locks for the running machine, which is not CPython on glibc Linux", hint=USE_UV)
-    return Platform(f"3.{sys.version_info.minor}", host.machine(), ".".join(glibc.split(".")[:2]))
-
-
-USE_UV = "Use `--engine uv`, or run provisioner on the target."
+_OPTIONS = {"uv": _uv_options, "pip-tools": _pip_tools_options}
 
 
 @dataclass(frozen=True)
 class Engine:
+    """A resolver that runs as a program."""
+
     name: str
+    program: tuple[str, ...]
     server: ViewServer
 
     def resolve(
@@ -111,23 +119,17 @@ class Engine:
             for name, lines in inputs.items():
                 Path(folder, name).write_text("".join(f"{line}\n" for line in lines), encoding="utf-8")
             command = [
-                *ENGINES[self.name](view.policy.platform, served.url),
+                *self.program,
+                *_OPTIONS[self.name](view.policy.platform, served.url),
                 *("--no-config", "--quiet", "--no-header", "--annotation-style=line", "--output-file=pins.txt"),
                 *("--constraint=constraints.in", "requirements.in"),
             ]
-            done = subprocess.run(
-                command,
-                cwd=folder,
-                env=_clean_environment(),
-                stdin=subprocess.DEVNULL,
-                capture_output=True,
-                encoding="utf-8",
-                errors="replace",
-            )
+            logger.debug("asking %s for: %s", self.name, ", ".join(wanted))
+            done = run(command, cwd=folder, env=_clean_environment())
             if served.failures:
                 raise served.failures[0]
-            if done.returncode:
-                raise self._failure(view, done.stderr.replace(served.url, "the index"), done.returncode)
+            if done.status:
+                raise self._failure(view, done.stderr.replace(served.url, "the index"), done.status)
             return _read_pins(view, Path(folder, "pins.txt").read_text(encoding="utf-8"))
 
     def _failure(self, view: View, output: str, status: int) -> ProvisionerError:

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from dataclasses import replace
 
 from provisioner._base.errors import unknown_name
@@ -17,7 +17,7 @@ from provisioner.solver.verdict import solve_stack
 
 def starting_request(catalog: Catalog, job: Job) -> Request:
     request, previous = job.request, job.previous
-    if previous is None or job.upgrade_all:
+    if previous is None or job.options.upgrade_all:
         return request
     if set(previous.requirements) <= set(map(recorded, request.requirements)) and previous.excludes == job.excludes:
         request = replace(request, entered=tuple(name for name in previous.entered if name in catalog.components))
@@ -26,18 +26,20 @@ def starting_request(catalog: Catalog, job: Job) -> Request:
         if name in catalog.components:
             build = previous.builds.get(name) or catalog.components[name].default_build
             versions[name] = f"{version}+{build}" if build else version
-    components = (catalog.find(name, request.vendor) for name in job.upgrade)
+    components = (catalog.find(name, request.vendor) for name in job.options.upgrade)
     upgraded = tuple(component.name for component in components if component and not component.open)
     if upgraded and (best := solve_stack(catalog, request, with_fixes=False)[1]):
         versions |= {name: best.releases[name].full for name in upgraded if name in best.releases}
     return replace(request, previous=versions, upgraded=upgraded)
 
 
-def check_upgrades(catalog: Catalog, jobs: list[Job]) -> None:
+def check_upgrades(jobs: Sequence[Job]) -> None:
+    """Raise an error for a name in `--upgrade-package` that no target has."""
+    catalog = jobs[0].catalog
     locks = [job.previous for job in jobs if job.previous]
     known = {package.name for lock in locks for package in (*lock.packages, *lock.build_packages)}
     known |= {r.name for job in jobs for r in job.request.requirements}
-    for name in jobs[0].upgrade if locks else ():
+    for name in jobs[0].options.upgrade if locks else ():
         if name not in known and name not in catalog.spellings:
             raise unknown_name("package to upgrade", name, known)
 

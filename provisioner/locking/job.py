@@ -2,46 +2,119 @@
 
 from __future__ import annotations
 
+import platform as host
+import sys
 from collections.abc import Mapping
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from pathlib import Path
 
+from provisioner._base.errors import InputError, unknown_name
+from provisioner._base.events import Reporter
 from provisioner._base.text import hide_secrets
-from provisioner.catalog.source_builds import SourceBuild
-from provisioner.lockfile.model import ImageSettings, Lock
+from provisioner.catalog.loader import load_catalog
+from provisioner.catalog.model import Catalog
+from provisioner.lockfile.model import Lock
+from provisioner.model.names import package_name
+from provisioner.model.platform import Platform
 from provisioner.model.requirement import Requirement
+from provisioner.project.model import Project, request_of
 from provisioner.solver.answer import Answer
 from provisioner.solver.request import Request
+
+ENGINES = ("uv", "pip-tools")
+_USE_UV = "Use `--engine uv`, or run provisioner on the target."
+
+
+@dataclass(frozen=True, kw_only=True)
+class LockOptions:
+    """How one run of `lock` works. None of it makes a lock stale."""
+
+    engine: str = "uv"
+    check: bool = False
+    upgrade_all: bool = False
+    upgrade: tuple[str, ...] = ()
+
+    def __post_init__(self) -> None:
+        if self.engine not in ENGINES:
+            raise unknown_name("engine", self.engine, ENGINES)
+        if self.check and self.upgrades:
+            raise InputError("`--check` is offline, so it cannot be combined with an upgrade")
+
+    @property
+    def upgrades(self) -> bool:
+        """Whether any pin may move."""
+        return self.upgrade_all or bool(self.upgrade)
 
 
 @dataclass(frozen=True, kw_only=True)
 class Job:
+    """All that is needed to lock one target."""
+
     name: str
+    project: Project
+    options: LockOptions
+    catalog: Catalog
     request: Request
     excludes: tuple[str, ...] = ()
-    source_builds: tuple[SourceBuild, ...] = ()
-    allow_unknown: bool = False
-    image: ImageSettings = field(default_factory=ImageSettings)
     digest: str = ""
     previous: Lock | None = None
-    upgrade_all: bool = False
-    upgrade: tuple[str, ...] = ()
 
     def keeps(self, package: str) -> bool:
-        return not self.upgrade_all and package not in self.upgrade
+        """Say whether this package should stay at the version of the previous lock."""
+        return not self.options.upgrade_all and package not in self.options.upgrade
 
 
 @dataclass(frozen=True)
 class Outcome:
+    """The answer for one target, and its lock if there is one."""
+
     answer: Answer
     lock: Lock | None = None
     local_files: Mapping[str, Path] = field(default_factory=dict)  # path in the lock folder: where to copy it from
 
 
+def job_for(name: str, project: Project, options: LockOptions, report: Reporter) -> Job:
+    """Check a project, and read the files that it names."""
+    if project.target.profile is None:
+        hint = "Pass `--profile`: `provisioner profiles` lists them, and `provisioner detect` finds this machine's."
+        subject = f"`{name}`" if name else "this"
+        raise InputError(f"a lock is for certain hardware, and {subject} names none", hint=hint)
+    catalog = load_catalog(project.catalogs)
+    request = request_of(catalog, project, report)
+    if not request.requirements and not request.target.features:
+        hint = "Name requirements. For a target of provisioner.toml, pass `--target NAME` in place of `--profile`."
+        raise InputError(f"there is nothing to lock for `{name}`", hint=hint)
+    if options.engine == "pip-tools":
+        request = _for_this_machine(request)
+    excludes = tuple(sorted({_package_named(catalog, text, request.vendor) for text in project.excludes}))
+    return Job(name=name, project=project, options=options, catalog=catalog, request=request, excludes=excludes)
+
+
 def recorded(requirement: Requirement) -> str:
-    """In one spelling, with no credentials and no path of this machine."""
+    """Write a requirement as a lock keeps it: in one spelling, with no secret and no path of this machine."""
     if not requirement.url:
         return requirement.written()
     is_local = requirement.url.startswith("file:")
     where = requirement.url.rpartition("/")[2] if is_local else hide_secrets(requirement.url)
     return requirement.written(versions=f" @ {where}")
+
+
+def _package_named(catalog: Catalog, text: str, vendor: str | None) -> str:
+    component = catalog.find(text, vendor)
+    return component.package if component and component.package else package_name(text.strip())
+
+
+def _for_this_machine(request: Request) -> Request:
+    """pip-tools can resolve only for the machine that it runs on."""
+    library, glibc = host.libc_ver()
+    if sys.platform != "linux" or library != "glibc" or sys.implementation.name != "cpython":
+        raise InputError("pip-tools locks for the running machine, which is not CPython on glibc Linux", hint=_USE_UV)
+    here = Platform(f"3.{sys.version_info.minor}", host.machine(), ".".join(glibc.split(".")[:2]))
+    for name in ("python", "arch", "glibc"):
+        asked = getattr(request.target, name)
+        if asked not in (None, getattr(here, name)):
+            problem = f"pip-tools locks only for the running machine ({here}), not for {name} {asked}"
+            raise InputError(problem, hint=_USE_UV)
+    target = replace(request.target, python=here.python, arch=here.arch, glibc=here.glibc)
+    patch = sys.version_info.micro if request.python_patch is None else request.python_patch
+    return replace(request, target=target, python_patch=patch)

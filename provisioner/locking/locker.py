@@ -45,7 +45,7 @@ class Locker:
         while len(self._setbacks) < MAX_TRIES:
             answer, stack = solve_stack(self._catalog, self._request, with_fixes=not self._setbacks)
             open_questions = stack and set(answer.reasons) - set(stack.findings["unjudged"])
-            if stack is None or (open_questions and not self._job.allow_unknown):
+            if stack is None or (open_questions and not self._job.project.allow_unknown):
                 return self._dead_end(answer)
             self._report(
                 Event("status", f"resolving {answer.summary if answer.stack else 'the requirements'}", self._job.name)
@@ -212,7 +212,7 @@ class Locker:
             notes=(*answer.notes, *upgrade_notes(self._job, stack)),
             not_judged=(),
         )
-        if unknowns and not self._job.allow_unknown:
+        if unknowns and not self._job.project.allow_unknown:
             return Outcome(answer)
         lines = [tuple(f"{r.message} ({r.rule})" for r in reasons) for reasons in (unknowns, warnings)]
         return replace(outcome, answer=answer, lock=replace(outcome.lock, unknowns=lines[0], warnings=lines[1]))

@@ -124,7 +124,7 @@ def _declarations(job: Job, stack: Stack) -> dict[str, SourceBuild]:
                 path=before.path + build.path,
                 tools=before.tools + build.tools,
             )
-    return merged | {build.package: build for build in job.source_builds}
+    return merged | {build.package: build for build in job.project.source_builds}
 
 
 def _from_git_declarations(declared: dict[str, SourceBuild]) -> Iterator[tuple[str, Candidate]]:

@@ -1,0 +1,105 @@
+"""One run of `lock`: which targets are stale, and writing all of them or none."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, replace
+from pathlib import Path
+from typing import Literal
+
+from provisioner._base.errors import InputError
+from provisioner._base.events import Reporter
+from provisioner.lockfile.changes import Change, changes_between
+from provisioner.lockfile.files import STACK_FILE, read_lock
+from provisioner.lockfile.folder import write_folder
+from provisioner.lockfile.model import Lock
+from provisioner.locking.job import Job, LockOptions, Outcome, job_for
+from provisioner.locking.recorded_answer import recorded_answer
+from provisioner.locking.staleness import Renderer, inputs_digest, why_stale
+from provisioner.project.model import Project
+from provisioner.solver.answer import Answer
+
+
+@dataclass(frozen=True, kw_only=True)
+class LockResult:
+    """What `lock` did for one target.
+
+    The statuses `refused` and `unknown` are the answer's verdict. `held` means that this target could be locked, but
+    was not written because another one failed.
+    """
+
+    status: Literal["written", "unchanged", "stale", "refused", "unknown", "held"]
+    folder: Path
+    answer: Answer | None = None  # None for a stale lock
+    pins: Mapping[str, str] | None = None  # of every locked package
+    changes: tuple[Change, ...] = ()
+    stale_because: str | None = None
+
+
+def lock_targets(
+    projects: Mapping[str, Project],
+    folders: Mapping[str, Path],
+    options: LockOptions,
+    render: Renderer,
+    report: Reporter,
+) -> dict[str, LockResult]:
+    """Lock each project into the folder of the same name. `render` gives the files of a lock folder."""
+    results: dict[str, LockResult] = {}
+    pending: list[Job] = []
+    for name, project in projects.items():
+        folder = folders[name]
+        job = job_for(name, project, options, report)
+        job = replace(job, digest=inputs_digest(job), previous=_previous_lock(folder))
+        stale_because = why_stale(job, folder, render)
+        if job.previous and not stale_because and not options.upgrades:
+            answer = recorded_answer(job.catalog, job.previous)
+            results[name] = LockResult(status="unchanged", folder=folder, answer=answer, pins=job.previous.pins)
+        elif options.check:
+            results[name] = LockResult(status="stale", folder=folder, stale_because=stale_because)
+        else:
+            pending.append(job)
+    if pending:
+        results |= _lock_and_write(pending, folders, render, report)
+    return {name: results[name] for name in projects}
+
+
+def _previous_lock(folder: Path) -> Lock | None:
+    """A lock that cannot be read is an error, since writing a new one would lose its pins."""
+    if folder.exists() and not folder.is_dir():
+        raise InputError(f"`{folder}` is a file, and a lock is a folder")
+    if not (folder / STACK_FILE).exists():
+        return None
+    try:
+        return read_lock(folder)
+    except InputError as error:
+        if "Upgrade" not in (error.hint or ""):
+            error.hint = f"Restore `{folder}` from version control, or delete it to lock afresh."
+        raise
+
+
+def _lock_and_write(
+    jobs: Sequence[Job], folders: Mapping[str, Path], render: Renderer, report: Reporter
+) -> dict[str, LockResult]:
+    # A lock that is up to date needs no network code.
+    from provisioner.locking.targets import lock_side_by_side
+
+    outcomes = list(zip(jobs, lock_side_by_side(jobs, report), strict=True))
+    all_locked = all(outcome.lock for _, outcome in outcomes)
+    if all_locked:
+        texts = {job.name: render(outcome.lock, job.catalog) for job, outcome in outcomes if outcome.lock}
+        for job, outcome in outcomes:
+            write_folder(folders[job.name], texts[job.name], outcome.local_files)
+    return {job.name: _result(job, outcome, folders[job.name], written=all_locked) for job, outcome in outcomes}
+
+
+def _result(job: Job, outcome: Outcome, folder: Path, *, written: bool) -> LockResult:
+    if outcome.lock is None:
+        status: Literal["refused", "unknown"] = "refused" if outcome.answer.verdict == "refused" else "unknown"
+        return LockResult(status=status, folder=folder, answer=outcome.answer)
+    return LockResult(
+        status="written" if written else "held",
+        folder=folder,
+        answer=outcome.answer,
+        pins=outcome.lock.pins,
+        changes=changes_between(job.catalog, job.previous, outcome.lock),
+    )

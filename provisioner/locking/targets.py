@@ -1,0 +1,42 @@
+"""Locks several targets at once. Those with the same indexes share every page and every file's metadata."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+
+from provisioner._base.events import Reporter
+from provisioner._base.parallel import map_in_threads
+from provisioner.index.client import IndexClient
+from provisioner.locking.engines import make_engine
+from provisioner.locking.history import check_upgrades
+from provisioner.locking.job import Job, Outcome
+from provisioner.locking.locker import Locker
+from provisioner.locking.sources import Sources
+from provisioner.locking.view_server import ViewServer
+
+_TARGETS_AT_ONCE = 8
+
+
+def lock_side_by_side(jobs: Sequence[Job], report: Reporter) -> list[Outcome]:
+    """Return each job's outcome, in order. Nothing is written."""
+    check_upgrades(jobs)
+    shared: dict[object, Sources] = {}
+
+    def sources_for(job: Job) -> Sources:
+        indexes = job.project.indexes
+        key = (indexes.index_url, *indexes.find_links, *indexes.mirrors.items(), job.catalog.digest)
+        if key not in shared:
+            shared[key] = Sources(IndexClient(indexes, job.catalog.indexes))
+        return shared[key]
+
+    def cancel_transfers() -> None:
+        for sources in shared.values():
+            sources.client.http.cancel()
+
+    with ViewServer() as server:
+        engine = make_engine(jobs[0].options.engine, server)
+        lockers = [Locker(job.catalog, job, sources_for(job), engine, report) for job in jobs]
+        try:
+            return map_in_threads(Locker.lock, lockers, threads=_TARGETS_AT_ONCE, cancel=cancel_transfers)
+        finally:
+            cancel_transfers()
