@@ -20,7 +20,6 @@ from provisioner.api.doctor import Diagnosis as Diagnosis
 from provisioner.api.doctor import diagnose as diagnose
 from provisioner.api.init import Starter as Starter
 from provisioner.api.init import init as init
-from provisioner.locking.run import LockResult as LockResult
 from provisioner.api.lock import lock as lock
 from provisioner.api.lock import lock_all as lock_all
 from provisioner.api.matrix import matrix as matrix
@@ -41,6 +40,7 @@ from provisioner.hardware.model import Device as Device
 from provisioner.index.settings import Indexes as Indexes
 from provisioner.lockfile.changes import Change as Change
 from provisioner.lockfile.model import ImageSettings as ImageSettings
+from provisioner.locking.run import LockResult as LockResult
 from provisioner.project.manifest import read_manifest as read_manifest
 from provisioner.project.model import Project as Project
 from provisioner.project.model import solve_project as solve_project
@@ -50,6 +50,7 @@ from provisioner.solver.answer import Answer as Answer
 from provisioner.solver.answer import FeatureAnswer as FeatureAnswer
 from provisioner.solver.answer import Fix as Fix
 from provisioner.solver.answer import Reason as Reason
+from provisioner.solver.answer import RequestPart as RequestPart
 from provisioner.solver.matrix_tables import Grid as Grid
 from provisioner.solver.request import Target as Target
 

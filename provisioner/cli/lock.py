@@ -10,14 +10,14 @@ import click
 from provisioner._base.errors import ExitStatus
 from provisioner._base.text import counted
 from provisioner.api.lock import lock, lock_all
-from provisioner.locking.job import ENGINES
-from provisioner.locking.run import LockResult
 from provisioner.cli.answers import answer_json, show_answer, show_targets_json
 from provisioner.cli.options import PATH, index_options
 from provisioner.cli.output import progress, show
 from provisioner.cli.stack_options import allow_unknown_option, manifest_options, stack_options, uses_manifest
 from provisioner.index.settings import Indexes
 from provisioner.lockfile.model import ImageSettings
+from provisioner.locking.job import ENGINES
+from provisioner.locking.run import LockResult
 from provisioner.project.manifest import find_manifest, read_manifest
 from provisioner.project.model import Project
 

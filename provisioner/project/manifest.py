@@ -73,6 +73,9 @@ def _project(table: Table, home: Path) -> Project:
                 table.parsed(key, parse_requirement, text)
         return texts
 
+    for key in ("profile", "python", "arch", "glibc", "driver", "provided", "index-url"):
+        if key in table and not table.text(key).strip():
+            raise table.error(key, "is empty", "Give a value, or remove the line.")
     profile, provided, index_url = map(table.optional_text, ("profile", "provided", "index-url"))
     is_file = profile and (profile.lower().endswith(".toml") or os.path.dirname(profile))
     image = table.table("image")

@@ -51,8 +51,11 @@ def _overlaid(below: Any, above: Any) -> Any:
             merged[part.name] = _overlaid(old, new)
         elif isinstance(old, (list, tuple)):
             merged[part.name] = (*old, *new)
+        elif isinstance(old, Mapping):
+            merged[part.name] = {**old, **new}
         else:
-            merged[part.name] = {**old, **new} if isinstance(old, Mapping) else new or old
+            is_unset = new is None or new is False
+            merged[part.name] = old if is_unset else new
     return type(below)(**merged)
 
 

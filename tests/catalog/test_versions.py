@@ -58,3 +58,8 @@ def test_ranges_agree_with_the_order(pair):
 def test_what_a_stack_needs_can_be_held_against_a_machine(profile, requirement, good, bad):
     need = solve([requirement], Target(profile)).needs["driver"]
     assert (need_from_text(need).is_met_by(good), need_from_text(need).is_met_by(bad)) == (True, False)
+
+
+@pytest.mark.parametrize("versions", [">581,<590", ">580.65.06,<581", ">=581,!=581,<583"])
+def test_a_driver_range_with_no_known_bound_inside_it_is_supported(versions):
+    assert solve([f"driver{versions}", "torch"], Target("h100")).verdict == "supported"

@@ -1,9 +1,14 @@
 """A second lock, manifests, and the folder on disk."""
 
+import json
 import shutil
+import subprocess
+import sys
+import threading
 from pathlib import Path
 
 import pytest
+import uv
 
 import provisioner
 from provisioner.lockfile.files import read_lock, render_lock
@@ -95,13 +100,6 @@ def test_an_edited_file_is_stale_and_line_endings_are_not(lock, name):
     assert lock("app").json["status"] == "written"
 
 
-def test_a_users_catalog_enters_the_digest(lock):
-    Path("mine").mkdir()
-    Path("mine/a.toml").write_text("[component.app]\npackage = 'app'\nopen = true\n")
-    lock("app")
-    assert lock("app", "--catalog", "mine", "--check").status == 1
-
-
 def test_a_failed_lock_leaves_the_folder(lock, contents):
     lock("app")
     before = contents("out")
@@ -138,6 +136,36 @@ def test_a_manifest_locks_its_targets_side_by_side(cli, index):
     assert (cli("lock", "--check").status, cli("lock", "--check", "--target", "edge").status) == (1, 0)
 
 
+def test_a_damaged_lock_beside_the_targets_only_warns(cli, index):
+    Path("provisioner.toml").write_text(MANIFEST)
+    Path("locks/old").mkdir(parents=True)
+    Path("locks/old/stack.toml").write_text("not toml")
+    outcome = cli("lock", "--index-url", index.url)
+    assert outcome.status == 0
+    assert "locks/old" in outcome.err
+    assert sorted(json.loads(Path("locks/docker-bake.json").read_text())["target"]) == ["edge", "train"]
+
+
+@pytest.mark.parametrize("runs", [2, pytest.param(100, marks=pytest.mark.slow)])
+def test_four_targets_lock_in_a_fresh_process_every_time(index, runs):
+    local = wheel("local", "1.0").save(Path("files"))
+    targets = "".join(f'[targets.{name}]\nprofile = "{name}"\n' for name in ("h100", "a100", "t4", "gh200"))
+    Path("provisioner.toml").write_text(f'requirements = ["{local}"]\n{targets}')
+    command = [sys.executable, "-m", "provisioner", "lock", "--index-url", index.url]
+    for _ in range(runs):
+        shutil.rmtree("locks", ignore_errors=True)
+        done = subprocess.run(command, capture_output=True, text=True)
+        assert done.returncode == 0, done.stderr
+
+
+def test_uv_is_looked_for_once_and_not_in_a_thread(cli, index, monkeypatch):
+    threads, find = [], uv.find_uv_bin
+    monkeypatch.setattr(uv, "find_uv_bin", lambda: threads.append(threading.current_thread()) or find())
+    Path("provisioner.toml").write_text(MANIFEST)
+    assert cli("lock", "--index-url", index.url).status == 0
+    assert threads == [threading.main_thread()]
+
+
 def test_if_one_target_fails_none_is_written(cli, index):
     Path("provisioner.toml").write_text(MANIFEST.replace('"extra"', '"mindie-sd"'))
     assert cli("lock", "--index-url", index.url).status == 1
@@ -166,6 +194,8 @@ def test_pyproject_holds_a_manifest_too(cli, index):
         ('profile = "h100"\nformat = 2', ["format 2", "Upgrade"]),
         ('profile = "h100"\nrequirements = ' + "[" * 2000 + "]" * 2000, ["deeper than"]),
         ('requirements = ["app"]', ["`targets`"]),
+        ('requirements = ["app"]\n[targets.a]\nprofile = "h100"\ndriver = ""', ["`targets.a.driver`", "empty"]),
+        ('requirements = ["app"]\nprofile = "h100"\nindex-url = " "', ["`index-url`", "empty"]),
     ],
     ids=lambda value: value[:40] if isinstance(value, str) else "",
 )

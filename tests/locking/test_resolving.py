@@ -10,6 +10,7 @@ from provisioner.locking import locker
 from tests.support.stand_ins import ascend_from_pypi
 from tests.support.wheels import sdist, wheel
 
+PYTHONS = ("3.11", "3.11.7", "3.11.2", "3.11.0")
 TORCHES = ("2.16.0", "2.15.0", "2.14.1", "2.10.0")
 
 
@@ -51,7 +52,8 @@ def test_both_engines_give_the_same_lock(lock, index, contents):
     torch = "2.16.0" if sys.version_info >= (3, 11) else "2.14.1"
     assert by_pip_tools["pins"] == {"app": "2.0", "lib": "1.5", "speedup": "0.9", "tool": "1.0", "torch": torch}
     target = by_pip_tools["target"]
-    lock("--python", target["python"], "--arch", target["arch"], "--glibc", target["glibc"], "app", out="uv")
+    here = ("--python", platform.python_version(), "--arch", target["arch"], "--glibc", target["glibc"])
+    lock(*here, "app", out="uv")
     assert contents("pip") == contents("uv")
 
 
@@ -235,3 +237,23 @@ def test_a_request_without_effect_is_reported(lock, index):
         "`torch` is excluded, and the stack needs it: asked for: torch",
         "app 1.0 has no extra `sock`",
     ]
+
+
+def test_requires_python_is_judged_by_the_patch_release(lock, index):
+    index.add(wheel("recent", "2.0", python=">=3.11.4"), wheel("recent", "1.0"))
+    index.add(wheel("capped", "2.0", python="<=3.11"), wheel("capped", "1.0"))
+    pins = {python: lock("--python", python, "recent", "capped", out=python).json["pins"] for python in PYTHONS}
+    assert pins == {
+        "3.11": {"recent": "2.0", "capped": "1.0"},
+        "3.11.7": {"recent": "2.0", "capped": "1.0"},
+        "3.11.2": {"recent": "1.0", "capped": "1.0"},
+        "3.11.0": {"recent": "1.0", "capped": "2.0"},
+    }
+
+
+@pytest.mark.parametrize("command", ["solve", "lock"])
+def test_a_range_that_pip_would_reject_is_bad_input(cli, index, command):
+    options = ["--index-url", index.url] if command == "lock" else []
+    outcome = cli(command, "--profile", "h100", *options, "plain>=0.5,1.0")
+    assert outcome.status == 2
+    assert "operator" in outcome.err
