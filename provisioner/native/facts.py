@@ -1,0 +1,263 @@
+"""What a library and a wheel say about themselves, as frozen values that can be stored as JSON.
+
+Each `from_json` raises `ValueError` for data of the wrong shape.
+"""
+
+from __future__ import annotations
+
+import re
+from collections.abc import Mapping
+from dataclasses import dataclass, field
+from typing import Any, Literal, TypeVar
+
+T = TypeVar("T")
+
+# Raise this when the readers learn something new, so that cached facts are read again.
+FACTS_FORMAT = 1
+
+Extent = Literal["start", "tables", "whole"]
+
+_TARGET = re.compile(r"(?:sm|compute)_(\d{1,3})(\d)([af]?)")
+
+
+@dataclass(frozen=True)
+class GpuCode:
+    """One entry of a container: machine code (`sm_90a`, `gfx942`) or PTX (`compute_80`)."""
+
+    target: str
+    ptx_isa: tuple[int, int] | None = None
+    toolkit: tuple[int, int] | None = None  # The compiler's CUDA version, where the header shows it.
+
+    @property
+    def is_ptx(self) -> bool:
+        """Whether the driver must compile this code before it can run."""
+        return self.target.startswith("compute_")
+
+    @property
+    def capability(self) -> tuple[int, int] | None:
+        """The compute capability that the code was built for, or None if the target is not NVIDIA's."""
+        match = _TARGET.fullmatch(self.target)
+        return (int(match[1]), int(match[2])) if match else None
+
+    @property
+    def suffix(self) -> str:
+        """`a` for code that runs on one chip only, `f` for one family, and otherwise nothing."""
+        match = _TARGET.fullmatch(self.target)
+        return match[3] if match else ""
+
+    def sort_key(self) -> tuple[object, ...]:
+        """Put machine code before PTX, and older chips first."""
+        return self.is_ptx, self.capability or (0, 0), self.target, self.ptx_isa or (0, 0), self.toolkit or (0, 0)
+
+    def to_json(self) -> dict[str, Any]:
+        """Return the entry as JSON data."""
+        return _without_empty(
+            {"target": self.target, "ptx_isa": _dotted(self.ptx_isa), "toolkit": _dotted(self.toolkit)}
+        )
+
+    @classmethod
+    def from_json(cls, data: Any) -> GpuCode:
+        """Read what `to_json` wrote."""
+        return cls(_get(data, "target", str), _pair(data, "ptx_isa"), _pair(data, "toolkit"))
+
+
+@dataclass(frozen=True)
+class GpuContainers:
+    """All containers of a library that have the same entries. The driver loads one entry from each container."""
+
+    entries: tuple[GpuCode, ...]
+    count: int = 1
+
+    def to_json(self) -> dict[str, Any]:
+        """Return the containers as JSON data."""
+        return {"entries": [entry.to_json() for entry in self.entries], "count": self.count}
+
+    @classmethod
+    def from_json(cls, data: Any) -> GpuContainers:
+        """Read what `to_json` wrote."""
+        return cls(tuple(map(GpuCode.from_json, _get(data, "entries", list))), _get(data, "count", int))
+
+
+@dataclass(frozen=True)
+class StaticRuntime:
+    """An accelerator run time that is linked into a library, so that no needed name shows it."""
+
+    name: str  # That of the shared library which it replaces, such as `libcudart`.
+    version: str | None = None  # Such as `13.0`, or only `13`.
+
+    def to_json(self) -> dict[str, Any]:
+        """Return the run time as JSON data."""
+        return _without_empty({"name": self.name, "version": self.version})
+
+    @classmethod
+    def from_json(cls, data: Any) -> StaticRuntime:
+        """Read what `to_json` wrote."""
+        return cls(_get(data, "name", str), _get(data, "version", str, "") or None)
+
+
+@dataclass(frozen=True)
+class LibraryFacts:
+    """What one shared library needs and holds.
+
+    `extent` says how far it was read:
+
+    - `start`: only its first bytes. What is listed is there, but nothing can be called absent. `needed` is then
+      a guess from the table of names, and is empty if that table lies at the end of the file.
+    - `tables`: its tables and the headers of its GPU code. Only `mentioned` and `static_runtimes` may lack something.
+    - `whole`: every byte.
+    """
+
+    path: str
+    extent: Extent = "whole"
+    arch: str = ""  # The CPU, such as `x86_64`.
+    soname: str | None = None
+    needed: tuple[str, ...] = ()
+    rpath: tuple[str, ...] = ()  # `$ORIGIN` stays as written.
+    runpath: tuple[str, ...] = ()
+    # For each needed file, the symbol versions that it must define: {"libc.so.6": ("GLIBC_2.17",)}.
+    version_needs: Mapping[str, tuple[str, ...]] = field(default_factory=dict, hash=False)
+    version_definitions: tuple[str, ...] = ()
+    # Each symbol that must come from elsewhere, with the file that its version names, or "". Weak ones are left out.
+    undefined: Mapping[str, str] = field(default_factory=dict, hash=False)
+    # The symbols that it exports. None unless the reader was asked for them.
+    defined: frozenset[str] | None = field(default=None, repr=False)
+    mentioned: tuple[str, ...] = ()  # Other library names in its text. It may load them at run time.
+    static_runtimes: tuple[StaticRuntime, ...] = ()
+    gpu_code: tuple[GpuContainers, ...] = ()
+    # If only the start was read and the symbols were not in it: how many bytes from the start would hold them.
+    symbols_end: int | None = None
+
+    @property
+    def name(self) -> str:
+        """The name by which other libraries ask for this one."""
+        return self.soname or self.path.rpartition("/")[2]
+
+    @property
+    def gpu_entries(self) -> tuple[GpuCode, ...]:
+        """Each different entry of any container."""
+        entries = {entry for containers in self.gpu_code for entry in containers.entries}
+        return tuple(sorted(entries, key=GpuCode.sort_key))
+
+    @property
+    def gpu_targets(self) -> tuple[str, ...]:
+        """Each target that some container has code for."""
+        return tuple(dict.fromkeys(entry.target for entry in self.gpu_entries))
+
+    def newest_version_needed(self, prefix: str) -> tuple[int, ...] | None:
+        """Return the highest needed symbol version of one kind: `GLIBC` gives (2, 28) for `GLIBC_2.28`."""
+        pattern = re.compile(re.escape(prefix) + r"_(\d{1,9}(?:\.\d{1,9})*)")
+        matches = (pattern.fullmatch(name) for names in self.version_needs.values() for name in names)
+        return max((tuple(map(int, match[1].split("."))) for match in matches if match), default=None)
+
+    def to_json(self) -> dict[str, Any]:
+        """Return the facts as JSON data. Keys with no value are left out."""
+        undefined_by_file: dict[str, list[str]] = {}
+        for symbol, file in sorted(self.undefined.items()):
+            undefined_by_file.setdefault(file, []).append(symbol)
+        data = _without_empty(
+            {
+                "path": self.path,
+                "extent": self.extent,
+                "arch": self.arch,
+                "soname": self.soname,
+                "needed": list(self.needed),
+                "rpath": list(self.rpath),
+                "runpath": list(self.runpath),
+                "version_needs": {file: list(names) for file, names in self.version_needs.items()},
+                "version_definitions": list(self.version_definitions),
+                "undefined": undefined_by_file,
+                "mentioned": list(self.mentioned),
+                "static_runtimes": [runtime.to_json() for runtime in self.static_runtimes],
+                "gpu_code": [containers.to_json() for containers in self.gpu_code],
+                "symbols_end": self.symbols_end,
+            }
+        )
+        if self.defined is not None:
+            data["defined"] = sorted(self.defined)
+        return data
+
+    @classmethod
+    def from_json(cls, data: Any) -> LibraryFacts:
+        """Read what `to_json` wrote."""
+        extent: Any = _get(data, "extent", str)
+        if extent not in ("start", "tables", "whole"):
+            raise ValueError("`extent` must be start, tables or whole")
+        version_needs = _get(data, "version_needs", dict, {})
+        undefined = _get(data, "undefined", dict, {})
+        return cls(
+            path=_get(data, "path", str, ""),
+            extent=extent,
+            arch=_get(data, "arch", str, ""),
+            soname=_get(data, "soname", str, "") or None,
+            needed=_texts(data, "needed"),
+            rpath=_texts(data, "rpath"),
+            runpath=_texts(data, "runpath"),
+            version_needs={file: _texts(version_needs, file) for file in version_needs},
+            version_definitions=_texts(data, "version_definitions"),
+            undefined={symbol: file for file in undefined for symbol in _texts(undefined, file)},
+            defined=frozenset(_texts(data, "defined")) if "defined" in data else None,
+            mentioned=_texts(data, "mentioned"),
+            static_runtimes=tuple(map(StaticRuntime.from_json, _get(data, "static_runtimes", list, []))),
+            gpu_code=tuple(map(GpuContainers.from_json, _get(data, "gpu_code", list, []))),
+            symbols_end=_get(data, "symbols_end", int, 0) or None,
+        )
+
+
+@dataclass(frozen=True)
+class WheelFacts:
+    """What one wheel, or one installed package, holds."""
+
+    paths: tuple[str, ...] = ()
+    libraries: tuple[LibraryFacts, ...] = ()
+    labels: tuple[str, ...] = ()  # Build labels that only its files state, such as `cu130`.
+
+    @property
+    def is_whole(self) -> bool:
+        """Whether every library was read far enough to say which symbols and chips it lacks."""
+        return all(library.extent != "start" for library in self.libraries)
+
+    def to_json(self) -> dict[str, Any]:
+        """Return the facts as JSON data."""
+        return {
+            "paths": list(self.paths),
+            "libraries": [library.to_json() for library in self.libraries],
+            "labels": list(self.labels),
+        }
+
+    @classmethod
+    def from_json(cls, data: Any) -> WheelFacts:
+        """Read what `to_json` wrote."""
+        libraries = tuple(map(LibraryFacts.from_json, _get(data, "libraries", list, [])))
+        return cls(_texts(data, "paths"), libraries, _texts(data, "labels"))
+
+
+def _without_empty(data: dict[str, Any]) -> dict[str, Any]:
+    return {key: value for key, value in data.items() if value}
+
+
+def _dotted(version: tuple[int, int] | None) -> str | None:
+    return f"{version[0]}.{version[1]}" if version else None
+
+
+def _get(data: Any, key: str, kind: type[T], default: T | None = None) -> T:
+    if not isinstance(data, dict):
+        raise ValueError(f"an object with `{key}` is expected")
+    value = data.get(key, default)
+    if not isinstance(value, kind):
+        raise ValueError(f"`{key[:100]}` is missing or has the wrong type")
+    return value
+
+
+def _texts(data: Any, key: str) -> tuple[str, ...]:
+    items = _get(data, key, list, [])
+    if not set(map(type, items)) <= {str}:
+        raise ValueError(f"`{key[:100]}` must be a list of text")
+    return tuple(items)
+
+
+def _pair(data: Any, key: str) -> tuple[int, int] | None:
+    text = _get(data, key, str, "")
+    if not text:
+        return None
+    major, _, minor = text.partition(".")
+    return int(major), int(minor)
