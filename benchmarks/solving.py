@@ -32,7 +32,7 @@ def _nine_more_catalogs() -> Path:
     """Nine copies of every rule and matrix, and nine more releases for each one, so that the request reaches them."""
     folder = Path("larger-catalog")
     folder.mkdir()
-    texts = [path.read_text() for path in sorted((data_folder("profiles") / "matrices").glob("*.toml"))]
+    texts = [path.read_text() for path in sorted((data_folder("profiles") / "rules").glob("*.toml"))]
     entries = [entry for text in texts for entry in re.split(r"(?m)^(?=\[)", text)]
     catalog = load_catalog()
     for copy in range(1, 10):

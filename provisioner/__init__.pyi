@@ -18,12 +18,10 @@ from provisioner.api.detect import detect as detect
 from provisioner.api.dockerfile import dockerfile as dockerfile
 from provisioner.api.doctor import Diagnosis as Diagnosis
 from provisioner.api.doctor import diagnose as diagnose
-from provisioner.api.init import Starter as Starter
 from provisioner.api.init import init as init
 from provisioner.api.lock import lock as lock
 from provisioner.api.lock import lock_all as lock_all
 from provisioner.api.matrix import matrix as matrix
-from provisioner.api.profiles import ProfileEntry as ProfileEntry
 from provisioner.api.profiles import profiles as profiles
 from provisioner.api.repair import mend as mend
 from provisioner.api.repair import undo as undo
@@ -35,6 +33,7 @@ from provisioner.catalog.hardware import Profile as Profile
 from provisioner.catalog.source_builds import SourceBuild as SourceBuild
 from provisioner.doctor.findings import Finding as Finding
 from provisioner.doctor.findings import NodeGroup as NodeGroup
+from provisioner.hardware.listing import ProfileEntry as ProfileEntry
 from provisioner.hardware.model import Detection as Detection
 from provisioner.hardware.model import Device as Device
 from provisioner.index.settings import Indexes as Indexes
@@ -44,6 +43,7 @@ from provisioner.locking.run import LockResult as LockResult
 from provisioner.project.manifest import read_manifest as read_manifest
 from provisioner.project.model import Project as Project
 from provisioner.project.model import solve_project as solve_project
+from provisioner.project.starter import Starter as Starter
 from provisioner.repair.changes import Action as Action
 from provisioner.repair.changes import Changes as Changes
 from provisioner.solver.answer import Answer as Answer

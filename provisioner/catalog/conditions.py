@@ -14,7 +14,7 @@ from provisioner.catalog.components import UNRECORDED, Component, Release
 from provisioner.catalog.hardware import ARCHES
 from provisioner.model.versions import VersionRange, version_range
 
-DEVICE_FACTS = ("chip", "capability")
+DEVICE_FACTS = ("chip", "capability", "platform")
 FEATURE_PREFIX = "feature:"
 _LISTED = "listed"
 
@@ -64,6 +64,7 @@ class Vocabulary:
     groups: Mapping[str, tuple[str, ...]]
     vendors: Collection[str]
     chips: Collection[str]
+    platforms: Collection[str]
     features: Collection[str]
     builds: Mapping[str, Collection[str]]
 
@@ -82,7 +83,7 @@ class Vocabulary:
         return tuple(found)
 
     def _condition(self, table: Table, key: str, name: str) -> Condition:
-        words = {"vendor": self.vendors, "arch": ARCHES, "chip": self.chips}
+        words = {"vendor": self.vendors, "arch": ARCHES, "chip": self.chips, "platform": self.platforms}
         values = table.texts(key)
         if not values:
             raise table.error(key, "is empty")

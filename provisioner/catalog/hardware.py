@@ -10,34 +10,64 @@ from provisioner._base.errors import unknown_name
 from provisioner._base.tables import Table
 
 ARCHES = ("x86_64", "aarch64")
+STANDARD_PLATFORM = "standard"
 _MAX_NAME_LENGTH = 200
+_PLACEHOLDER = re.compile(r"\{(\w*)\}")
+
+
+@dataclass(frozen=True, kw_only=True)
+class Chip:
+    """What rules can ask about a device. None means that it is not known, or has no meaning for the vendor.
+
+    The name and the capability identify a chip. The catalog derives the other fields from them.
+    """
+
+    name: str | None = None
+    capability: str | None = None
+    gpu_target: str | None = field(default=None, compare=False)  # as compilers spell it: `sm_90`, `gfx942`
+    platform: str = field(default=STANDARD_PLATFORM, compare=False)  # such as `jetson`, which has its own builds
+
+    def __str__(self) -> str:
+        return ", ".join(filter(None, (self.name, self.capability and f"capability {self.capability}")))
 
 
 @dataclass(frozen=True, kw_only=True)
 class Vendor:
+    """A maker of accelerators, and how its hardware is named."""
+
     name: str
     title: str
     driver: str  # the component that `--driver` names
     pci_vendor: str | None = None
     pci_classes: tuple[str, ...] = ()  # tell an accelerator from the vendor's bridges, sound and network functions
     brand_words: tuple[str, ...] = ()
+    gpu_target: str | None = None  # a template with `{major}` and `{minor}` of the capability, or with `{chip}`
+    any_chip: str | None = None  # a pattern of profile names, with the groups `major` and `minor`, or `chip`
 
     def model_words(self, name: str) -> tuple[str, ...]:
-        """The words that tell one model from another: `NVIDIA A100-PCIE` gives `a100`, `pcie`."""
+        """Return the words that tell one model from another: `NVIDIA A100-PCIE` gives `a100`, `pcie`."""
         brands = "|".join(map(re.escape, self.brand_words))
         model = re.sub(rf"^(?:(?:{brands})[\W_]*)+", "", name.strip().lower()[:_MAX_NAME_LENGTH])
         return tuple(re.findall(r"[^\W_]+", model))
 
+    def with_gpu_target(self, chip: Chip) -> Chip:
+        """Return the chip with the GPU target that follows from its capability or its name."""
+        if chip.gpu_target or not self.gpu_target:
+            return chip
+        major, _, minor = (chip.capability or "").partition(".")
+        values = {"major": major, "minor": minor, "chip": chip.name or ""}
+        if not all(values[name] for name in _PLACEHOLDER.findall(self.gpu_target)):
+            return chip
+        return replace(chip, gpu_target=_PLACEHOLDER.sub(lambda match: values[match[1]], self.gpu_target))
 
-@dataclass(frozen=True, kw_only=True)
-class Chip:
-    """What rules can ask about a device. None means that it is not known, or has no meaning for the vendor."""
-
-    name: str | None = None
-    capability: str | None = None
-
-    def __str__(self) -> str:
-        return ", ".join(filter(None, (self.name, self.capability and f"capability {self.capability}")))
+    def chip_spelled(self, spelling: str) -> Chip | None:
+        """Return the chip that a name such as `sm-61` or `gfx1103` stands for."""
+        match = re.fullmatch(self.any_chip, squashed(spelling), re.ASCII) if self.any_chip else None
+        if match is None:
+            return None
+        groups = match.groupdict()
+        capability = f"{groups['major']}.{groups['minor']}" if "major" in groups else None
+        return self.with_gpu_target(Chip(name=groups.get("chip"), capability=capability))
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -56,6 +86,11 @@ class Profile:
     site: Mapping[str, str] = field(default_factory=dict)  # components installed on the machine, by version
     generic: bool = False  # stands for any card with this chip
 
+    @property
+    def platform(self) -> str:
+        """`standard` for a card in a server or a workstation, else the kind of system that the chip is part of."""
+        return self.chips[0].platform if self.chips else STANDARD_PLATFORM
+
 
 @dataclass(frozen=True, kw_only=True)
 class Card:
@@ -67,20 +102,25 @@ class Card:
     pci_ids: tuple[str, ...]
     source: str
     profile: str | None = None
+    aliases: tuple[str, ...] = ()  # what a person may type for it
 
 
 @dataclass(frozen=True, kw_only=True)
 class Hardware:
+    """All the vendors, profiles and cards of a catalog."""
+
     vendors: Mapping[str, Vendor]
     profiles: Mapping[str, Profile]
     cards: tuple[Card, ...] = ()
 
-    @property
-    def chip_names(self) -> frozenset[str]:
-        return frozenset(card.chip.name for card in self.cards if card.chip.name)
-
     def profile(self, spelling: str) -> Profile:
         """Find a profile by its name, its title, an alias or a printed name, in any letter case and spacing."""
+        found = self._profile_named(spelling) or self._profile_of_model(spelling)
+        if found is None:
+            raise unknown_name("profile", spelling, self.profiles)
+        return found
+
+    def _profile_named(self, spelling: str) -> Profile | None:
         wanted = squashed(spelling)
         for profile in self.profiles.values():
             if squashed(profile.name) == wanted:
@@ -90,14 +130,30 @@ class Hardware:
             for name in (profile.name, profile.title, *profile.aliases):
                 if "".join(self.vendors[profile.vendor].model_words(name)) == models[profile.vendor] != "":
                     return profile
+        return None
+
+    def _profile_of_model(self, spelling: str) -> Profile | None:
         for vendor in self.vendors.values():
-            card = self.card_named(vendor, vendor.model_words(spelling))
-            if card and (found := self.profile_of(card)) and not _ambiguous_when_typed(vendor, spelling):
-                return found
-        raise unknown_name("profile", spelling, self.profiles)
+            chip = vendor.chip_spelled(spelling)
+            if chip:
+                return self.generic_profile(vendor.name, chip)
+            card = self._card_typed(vendor, spelling)
+            if card:
+                return self.profile_of(card)
+        return None
+
+    def _card_typed(self, vendor: Vendor, spelling: str) -> Card | None:
+        words = vendor.model_words(spelling)
+        for card in self.cards:
+            names = (*card.aliases, *card.printed_names) if card.vendor == vendor.name else ()
+            spellings = {"".join(vendor.model_words(name)) for name in names}
+            if "".join(words) in spellings and not _is_bare_number(words):
+                return card
+        found = self.card_named(vendor, words)
+        return found if found and not _is_bare_number(words) else None
 
     def card_named(self, vendor: Vendor, words: tuple[str, ...]) -> Card | None:
-        """The card with the longest printed name that `words` begin with. Of equals, the one read last."""
+        """Find the card with the longest printed name that `words` begin with. Of equals, take the one read last."""
         best, length = None, 1
         for card in self.cards:
             for name in card.printed_names if card.vendor == vendor.name else ():
@@ -107,35 +163,68 @@ class Hardware:
         return best
 
     def profile_of(self, card: Card) -> Profile | None:
+        """Return the card's own profile, or else the one for any card with its chip."""
         return self.profiles[card.profile] if card.profile else self.generic_profile(card.vendor, card.chip)
 
     def generic_profile(self, vendor: str, chip: Chip) -> Profile | None:
-        """The profile for an unlisted card with this chip."""
+        """Return the profile for an unlisted card with this chip."""
         fitting = [p for p in self.profiles.values() if p.vendor == vendor and p.chips == (chip,)]
-        return max(fitting, key=lambda profile: profile.generic, default=None)
+        best = max(fitting, key=lambda profile: profile.generic, default=None)
+        if best and best.generic:
+            return best
+        return self._made_profile(self.vendors[vendor], chip) or best
+
+    def _made_profile(self, vendor: Vendor, chip: Chip) -> Profile | None:
+        """A vendor with `any-chip` has a profile for each chip, whether or not the catalog lists it."""
+        target = vendor.with_gpu_target(chip).gpu_target
+        spelled = vendor.chip_spelled(target or "")
+        if target is None or spelled != chip:
+            return None
+        assert spelled
+        return Profile(
+            name=target.replace("_", "-"),
+            title=f"Any {vendor.title} GPU of {'compute ' if chip.capability else 'target '}{chip}",
+            vendor=vendor.name,
+            chips=(spelled,),
+            arch=ARCHES[0],
+            glibc="2.35",
+            source="the profile's name",
+            generic=True,
+        )
+
+    def completed(self, profile: Profile) -> Profile:
+        """Return the profile with the GPU targets and the platform, which saved profiles and locks do not store."""
+        vendor = self.vendors.get(profile.vendor)
+        if vendor is None:
+            return profile
+        listed = {card.chip: card.chip for card in self.cards if card.vendor == vendor.name}
+        return replace(profile, chips=tuple(vendor.with_gpu_target(listed.get(c, c)) for c in profile.chips))
 
 
-def _ambiguous_when_typed(vendor: Vendor, spelling: str) -> bool:
+def _is_bare_number(words: tuple[str, ...]) -> bool:
     """A bare number names a series, and only a tool's own layout says which member is meant."""
-    words = vendor.model_words(spelling)
     return words[0].isdigit() and not any(word.isdigit() for word in words[1:])
 
 
 def squashed(name: str) -> str:
+    """Return the name in lower case, without spaces, dots and dashes."""
     return re.sub(r"[\s._-]+", "", name.lower())
 
 
 def read_hardware(files: Sequence[Table]) -> Hardware:
-    """A later file replaces an earlier one's entry of the same name."""
-    vendors = {name: _vendor(name, table) for file in files for name, table in file.named_tables("vendor").items()}
+    """Read the vendors, profiles and cards. A later file replaces an earlier one's entry of the same name."""
+    vendors: dict[str, Vendor] = {}
+    for file in files:
+        for name, table in file.named_tables("vendor").items():
+            vendors[name] = _vendor(name, table, vendors.get(name))
     profiles: dict[str, Profile] = {}
     cards: dict[tuple[str, str], Card] = {}
     for file in files:
         for name, table in file.named_tables("card").items():
-            cards["card", name] = _card(table, vendors, None)
+            cards["card", name] = replace(_card(table, vendors, None), aliases=table.texts("aliases"))
         for name, table in file.named_tables("profile").items():
-            profiles[name] = _profile(name, table, vendors)
             card = _card(table, vendors, name)
+            profiles[name] = _profile(name, table, card)
             earlier = cards.get(("profile", name))
             if earlier and earlier.vendor == card.vendor and not (card.printed_names or card.pci_ids):
                 card = replace(card, printed_names=earlier.printed_names, pci_ids=earlier.pci_ids)
@@ -144,11 +233,13 @@ def read_hardware(files: Sequence[Table]) -> Hardware:
 
 
 def read_chip(table: Table, name_key: str) -> Chip:
+    """Read a chip's name and capability."""
     name, capability = table.optional_text(name_key), _dotted_pair(table, "capability")
     return Chip(name=name and name.strip().lower(), capability=capability)
 
 
 def read_glibc(table: Table) -> str:
+    """Read the key `glibc`, which must be there."""
     glibc = _dotted_pair(table, "glibc")
     if glibc is None:
         raise table.missing("glibc")
@@ -156,7 +247,7 @@ def read_glibc(table: Table) -> str:
 
 
 def read_choice(table: Table, key: str, choices: Collection[str]) -> str:
-    """One of `choices`, in any letter case and spacing."""
+    """Read one of `choices`, in any letter case and spacing."""
     text = table.text(key)
     return next((c for c in choices if squashed(c) == squashed(text)), None) or table.text(key, choices=choices)
 
@@ -176,7 +267,11 @@ def _pci_numbers(table: Table, key: str) -> tuple[str, ...]:
     return numbers
 
 
-def _vendor(name: str, table: Table) -> Vendor:
+def _vendor(name: str, table: Table, earlier: Vendor | None) -> Vendor:
+    """An entry that replaces another keeps its GPU targets, since no binary could be judged without them."""
+    gpu_target = table.optional_text("gpu-target")
+    if not {"major", "minor", "chip"}.issuperset(_PLACEHOLDER.findall(gpu_target or "")):
+        raise table.error("gpu-target", "may hold only `{major}`, `{minor}` and `{chip}`")
     return Vendor(
         name=name,
         title=table.text("title"),
@@ -184,13 +279,36 @@ def _vendor(name: str, table: Table) -> Vendor:
         pci_vendor=next(iter(_pci_numbers(table, "pci-vendor")), None),
         pci_classes=_pci_numbers(table, "pci-classes"),
         brand_words=tuple(word.lower() for word in table.texts("brand-words")),
+        gpu_target=gpu_target or (earlier.gpu_target if earlier else None),
+        any_chip=_any_chip(table) or (earlier.any_chip if earlier else None),
     )
 
 
+def _any_chip(table: Table) -> str | None:
+    pattern = table.optional_text("any-chip")
+    if pattern is None:
+        return None
+    try:
+        groups = set(re.compile(pattern).groupindex)
+    except (re.error, OverflowError, RecursionError) as error:
+        raise table.error("any-chip", f"is not a regular expression: {error}") from error
+    if groups not in ({"major", "minor"}, {"chip"}):
+        raise table.error("any-chip", "must have the groups `major` and `minor`, or the group `chip`")
+    return pattern
+
+
 def _card(table: Table, vendors: Mapping[str, Vendor], profile: str | None) -> Card:
+    vendor = vendors[read_choice(table, "vendor", vendors)]
+    chip = replace(
+        read_chip(table, "chip"),
+        gpu_target=table.optional_text("gpu-target"),
+        platform=table.text("platform", STANDARD_PLATFORM),
+    )
+    if chip.platform != STANDARD_PLATFORM and not chip.name:
+        raise table.error("platform", "needs a `chip`, by which a lock can record it")
     return Card(
-        vendor=read_choice(table, "vendor", vendors),
-        chip=read_chip(table, "chip"),
+        vendor=vendor.name,
+        chip=vendor.with_gpu_target(chip),
         printed_names=table.texts("printed-names"),
         pci_ids=_pci_numbers(table, "pci-ids"),
         source=table.text("source"),
@@ -198,15 +316,15 @@ def _card(table: Table, vendors: Mapping[str, Vendor], profile: str | None) -> C
     )
 
 
-def _profile(name: str, table: Table, vendors: Mapping[str, Vendor]) -> Profile:
+def _profile(name: str, table: Table, card: Card) -> Profile:
     return Profile(
         name=name,
         title=table.text("title"),
-        vendor=read_choice(table, "vendor", vendors),
-        chips=(read_chip(table, "chip"),),
+        vendor=card.vendor,
+        chips=(card.chip,),
         arch=read_choice(table, "arch", ARCHES),
         glibc=read_glibc(table),
-        source=table.text("source"),
+        source=card.source,
         aliases=table.texts("aliases"),
         generic=table.flag("generic"),
     )

@@ -59,12 +59,17 @@ class Catalog:
     @cached_property
     def packages(self) -> dict[str, Component]:
         """Every catalogued package, whatever the vendor. `find` tells namesakes apart."""
-        return {c.package: c for c in self.components.values() if c.package}
+        return {c.package: c for c in self._namesakes_first if c.package}
+
+    @cached_property
+    def _namesakes_first(self) -> list[Component]:
+        """On its vendor's hardware, a vendor's own package hides another project of the same name."""
+        return sorted(self.components.values(), key=lambda component: component.only_for is None)
 
     @cached_property
     def spellings(self) -> dict[str, list[Component]]:
         found: dict[str, list[Component]] = {}
-        for component in self.components.values():
+        for component in self._namesakes_first:
             for name in dict.fromkeys((component.name, component.package or component.name, *component.aliases)):
                 found.setdefault(name, []).append(component)
         return found

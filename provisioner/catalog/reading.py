@@ -41,6 +41,8 @@ def read_catalog(layers: Sequence[Sequence[Table]], digest: str = "") -> Catalog
     names = {DRIVER, *(name for name, _ in tables)}
     driver = Component(name=DRIVER, title=DRIVER, aliases=tuple(v.driver for v in hardware.vendors.values()), open=True)
     components = {DRIVER: driver} | {n: read_component(n, table, names, hardware.vendors) for n, table in tables}
+    # Ties between components of one rank go by their names, so that moving an entry to another file changes no answer.
+    components = dict(sorted(components.items()))
     releases = _releases(files, components, indexes)
     groups = [file.table("group") for file in files]
     features = list(_named(files, "feature"))
@@ -50,6 +52,7 @@ def read_catalog(layers: Sequence[Sequence[Table]], digest: str = "") -> Catalog
         groups={name: table.texts(name, choices=components) for table in groups for name in table.names()},
         vendors=hardware.vendors,
         chips={chip.name for card in hardware.cards if (chip := card.chip).name},
+        platforms={card.chip.platform for card in hardware.cards},
         features={
             *(name for name, _ in features),
             *(f"{n}[{e}]" for n, c in components.items() for e in c.ruled_extras),

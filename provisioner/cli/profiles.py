@@ -7,10 +7,11 @@ from typing import Any
 
 import click
 
-from provisioner.api.profiles import ProfileEntry, profiles
+from provisioner.api.profiles import profiles
 from provisioner.catalog.hardware import Profile
 from provisioner.cli.options import catalog_option, json_option, markdown_option
 from provisioner.cli.output import show_json, show_table
+from provisioner.hardware.listing import ProfileEntry
 
 
 @click.command("profiles")
@@ -36,7 +37,8 @@ def _json(entry: ProfileEntry) -> dict[str, Any]:
         "name": profile.name,
         "title": profile.title,
         "vendor": profile.vendor,
-        "chips": [{"name": chip.name, "capability": chip.capability} for chip in profile.chips],
+        "chips": [{"name": c.name, "capability": c.capability, "gpu_target": c.gpu_target} for c in profile.chips],
+        "platform": profile.platform,
         "arch": profile.arch,
         "glibc": profile.glibc,
         "source": profile.source,
@@ -59,6 +61,7 @@ def _facts(entry: ProfileEntry) -> list[tuple[str, str]]:
         ("Hardware", profile.title),
         ("Vendor", profile.vendor),
         ("Chip", _chips(profile)),
+        ("GPU target", ", ".join(chip.gpu_target for chip in profile.chips if chip.gpu_target)),
         ("CPU", profile.arch),
         ("glibc", profile.glibc),
         ("Driver", profile.driver),

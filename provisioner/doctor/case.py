@@ -12,8 +12,8 @@ from typing import TYPE_CHECKING
 from provisioner.catalog.hardware import Profile
 from provisioner.catalog.known_issues import Harmless
 from provisioner.catalog.model import Catalog
-from provisioner.environment.machine import read_machine
 from provisioner.environment.snapshot import Package, Snapshot
+from provisioner.hardware.machine import read_machine
 from provisioner.hardware.model import Detection
 from provisioner.model.requirement import Requirement, parse_dependency
 

@@ -52,7 +52,7 @@ def wishes(
     hardware: bool = True,
 ) -> dict[str, Any]:
     """What the catalog wants read or run, beyond what the collector looks at by itself."""
-    from provisioner.environment.machine import machine_wishes
+    from provisioner.hardware.machine import machine_wishes
 
     known = catalog.known_issues
     probes = [{"name": entry.name, "packages": entry.packages, "code": entry.code} for entry in known.probes]

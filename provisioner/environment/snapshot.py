@@ -8,7 +8,7 @@ from typing import Any, Literal
 
 from provisioner._base.errors import InputError
 from provisioner._base.typed_json import check_format, from_json
-from provisioner.environment.machine import Machine
+from provisioner.hardware.machine import Machine
 
 FORMAT = 1
 MARKER = "provisioner_snapshot"

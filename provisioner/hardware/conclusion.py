@@ -66,7 +66,7 @@ def conclude(hardware: Hardware, readings: Mapping[str, Reading], *, arch: str |
         profile = replace(
             base, arch=arch or base.arch, glibc=glibc or base.glibc, driver=reading.driver, site=reading.site
         )
-        profile_name = base.name if base.name in hardware.profiles else None
+        profile_name = base.name if base.generic or base.name in hardware.profiles else None
         if profile_name is None:
             warnings.append(f"no built-in profile covers {base.title}; save this machine's with `--save FILE`")
     return Detection(
@@ -97,7 +97,7 @@ def _card(hardware: Hardware, vendor: Vendor, device: Device, reading: Reading) 
         or card_by_pci_id(hardware, vendor, reading.only_pci_id or "")
     )
     if device.capability and (card is None or card.chip.capability != device.capability):
-        chip = Chip(capability=device.capability)
+        chip = vendor.with_gpu_target(Chip(capability=device.capability))
         return Card(vendor=vendor.name, chip=chip, printed_names=(), pci_ids=(), source="reported by the device")
     return card
 

@@ -1,114 +1,156 @@
-"""Detection on the running machine: the vendors' tools first, then version files and the PCI bus."""
+"""Interprets the evidence that the collector gathers from a running machine, for `detect` and for `doctor`."""
 
-from __future__ import annotations
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field, replace
+from typing import Any
 
-import os
-import platform
-import shutil
-import sys
-from collections.abc import Iterator, Sequence
-from dataclasses import replace
-from pathlib import Path
-
-from provisioner._base.errors import InputError, OutsideError
-from provisioner._base.events import Event, Reporter, ignore
-from provisioner._base.text import decode, read_text
+from provisioner._base.errors import InputError
+from provisioner._base.text import decode
 from provisioner.catalog.hardware import Hardware, Vendor
 from provisioner.hardware.conclusion import chosen_vendors, conclude, merged
 from provisioner.hardware.model import Detection, Reading, Source
 from provisioner.hardware.parsers import SOURCES
-from provisioner.hardware.pasted import MAX_OUTPUT_BYTES, plain_lines
-from provisioner.hardware.pci import found_in_sysfs
-from provisioner.hardware.programs import run_program
+from provisioner.hardware.pasted import plain_lines
+from provisioner.hardware.pci import listed_on_bus
 
 DEFAULT_TIMEOUT = 20.0
-ROOT = Path("/")
+ROOT = "/"  # where /sys, /proc and /usr/local are looked for
 
 
-def detect_machine(
+@dataclass(frozen=True, kw_only=True)
+class ToolRun:
+    """One run of a vendor's tool."""
+
+    status: int | None  # None: it ran out of time
+    output: str
+    flooded: bool = False  # it printed too much, and was stopped
+
+
+@dataclass(frozen=True, kw_only=True)
+class Machine:
+    """The raw evidence of one machine."""
+
+    programs: Mapping[str, tuple[ToolRun, ...]] = field(default_factory=dict)
+    files: Mapping[str, tuple[str, ...]] = field(default_factory=dict)  # by the pattern that found them
+    pci: tuple[str, ...] = ()  # as `lspci -n` prints it
+    variables: Mapping[str, str] = field(default_factory=dict)
+
+
+def machine_wishes(
+    hardware: Hardware, *, vendor: str | None = None, timeout: float = DEFAULT_TIMEOUT, variables: Sequence[str] = ()
+) -> dict[str, Any]:
+    """Say which tools the collector is to run, and which files and environment variables it is to read."""
+    vendors = {maker.name: maker for maker in chosen_vendors(hardware, vendor)}
+    sources = [source for source in SOURCES if source.vendor in vendors]
+    return {
+        "root": ROOT,
+        "programs": [
+            {"name": s.program, "arguments": s.arguments, "folders": s.program_folders, "answer": s.answer}
+            for s in sources
+            if s.program
+        ],
+        "files": [pattern for source in sources for pattern in source.files],
+        "pci_vendors": [maker.pci_vendor for maker in vendors.values()],
+        "variables": list(variables),
+        "seconds": timeout,
+    }
+
+
+def read_machine(
     hardware: Hardware,
+    machine: Machine,
     *,
-    vendor: str | None = None,
+    arch: str,
+    glibc: str | None,
+    trust_bus: bool = False,
     timeout: float = DEFAULT_TIMEOUT,
-    root: Path | None = None,
-    report: Reporter = ignore,
 ) -> Detection:
-    """`timeout` is for each run of a tool. `root` is where /sys, /proc and /usr/local are looked for."""
-    if not sys.platform.startswith("linux"):
-        raise InputError("only a Linux machine can be detected", hint="Give its tool output with `--from FILE`.")
-    machine = _Machine(hardware, root or ROOT, timeout, report)
-    readings = {maker.name: found for maker in chosen_vendors(hardware, vendor) if (found := machine.read(maker))}
-    library, version = platform.libc_ver()
-    glibc = ".".join(version.split(".")[:2]) if library == "glibc" else None
-    detection = conclude(hardware, readings, arch=platform.machine(), glibc=glibc)
+    """Say which accelerators the evidence shows.
+
+    A card that only the PCI bus shows may belong to another container or job. With `trust_bus` it still chooses the
+    profile; without, it is a problem.
+    """
+    readings = {}
+    for vendor in hardware.vendors.values():
+        reading = _read_vendor(hardware, vendor, machine, trust_bus, timeout)
+        if reading:
+            readings[vendor.name] = reading
+    detection = conclude(hardware, readings, arch=arch, glibc=glibc)
     if detection.devices or detection.driver or detection.problems:
         return detection
     # An SDK with no card, as on a build machine, does not make this that vendor's hardware.
     return replace(detection, vendor=None)
 
 
-class _Machine:
-    def __init__(self, hardware: Hardware, root: Path, timeout: float, report: Reporter) -> None:
-        self._hardware = hardware
-        self._root = root
-        self._timeout = timeout
-        self._report = report
-
-    def read(self, vendor: Vendor) -> Reading:
-        sources = [source for source in SOURCES if source.vendor == vendor.name]
-        reading = merged([self._from_files(source) or self._from_program(source) for source in sources])
-        on_bus = found_in_sysfs(self._hardware, vendor, self._root)
-        if reading.devices:
-            return merged([reading, Reading(devices=on_bus)])
-        tools = " or ".join(source.program or "" for source in sources if source.lists_devices) or "a vendor's tool"
-        if on_bus:
-            warning = f"{tools} listed no devices, so these are from the PCI bus, and may not be usable from here"
-            return merged([reading, Reading(devices=on_bus, warnings=(warning,))])
-        if reading.driver and not reading.problems:
-            return merged([reading, Reading(warnings=(f"a driver is installed, but {tools} is not",))])
+def _read_vendor(hardware: Hardware, vendor: Vendor, machine: Machine, trust_bus: bool, timeout: float) -> Reading:
+    sources = [source for source in SOURCES if source.vendor == vendor.name]
+    reading = merged([_from_files(source, machine) or _from_program(source, machine, timeout) for source in sources])
+    on_bus = listed_on_bus(hardware, vendor, machine.pci)
+    if reading.devices:
+        return merged([reading, Reading(devices=on_bus)])
+    tools = " or ".join(s.program for s in sources if s.program and s.lists_devices) or "a vendor's tool"
+    if on_bus and trust_bus:
+        warning = f"{tools} listed no devices, so these are from the PCI bus, and may not be usable from here"
+        return merged([reading, Reading(devices=on_bus, warnings=(warning,))])
+    if reading.problems:
         return reading
+    if on_bus:
+        problem = f"{on_bus[0].name} is on the PCI bus, but no tool of its vendor lists it"
+        return merged([reading, Reading(problems=(problem,))])
+    if reading.driver:
+        return merged([reading, Reading(warnings=(f"a driver is installed, but {tools} is not",))])
+    return reading
 
-    def _from_files(self, source: Source) -> Reading:
-        warnings: list[str] = []
-        for path in self._paths(source.files):
-            try:
-                if reading := source.parse(plain_lines(read_text(path, limit=MAX_OUTPUT_BYTES))):
-                    return merged([reading, Reading(warnings=tuple(warnings))])
-            except InputError as error:
-                warnings.append(str(error))
-        return Reading(warnings=tuple(warnings))
 
-    def _from_program(self, source: Source) -> Reading:
-        folders = [os.environ.get("PATH", os.defpath), *map(str, self._paths(source.program_folders))]
-        program = source.program and shutil.which(source.program, path=os.pathsep.join(folders))
-        if not program:
-            return Reading()
-        self._report(Event("status", f"asking {source.program}"))
+def _lines(text: str, origin: str) -> list[str]:
+    return plain_lines(decode(text.encode(errors="replace"), origin))
+
+
+def _from_files(source: Source, machine: Machine) -> Reading:
+    """Read the first file that says something."""
+    found = [(pattern, text) for pattern in source.files for text in machine.files.get(pattern, ())]
+    if found and source.joins_files:
+        found = [(source.files[0], "\n".join(text for _, text in found))]
+    failures = Reading()
+    for pattern, text in found:
         try:
-            return self._first_answer(source, program)
-        except (OutsideError, InputError) as error:
-            return Reading(problems=(str(error),)) if source.lists_devices else Reading(warnings=(str(error),))
+            reading = source.parse(_lines(text, pattern))
+        except InputError as error:
+            failures = merged([failures, Reading(warnings=(str(error),))])
+            continue
+        if reading:
+            return merged([reading, failures])
+    return failures
 
-    def _first_answer(self, source: Source, program: str) -> Reading:
-        failure = ""
-        for arguments in source.arguments:
-            status, output = run_program([program, *arguments], timeout=self._timeout, limit=MAX_OUTPUT_BYTES)
-            lines = plain_lines(decode(output, f"the output of {source.program}"))
-            reading = source.parse(lines)
-            answered = reading.devices if source.lists_devices else reading
-            if reading.problems or (answered and status == 0):
-                return reading
-            if answered:
-                return merged([reading, Reading(problems=(f"{source.program} failed with exit status {status}",))])
-            what = f"failed with exit status {status}" if status else "gave no answer that provisioner can read"
-            failure = f"{source.program} {what}: {next(iter(lines), 'it printed nothing')}"
-        raise OutsideError(failure)
 
-    def _paths(self, patterns: Sequence[str]) -> Iterator[Path]:
-        for pattern in patterns:
-            start, _, rest = pattern.partition("/")
-            folder = os.environ.get(start.removeprefix("$")) if start else self._root
-            try:
-                yield from sorted(Path(folder).glob(rest)) if folder else ()
-            except OSError:
-                continue
+def _from_program(source: Source, machine: Machine, timeout: float) -> Reading:
+    """Read the first run that gave an answer. If there is none, the last run says why."""
+    failure = None
+    for run in machine.programs.get(source.program or "", ()):
+        try:
+            lines = _lines(run.output, f"the output of {source.program}")
+        except InputError as error:
+            failure = str(error)
+            continue
+        reading = source.parse(lines)
+        answered = reading.devices if source.lists_devices else reading
+        if reading.problems or (answered and run.status == 0):
+            return reading
+        failure = f"{source.program} {_what_went_wrong(run, timeout)}"
+        if answered:
+            return merged([reading, Reading(problems=(failure,))])
+        if run.status is not None and not run.flooded:
+            failure += f": {lines[0] if lines else 'it printed nothing'}"
+    if failure is None:
+        return Reading()
+    return Reading(problems=(failure,)) if source.lists_devices else Reading(warnings=(failure,))
+
+
+def _what_went_wrong(run: ToolRun, timeout: float) -> str:
+    if run.flooded:
+        return "printed more than the limit of 1 MiB"
+    if run.status is None:
+        return f"did not answer within {timeout:g} seconds; the driver may be stuck"
+    if run.status:
+        return f"failed with exit status {run.status}"
+    return "gave no answer that provisioner can read"

@@ -45,9 +45,11 @@ class Source:
     parse: Callable[[Sequence[str]], Reading]  # gets `plain_lines`, and passes over those that are not its own
     program: str | None = None
     arguments: tuple[tuple[str, ...], ...] = ((),)  # tried in turn until one works
+    answer: str = ""  # a pattern; a run that succeeds without printing it has not worked
     program_folders: tuple[str, ...] = ()  # looked in after PATH
     lists_devices: bool = False  # if so, the program's failure is a problem and not just a warning
     files: tuple[str, ...] = ()  # patterns with `*` and `$VARIABLE`; the first that says something is used
+    joins_files: bool = False  # all the files are read as one text instead
 
 
 @dataclass(frozen=True, kw_only=True)

@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+from pathlib import Path
+
 from provisioner._base.errors import InputError
 from provisioner.catalog.hardware import ARCHES, Hardware
 from provisioner.hardware.conclusion import chosen_vendors, conclude, merged
@@ -9,11 +11,13 @@ from provisioner.hardware.model import Detection, Reading
 from provisioner.hardware.parsers import SOURCES
 from provisioner.hardware.parsers.scanning import find_all
 from provisioner.hardware.pci import listed_on_bus
+from provisioner.inputs.lines import read_source
 from provisioner.inputs.reports import is_report, read_report
 
 MAX_OUTPUT_BYTES = 2 * 1024 * 1024
 MAX_OUTPUT_LINES = 30_000
 _LONGEST_LINE = 500
+_TOOLS = "nvidia-smi, npu-smi info, mthreads-gmi, lspci -nn or collect_env"
 
 _ARCH = (
     rf"^(?:(?:arch|Architecture|Platform) ?[=:] ?|Target: |Linux \S+ \d.* |)({'|'.join(ARCHES)})(?:$|-\w+-linux| GNU)"
@@ -21,10 +25,20 @@ _ARCH = (
 _GLIBC = r"^(?:ldd \(.*\)|glibc) (2\.\d{1,2})$"
 
 
-def parse_pasted(hardware: Hardware, text: str, *, vendor: str | None = None) -> Detection:
-    """`text` may hold the output of several tools, and anything else between them. `vendor` looks for that one alone.
+def detect_from_file(hardware: Hardware, path: Path, *, vendor: str | None = None) -> Detection:
+    """Detect the machine whose tool output is in a file. Text that shows no accelerator is an error."""
+    text, origin = read_source(path)
+    detection = parse_pasted(hardware, text, vendor=vendor)
+    if detection.vendor is None:
+        what = f"`{vendor}` hardware" if vendor else "an accelerator"
+        raise InputError(f"`{origin}` says nothing of {what}", hint=f"Give the output of {_TOOLS}.")
+    return detection
 
-    Text that no parser knows gives a result with no vendor.
+
+def parse_pasted(hardware: Hardware, text: str, *, vendor: str | None = None) -> Detection:
+    """Read the output of any number of tools, with anything else between them.
+
+    With `vendor`, look for that one alone. Text that no parser knows gives a result with no vendor.
     """
     lines = plain_lines(text)
     readings = {}
@@ -41,7 +55,7 @@ def parse_pasted(hardware: Hardware, text: str, *, vendor: str | None = None) ->
 
 
 def plain_lines(text: str) -> list[str]:
-    """Lines as the parsers expect them: none empty or quoted, and single spaces, as a paste shifts columns."""
+    """Return the lines as the parsers expect them: none empty or quoted, and with single spaces."""
     if len(text) > MAX_OUTPUT_BYTES:
         raise InputError(f"the tool output is larger than the limit of {MAX_OUTPUT_BYTES // 2**20} MiB")
     lines = filter(None, (" ".join(line.lstrip("> \t").split()) for line in text.splitlines()))

@@ -1,10 +1,9 @@
-"""Accelerators on the PCI bus, from `lspci` or sysfs. This works with no driver and no vendor tool."""
+"""Accelerators on the PCI bus, as `lspci` and the collector list them. This works with no driver and no vendor tool."""
 
 from __future__ import annotations
 
 import re
-from collections.abc import Iterable, Sequence
-from pathlib import Path
+from collections.abc import Sequence
 
 from provisioner.catalog.hardware import Hardware, Vendor
 from provisioner.hardware.matching import card_by_pci_id
@@ -15,38 +14,29 @@ _CLASSES = {"vga compatible controller": "0300", "3d controller": "0302", "proce
 
 
 def listed_on_bus(hardware: Hardware, vendor: Vendor, lines: Sequence[str]) -> tuple[Device, ...]:
-    """From `lspci`, `lspci -n` or `lspci -nn`."""
-    devices: list[Device] = []
-    for row in filter(None, map(_ADDRESS.fullmatch, dict.fromkeys(lines))):
-        kind, description = row[1].lower(), row[2]
-        pci_class = _CLASSES.get(kind) or kind.rstrip("]")[-4:]
-        model = re.search(r"\[([^\]:]+)\]", description)
-        if ids := re.search(r"\b([0-9a-f]{4}):([0-9a-f]{4})\b", description.lower()):
-            devices += _accelerators(hardware, vendor, [(pci_class, ids[1], ids[2])], model and model[1])
-        elif description.lower().startswith(vendor.brand_words):
-            if unnamed := re.search(r"\bdevice ([0-9a-f]{4})\b", description.lower()):
-                devices += _accelerators(hardware, vendor, [(pci_class, vendor.pci_vendor or "", unnamed[1])])
-            elif pci_class in vendor.pci_classes:
-                devices.append(Device(name=model[1] if model else description))
-    return tuple(devices)
+    """Find the vendor's accelerators in the output of `lspci`, `lspci -n` or `lspci -nn`."""
+    rows = filter(None, map(_ADDRESS.fullmatch, dict.fromkeys(lines)))
+    devices = (_accelerator(hardware, vendor, kind=row[1].lower(), description=row[2]) for row in rows)
+    return tuple(device for device in devices if device)
 
 
-def found_in_sysfs(hardware: Hardware, vendor: Vendor, root: Path) -> tuple[Device, ...]:
-    functions = []
-    for folder in sorted(root.glob("sys/bus/pci/devices/*")):
-        try:
-            kind, maker, model = ((folder / name).read_text()[2:6] for name in ("class", "vendor", "device"))
-        except (OSError, ValueError):
-            continue
-        functions.append((kind, maker, model))
-    return tuple(_accelerators(hardware, vendor, functions))
-
-
-def _accelerators(
-    hardware: Hardware, vendor: Vendor, functions: Iterable[tuple[str, str, str]], name: str | None = None
-) -> Iterable[Device]:
-    for pci_class, maker, pci_id in functions:
-        card = card_by_pci_id(hardware, vendor, pci_id)
-        if maker == vendor.pci_vendor and (card or pci_class in vendor.pci_classes):
-            title = hardware.profiles[card.profile].title if card and card.profile else None
-            yield Device(name=title or name or f"PCI device {maker}:{pci_id}", pci_id=pci_id)
+def _accelerator(hardware: Hardware, vendor: Vendor, *, kind: str, description: str) -> Device | None:
+    has_class = (_CLASSES.get(kind) or kind.rstrip("]")[-4:]) in vendor.pci_classes
+    bracketed = re.search(r"\[([^\]:]+)\]", description)
+    model = bracketed[1] if bracketed else None
+    ids = re.search(r"\b([0-9a-f]{4}):([0-9a-f]{4})\b", description.lower())
+    is_ours = ids[1] == vendor.pci_vendor if ids else description.lower().startswith(vendor.brand_words)
+    if not is_ours:
+        return None
+    unnamed = re.search(r"\bdevice ([0-9a-f]{4})\b", description.lower())
+    if ids:
+        pci_id = ids[2]
+    elif unnamed:
+        pci_id = unnamed[1]
+    else:
+        return Device(name=model or description) if has_class else None
+    card = card_by_pci_id(hardware, vendor, pci_id)
+    if card is None and not has_class:
+        return None
+    title = hardware.profiles[card.profile].title if card and card.profile else None
+    return Device(name=title or model or f"PCI device {vendor.pci_vendor}:{pci_id}", pci_id=pci_id)

@@ -3,25 +3,28 @@
 from __future__ import annotations
 
 import os
+from dataclasses import replace
 from pathlib import Path
 
-from provisioner._base.errors import InputError
+from provisioner._base.errors import InputError, OutsideError
+from provisioner._base.storage import write_atomically
 from provisioner._base.tables import Table
 from provisioner.catalog.hardware import ARCHES, Chip, Hardware, Profile, read_chip, read_choice, read_glibc
+from provisioner.hardware.model import Detection
 from provisioner.model.versions import vendor_version
 
 FORMAT = 1
 
 
 def load_profile(hardware: Hardware, name_or_path: str | Path) -> Profile:
-    """A profile of the catalog by any of its spellings, or a saved one."""
+    """Find a profile of the catalog by any of its spellings, or read a saved one."""
     if is_profile_file(hardware, name_or_path):
         return _read(hardware, Table.read(Path(name_or_path)))
     return hardware.profile(str(name_or_path))
 
 
 def is_profile_file(hardware: Hardware, name_or_path: str | Path) -> bool:
-    """A profile's name wins over a file that is called the same."""
+    """Say whether a file is meant. A profile's name wins over a file that is called the same."""
     if isinstance(name_or_path, Path) or name_or_path.lower().endswith(".toml") or os.path.dirname(name_or_path):
         return True
     try:
@@ -31,7 +34,30 @@ def is_profile_file(hardware: Hardware, name_or_path: str | Path) -> bool:
     return False
 
 
+def save_detected(detection: Detection, path: Path) -> Detection:
+    """Write the machine's profile, if it has one and no tool failed. The result has a warning for each default used."""
+    if detection.problems or detection.profile is None:
+        return detection
+    if os.path.exists(path) and not os.path.isfile(path):
+        raise InputError(f"cannot save to `{path}`: it is not a plain file")
+    try:
+        write_atomically(Path(os.path.realpath(path)), render_profile(detection.profile).encode())
+    except OSError as error:
+        raise OutsideError(f"cannot write `{path}`: {error.strerror}") from error
+    return replace(detection, warnings=detection.warnings + defaults_used(detection))
+
+
+def defaults_used(detection: Detection) -> tuple[str, ...]:
+    """Return a warning for each fact of the profile that was not seen on the machine."""
+    return tuple(
+        f"the machine's {key} is not known, so the profile has the default, {getattr(detection.profile, key)}"
+        for key in ("arch", "glibc")
+        if getattr(detection, key) is None
+    )
+
+
 def render_profile(profile: Profile) -> str:
+    """Return the text of the profile's file."""
     import tomlkit
 
     document = tomlkit.document()
@@ -40,7 +66,8 @@ def render_profile(profile: Profile) -> str:
     for key in ("name", "title", "vendor", "arch", "glibc", "driver"):
         if value := getattr(profile, key):
             document[key] = value
-    document["chips"] = [{key: value for key, value in vars(chip).items() if value} for chip in profile.chips]
+    chips = [{"name": chip.name, "capability": chip.capability} for chip in profile.chips]
+    document["chips"] = [{key: value for key, value in chip.items() if value} for chip in chips]
     if profile.site:
         document["site"] = dict(sorted(profile.site.items()))
     return tomlkit.dumps(document)
@@ -66,7 +93,7 @@ def _read(hardware: Hardware, table: Table) -> Profile:
         site={key.strip().lower().replace("_", "-"): _version(site, key) for key in site.names()},
     )
     table.finish()
-    return profile
+    return hardware.completed(profile)
 
 
 def _version(table: Table, key: str) -> str:
@@ -78,9 +105,11 @@ def _chip(hardware: Hardware, vendor: str, table: Table) -> Chip:
     chip = read_chip(table, "name")
     listed = [card.chip for card in hardware.cards if card.vendor == vendor]
     named = {known.name: known for known in listed if known.name}
+    if chip.name and hardware.vendors[vendor].chip_spelled(chip.name) == chip:
+        return chip
     if chip.name:
         known = named[read_choice(table, "name", named)] if named else chip
         return Chip(name=known.name, capability=chip.capability or known.capability)
     if not chip.capability or not any(known.capability for known in listed):
-        raise table.missing("name" if named else "capability")
+        raise table.missing("name" if all(known.name for known in listed) else "capability")
     return chip

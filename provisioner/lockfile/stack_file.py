@@ -22,8 +22,9 @@ _MAPPINGS = ("stack", "builds", "needs", "variables", "indexes")
 
 
 def render_stack(lock: Lock) -> str:
+    chips = [{"name": chip.name, "capability": chip.capability} for chip in lock.target.chips]
     sections = {
-        "target": _filled(asdict(lock.target)),
+        "target": _filled(asdict(lock.target) | {"chips": chips}),
         **{key: dict(sorted(getattr(lock, key).items())) for key in _MAPPINGS},
         "image": _filled(asdict(lock.image)),
         "packages": {package.name: _package_entry(package) for package in lock.packages},

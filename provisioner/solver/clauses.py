@@ -31,7 +31,7 @@ class Clause:
 
 
 def device_holds(condition: Condition, chip: Chip) -> bool | None:
-    fact = chip.name if condition.variable == "chip" else chip.capability
+    fact = {"chip": chip.name, "capability": chip.capability, "platform": chip.platform}[condition.variable]
     return None if fact is None else condition.holds(Release(version=fact))
 
 

@@ -94,7 +94,7 @@ def make_request(
     target = _checked_target(catalog, target)
     request = Request(
         target=target,
-        profile=profile,
+        profile=catalog.hardware.completed(profile) if profile else None,
         vendor=profile.vendor if profile else _implied_vendor(catalog, wanted, target),
         requirements=wanted,
         existing=existing,

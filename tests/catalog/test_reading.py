@@ -73,3 +73,26 @@ def test_the_engines_hold_no_vendor_knowledge():
     files = [path for part in ("solver", "locking", "repair") for path in (package / part).glob("*.py")]
     assert len(files) > 30
     assert {path.name: found for path in files if (found := pattern.findall(path.read_text()))} == {}
+
+
+def test_a_tie_between_components_does_not_depend_on_their_files(cli, tmp_path):
+    component = """
+    component.{0} = {{ package = "{0}" }}
+    releases = [{{ component = "{0}", source = "made up", rows = [{{ version = ["1", "2"] }}] }}]
+    """
+    rule = """
+    [[rule]]
+    id = "not-both-new"
+    when = { left = "2", right = "2" }
+    verdict = "refused"
+    message = "They clash"
+    source = "made up"
+    known = "derived"
+    """
+    stacks = []
+    for first, second in (("left", "right"), ("right", "left")):
+        (tmp_path / first).mkdir()
+        (tmp_path / first / "a.toml").write_text(component.format(first))
+        (tmp_path / first / "b.toml").write_text(component.format(second) + rule)
+        stacks.append(cli("solve", "--catalog", first, "left", "right", "--json").json["stack"])
+    assert stacks == [{"left": "2", "right": "1"}] * 2

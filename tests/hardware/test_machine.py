@@ -32,7 +32,7 @@ class Host:
 
 @pytest.fixture
 def host(tmp_path, monkeypatch):
-    monkeypatch.setattr(machine, "ROOT", tmp_path / "root")
+    monkeypatch.setattr(machine, "ROOT", str(tmp_path / "root"))
     monkeypatch.setenv("PATH", str(tmp_path / "root/bin"))
     for name in ("HOME", "CUDA_HOME", "MUSA_HOME", "ASCEND_HOME_PATH", "ASCEND_TOOLKIT_HOME"):
         monkeypatch.delenv(name, raising=False)

@@ -5,8 +5,10 @@ import pytest
 from provisioner._base.errors import InputError
 from provisioner.catalog.hardware import Chip
 from provisioner.hardware.matching import card_by_name, card_by_pci_id, profile_for_devices
-from provisioner.hardware.profile_file import load_profile
+from provisioner.hardware.profile_file import load_profile, render_profile
 from tests.support.tools import SAVED_FORMS
+
+pytestmark = pytest.mark.live_catalog
 
 FORMAT_1 = """format = 1
 name = "rack-7"
@@ -126,7 +128,7 @@ def test_the_list(cli):
     assert "| gh200 | nvidia | NVIDIA GH200 | capability 9.0 | aarch64 | 2.35 |" in cli("profiles", "--markdown").out
     assert "Atlas 300I Duo" in cli("profiles").out
     assert "19e5:d802" in cli("profiles", "910B3").out
-    assert cli("profiles", "s5000", "--json").json["profiles"][0]["chips"] == [{"name": "s5000", "capability": "3.1"}]
+    assert cli("profiles", "s5000", "--json").json["profiles"][0]["chips"][0]["capability"] == "3.1"
 
 
 def test_a_mistyped_name_gets_a_suggestion(cli):
@@ -141,3 +143,14 @@ def test_a_users_catalog_teaches_detection_a_card(cli):
     Path("list.txt").write_text("GPU 0: NVIDIA GeForce RTX 4080 SUPER (UUID: GPU-1)")
     assert cli("detect", "--from", "list.txt", "--json").json["profile"] == "sm-89"
     assert cli("detect", "--from", "list.txt", "--json", "--catalog", "own").json["profile"] == "lab-card"
+
+
+@pytest.mark.parametrize(
+    ("spelling", "name", "target"),
+    [("h100", "h100", "sm_90"), ("b300", "b300", "sm_103"), ("SM_52", "sm-52", "sm_52"), ("a2", "atlas-800i-a2", None)],
+)
+def test_the_gpu_target_survives_saving(hardware, spelling, name, target):
+    profile = load_profile(hardware, spelling)
+    Path("saved.toml").write_text(render_profile(profile))
+    assert (profile.name, profile.chips[0].gpu_target) == (name, target)
+    assert load_profile(hardware, "saved.toml").chips[0].gpu_target == target

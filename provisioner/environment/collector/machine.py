@@ -1,69 +1,105 @@
-"""The vendors' tools and version files, as raw text. provisioner parses them."""
+"""Gathers what the vendors' tools, version files and the PCI bus say, as raw text. provisioner parses it."""
 
 from __future__ import annotations
 
 import os
+import re
 from collections.abc import Callable
 from typing import Any
 
 from provisioner.environment.collector.interpreter import list_folder, read_small
 from provisioner.environment.collector.workers import run_limited, start_map
 
-_PCI_DEVICES = "/sys/bus/pci/devices"
 _MAX_VERSION_FILE_BYTES = 2**16
+_MAX_TOOL_BYTES = 2**20
+_CANNOT_START = 126
 
 
 def start_reading_machine(wanted: dict[str, Any] | None) -> Callable[[], dict[str, Any]]:
-    """The tools run side by side, since each may take seconds. Call the result to wait for them."""
+    """Start the tools side by side, since each may take seconds. Call the result to wait for the evidence."""
     if wanted is None:
         return dict
-    programs = wanted["programs"]
-    wait = start_map(lambda program: _ask_program(program, wanted["seconds"]), programs, len(programs))
+    root, programs = wanted["root"], wanted["programs"]
+    wait = start_map(lambda program: _ask_program(program, root, wanted["seconds"]), programs, len(programs))
 
     def result() -> dict[str, Any]:
-        texts = {
-            pattern: [read_small(p, _MAX_VERSION_FILE_BYTES) for p in _expand(pattern)] for pattern in wanted["files"]
-        }
+        files = {pattern: _texts(pattern, root) for pattern in wanted["files"]}
+        runs = {programs[number]["name"]: found for number, found in enumerate(wait())}
         return {
-            "files": {pattern: list(filter(None, found)) for pattern, found in texts.items() if any(found)},
-            "pci": _pci_functions(wanted["pci_vendors"]),
-            "programs": {programs[number]["name"]: runs for number, runs in enumerate(wait()) if runs},
+            "files": {pattern: texts for pattern, texts in files.items() if texts},
+            "pci": _pci_functions(wanted["pci_vendors"], root),
+            "programs": {name: found for name, found in runs.items() if found},
+            "variables": {name: os.environ[name] for name in wanted["variables"] if os.environ.get(name)},
         }
 
     return result
 
 
-def _expand(pattern: str) -> list[str]:
+def _expand(pattern: str, root: str) -> list[str]:
+    """Find the paths that match a pattern, which starts with `/` or with `$VARIABLE/`."""
     import glob
 
     start, _, rest = pattern.partition("/")
-    folder = os.environ.get(start[1:]) if start else "/"
-    return sorted(glob.glob(os.path.join(glob.escape(folder), rest))) if folder else []
+    folder = os.environ.get(start[1:]) if start else root
+    if not folder:
+        return []
+    return sorted(glob.glob(os.path.join(glob.escape(folder), rest)))
 
 
-def _ask_program(program: dict[str, Any], seconds: float) -> list[dict[str, Any]]:
-    folders = [*os.get_exec_path(), *(folder for pattern in program["folders"] for folder in _expand(pattern))]
-    paths = (os.path.join(folder, program["name"]) for folder in folders)
-    path = next((path for path in paths if os.path.isfile(path) and os.access(path, os.X_OK)), None)
+def _texts(pattern: str, root: str) -> list[str]:
+    texts = (read_small(path, _MAX_VERSION_FILE_BYTES) for path in _expand(pattern, root))
+    # The device tree ends each of its values with a zero byte.
+    return [text.replace("\0", "\n") for text in texts if text]
+
+
+def _find_program(program: dict[str, Any], root: str) -> str | None:
+    folders = os.get_exec_path()
+    for pattern in program["folders"]:
+        folders += _expand(pattern, root)
+    for folder in folders:
+        path = os.path.join(folder, program["name"])
+        if os.path.isfile(path) and os.access(path, os.X_OK):
+            return path
+    return None
+
+
+def _ask_program(program: dict[str, Any], root: str, seconds: float) -> list[dict[str, Any]]:
+    """Try the lists of arguments in turn, until the tool answers, hangs or floods its output."""
+    path = _find_program(program, root)
+    if path is None:
+        return []
     runs = []
-    for arguments in program["arguments"] if path else ():
-        try:
-            status, out, err = run_limited([str(path), *arguments], seconds, env=dict(os.environ, LC_ALL="C"))
-        except OSError as error:
-            status, out, err = 126, "", str(error)
-        runs.append({"status": status, "output": (out + err)[: 2**18]})
-        if not status:
+    for arguments in program["arguments"]:
+        run = _run_tool([path, *arguments], seconds)
+        runs.append(run)
+        answered = run["status"] == 0 and re.search(program["answer"], run["output"])
+        if answered or run["status"] is None or run["flooded"]:
             break
     return runs
 
 
-def _pci_functions(vendors: list[str]) -> list[str]:
-    """As `lspci -n` prints them."""
+def _run_tool(command: list[str], seconds: float) -> dict[str, Any]:
+    try:
+        status, out, err = run_limited(command, seconds, max_bytes=_MAX_TOOL_BYTES, env=dict(os.environ, LC_ALL="C"))
+    except OSError as error:
+        status, out, err = _CANNOT_START, "", f"it could not be started: {error.strerror}"
+    output = out + err
+    flooded = len(output.encode()) >= _MAX_TOOL_BYTES
+    return {"status": status, "output": "" if flooded else output, "flooded": flooded}
+
+
+def _pci_functions(vendors: list[str], root: str) -> list[str]:
+    """List these vendors' functions on the PCI bus, as `lspci -n` prints them."""
+    devices = os.path.join(root, "sys/bus/pci/devices")
     lines = []
-    for address in list_folder(_PCI_DEVICES):
-        folder = os.path.join(_PCI_DEVICES, address)
-        vendor = (read_small(folder + "/vendor") or "")[2:6]
+    for address in list_folder(devices):
+        folder = os.path.join(devices, address)
+        vendor = _pci_number(folder, "vendor")
         if vendor in vendors:
-            kind, device = ((read_small(os.path.join(folder, name)) or "")[2:6] for name in ("class", "device"))
-            lines.append(f"{address} {kind}: {vendor}:{device}")
+            lines.append(f"{address} {_pci_number(folder, 'class')}: {vendor}:{_pci_number(folder, 'device')}")
     return lines
+
+
+def _pci_number(folder: str, name: str) -> str:
+    """Read the four digits after `0x`."""
+    return (read_small(os.path.join(folder, name)) or "")[2:6]

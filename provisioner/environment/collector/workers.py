@@ -41,11 +41,17 @@ def start_map(function: Callable[[Any], Any], items: Sequence[Any], threads: int
     return wait
 
 
-def run_limited(command: Sequence[str], seconds: float, **options: Any) -> tuple[int | None, str, str]:
-    """The exit status (None after the time limit), stdout and stderr. The child's own children end with it."""
+def run_limited(
+    command: Sequence[str], seconds: float, max_bytes: int = 2**28, **options: Any
+) -> tuple[int | None, str, str]:
+    """Run a program, and return its exit status, stdout and stderr. Its own children end with it.
+
+    The status is None if it was stopped, for taking longer than `seconds` or printing more than `max_bytes`.
+    """
     import signal
     import subprocess
     import tempfile
+    import time
 
     # Files, not pipes: a process stuck in a driver call survives SIGKILL and would hold a pipe open.
     with tempfile.TemporaryFile() as out, tempfile.TemporaryFile() as err:
@@ -60,8 +66,12 @@ def run_limited(command: Sequence[str], seconds: float, **options: Any) -> tuple
 
         atexit.register(end)  # After Ctrl-C, this thread is dropped without running `finally`.
         try:
-            with contextlib.suppress(subprocess.TimeoutExpired):
-                status = child.wait(seconds)
+            deadline = time.monotonic() + seconds
+            printed = 0
+            while status is None and time.monotonic() < deadline and printed <= max_bytes:
+                with contextlib.suppress(subprocess.TimeoutExpired):
+                    status = child.wait(0.05)
+                printed = os.fstat(out.fileno()).st_size + os.fstat(err.fileno()).st_size
         finally:
             end()
             atexit.unregister(end)

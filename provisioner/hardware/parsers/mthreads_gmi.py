@@ -50,4 +50,11 @@ def _without_json(line: str) -> list[str]:
     return [field[1] if field[2] is None else f"{field[1]}: {field[2]}" for field in fields] or [line]
 
 
-SOURCE = Source(vendor="musa", parse=parse, program="mthreads-gmi", arguments=((), ("-q",)), lists_devices=True)
+SOURCE = Source(
+    vendor="musa",
+    parse=parse,
+    program="mthreads-gmi",
+    arguments=((), ("-q",)),
+    answer=r"MiB ?\(|Product Name",
+    lists_devices=True,
+)

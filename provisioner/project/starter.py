@@ -1,0 +1,123 @@
+"""Writes a new project's manifest."""
+
+from __future__ import annotations
+
+import os
+import re
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass
+from pathlib import Path
+
+from provisioner._base.errors import InputError, OutsideError
+from provisioner._base.events import Event, Reporter
+from provisioner._base.text import single_line
+from provisioner.catalog.hardware import Hardware
+from provisioner.hardware.model import Detection
+from provisioner.hardware.profile_file import defaults_used, is_profile_file, load_profile, render_profile
+
+_MANIFEST = "provisioner.toml"
+_FORMAT = 1
+
+
+@dataclass(frozen=True, kw_only=True)
+class Starter:
+    """The files that `init` wrote, and the names of the targets in them."""
+
+    manifest: Path
+    targets: tuple[str, ...]
+    saved_profile: Path | None  # written beside the manifest when no built-in profile says all about the machine
+
+
+def start_project(
+    hardware: Hardware,
+    folder: Path,
+    *,
+    requirements: Sequence[str],
+    profiles: Sequence[str | Path],
+    python: str | None,
+    detect: Callable[[], Detection],
+    report: Reporter,
+) -> Starter:
+    """Write a manifest with a target for each profile. With no profile, the target is what `detect` finds."""
+    manifest = folder / _MANIFEST
+    if os.path.lexists(manifest):
+        raise _already_there(manifest)
+    if python is not None and not re.fullmatch(r"3\.(?:[89]|[1-9][0-9])", python):
+        raise InputError(f"`{python}` is not a Python version such as 3.12")
+    files: dict[Path, str] = {}
+    if profiles:
+        targets = _named_targets(hardware, profiles, folder)
+    else:
+        targets, files = _detected_target(detect(), folder, report)
+    saved_profile = next(iter(files), None)
+    files[manifest] = _render([single_line(text, "a requirement") for text in requirements], targets, python)
+    _create_all(files)
+    return Starter(manifest=manifest, targets=tuple(targets), saved_profile=saved_profile)
+
+
+def _named_targets(hardware: Hardware, profiles: Sequence[str | Path], folder: Path) -> dict[str, dict[str, str]]:
+    targets: dict[str, dict[str, str]] = {}
+    for spelling in profiles:
+        name = profile = load_profile(hardware, spelling).name
+        if is_profile_file(hardware, spelling):
+            name = re.sub(r"[^A-Za-z0-9_-]+", "-", Path(spelling).stem).strip("-").lower() or "machine"
+            profile = "./" + Path(os.path.relpath(spelling, folder)).as_posix()
+        if targets.setdefault(name, {"profile": profile})["profile"] != profile:
+            raise InputError(f"two profiles would both be the target `{name}`", hint="Rename one of the files.")
+    return targets
+
+
+def _detected_target(
+    detection: Detection, folder: Path, report: Reporter
+) -> tuple[dict[str, dict[str, str]], dict[Path, str]]:
+    hint = "Name the hardware with `--profile`; `provisioner profiles` lists the names."
+    if detection.problems:
+        raise OutsideError("; ".join(detection.problems), hint=hint)
+    profile = detection.profile
+    if profile is None:
+        why = "; ".join(detection.warnings) if detection.devices else "no accelerator was found"
+        raise InputError(f"there is no profile to start from: {why}", hint=hint)
+    for warning in detection.warnings + defaults_used(detection):
+        report(Event("warning", warning))
+    if detection.profile_name is None or profile.site:
+        file = f"{profile.name}.profile.toml"
+        return {profile.name: {"profile": f"./{file}"}}, {folder / file: render_profile(profile)}
+    facts = {"profile": profile.name, "arch": detection.arch, "glibc": detection.glibc, "driver": detection.driver}
+    return {profile.name: {key: value for key, value in facts.items() if value}}, {}
+
+
+def _render(requirements: list[str], targets: Mapping[str, Mapping[str, str]], python: str | None) -> str:
+    import tomlkit
+
+    document = tomlkit.document()
+    document.add(tomlkit.comment("`provisioner lock` writes a lock for each target into locks/<target>/."))
+    document["format"] = _FORMAT
+    document.add(tomlkit.nl())
+    document.add(tomlkit.comment('What every target needs: packages ("accelerate") and components ("torch>=2.9").'))
+    document["requirements"] = requirements or ["torch"]
+    document.add(tomlkit.nl())
+    document.add(tomlkit.comment("A target takes profile, python, arch, glibc, driver, features and requirements."))
+    document["targets"] = {name: {**keys, **({"python": python} if python else {})} for name, keys in targets.items()}
+    return tomlkit.dumps(document)
+
+
+def _create_all(files: Mapping[Path, str]) -> None:
+    """Create all of the files, or none of them."""
+    pending = []
+    try:
+        for path, text in files.items():
+            with path.open("x", encoding="utf-8", newline="\n") as stream:
+                pending.append(path)
+                stream.write(text)
+        pending.clear()
+    except FileExistsError as error:
+        raise _already_there(path) from error
+    except OSError as error:
+        raise OutsideError(f"cannot write `{path}`: {error.strerror}") from error
+    finally:
+        for unfinished in pending:
+            unfinished.unlink(missing_ok=True)
+
+
+def _already_there(path: Path) -> InputError:
+    return InputError(f"`{path}` already exists", hint="Edit it, or move it away and run `init` again.")
