@@ -19,7 +19,7 @@ from provisioner.lockfile.model import ImageSettings
 from provisioner.locking.job import ENGINES
 from provisioner.locking.run import LockResult
 from provisioner.project.manifest import find_manifest, read_manifest
-from provisioner.project.model import Project
+from provisioner.project.model import INSPECTIONS, Project
 
 
 @click.command("lock", short_help="Write a lock: pins, hashes, install.sh and a Dockerfile.")
@@ -34,6 +34,8 @@ from provisioner.project.model import Project
 @click.option("--provided", type=PATH, metavar="FILE", help="A freeze or a snapshot of what is already there.")
 @click.option("--override", "overrides", multiple=True, metavar="REQ", help="Replace every requirement on a package.")
 @click.option("--exclude", "excludes", multiple=True, metavar="NAME", help="Leave a package out.")
+@click.option("--exclude-newer", metavar="DATE", help="Ignore files that were uploaded after this date or time.")
+@click.option("--inspect", type=click.Choice(INSPECTIONS), help="How far wheels are read. Default: auto.")
 @click.option("--base-image", metavar="IMAGE", help="The Dockerfile's base image.")
 @allow_unknown_option
 @index_options

@@ -6,6 +6,7 @@ import platform as host
 import sys
 from collections.abc import Mapping
 from dataclasses import dataclass, field, replace
+from datetime import datetime
 from pathlib import Path
 
 from provisioner._base.errors import InputError, unknown_name
@@ -17,7 +18,8 @@ from provisioner.lockfile.model import Lock
 from provisioner.model.names import package_name
 from provisioner.model.platform import Platform
 from provisioner.model.requirement import Requirement
-from provisioner.project.model import Project, request_of
+from provisioner.project.dates import parse_cutoff
+from provisioner.project.model import INSPECTIONS, Project, request_of
 from provisioner.solver.answer import Answer
 from provisioner.solver.request import Request
 
@@ -59,6 +61,16 @@ class Job:
     digest: str = ""
     previous: Lock | None = None
 
+    @property
+    def exclude_newer(self) -> datetime | None:
+        """The first upload time that is too new."""
+        return None if self.project.exclude_newer is None else parse_cutoff(self.project.exclude_newer)
+
+    @property
+    def inspect(self) -> str:
+        """How far wheels are read."""
+        return self.project.inspect or INSPECTIONS[0]
+
     def keeps(self, package: str) -> bool:
         """Say whether this package should stay at the version of the previous lock."""
         return not self.options.upgrade_all and package not in self.options.upgrade
@@ -79,6 +91,8 @@ def job_for(name: str, project: Project, options: LockOptions, report: Reporter)
         hint = "Pass `--profile`: `provisioner profiles` lists them, and `provisioner detect` finds this machine's."
         subject = f"`{name}`" if name else "this"
         raise InputError(f"a lock is for certain hardware, and {subject} names none", hint=hint)
+    if project.inspect not in (None, *INSPECTIONS):
+        raise unknown_name("value of `inspect`", str(project.inspect), INSPECTIONS)
     catalog = load_catalog(project.catalogs)
     request = request_of(catalog, project, report)
     if not request.requirements and not request.target.features:

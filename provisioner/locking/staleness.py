@@ -56,6 +56,8 @@ def inputs_digest(job: Job) -> str:
         "allow-unknown": project.allow_unknown,
         "source-builds": [asdict(build) | {"git": hide_secrets(build.git or "")} for build in project.source_builds],
         "image": asdict(project.image),
+        "exclude-newer": job.exclude_newer and job.exclude_newer.isoformat(),
+        "inspect": job.inspect,
     }
     return _digest(inputs)
 

@@ -14,7 +14,8 @@ from provisioner.catalog.source_builds import read_source_build, read_variables
 from provisioner.index.settings import Indexes
 from provisioner.lockfile.model import ImageSettings
 from provisioner.model.requirement import parse_requirement
-from provisioner.project.model import Project
+from provisioner.project.dates import read_cutoff
+from provisioner.project.model import INSPECTIONS, Project
 from provisioner.solver.request import Target
 
 FORMAT = 1
@@ -110,4 +111,6 @@ def _project(table: Table, home: Path) -> Project:
             {name: place(url) for name, url in table.mapping("mirrors").items()},
         ),
         catalogs=[home / name for name in table.texts("catalogs")],
+        exclude_newer=read_cutoff(table),
+        inspect=table.optional_text("inspect", choices=INSPECTIONS),
     )

@@ -18,6 +18,8 @@ from provisioner.project.request import file_requirements, profile_of, typed_req
 from provisioner.solver.answer import Answer
 from provisioner.solver.request import Request, Target, make_request
 
+INSPECTIONS = ("auto", "whole", "none")
+
 
 @dataclass(frozen=True, kw_only=True)
 class Project:
@@ -36,6 +38,8 @@ class Project:
     image: ImageSettings = field(default_factory=ImageSettings)
     indexes: Indexes = field(default_factory=Indexes)
     catalogs: Sequence[str | Path] = ()
+    exclude_newer: str | None = None  # a date or a time; files that were uploaded after it are ignored
+    inspect: str | None = None  # how far wheels are read: "auto" (the default), "whole" or "none"
 
     def overlaid(self, other: Project) -> Project:
         """Lists and tables add up; a single value of `other` replaces this one's."""

@@ -1,0 +1,35 @@
+"""The date after which uploads are ignored."""
+
+from __future__ import annotations
+
+import re
+from datetime import date, datetime, timedelta, timezone
+
+from provisioner._base.errors import InputError
+from provisioner._base.tables import Table
+
+_DATE = re.compile(r"\d{4}-\d\d-\d\d")
+_TIME = re.compile(r"(\d{4}-\d\d-\d\d[T ]\d\d:\d\d(?::\d\d)?)(?:\.\d+)?(Z|[+-]\d\d:\d\d)?")
+
+
+def parse_cutoff(text: str) -> datetime:
+    """Return the first moment that is too new. A date includes its whole day, in UTC, so all machines agree."""
+    spelling = text.strip().upper()
+    try:
+        if _DATE.fullmatch(spelling):
+            return datetime.fromisoformat(spelling).replace(tzinfo=timezone.utc) + timedelta(days=1)
+        if time := _TIME.fullmatch(spelling):
+            offset = (time[2] or "Z").replace("Z", "+00:00")
+            return datetime.fromisoformat(time[1] + offset).astimezone(timezone.utc)
+    except (ValueError, OverflowError) as error:
+        raise InputError(f"`{text[:100]}` is not a date: {error}") from error
+    raise InputError(f"`{text[:100]}` is not a date", hint="Write it as 2024-06-30, or as 2024-06-30T12:00:00Z.")
+
+
+def read_cutoff(table: Table) -> str | None:
+    """Read the key `exclude-newer`, which is a text or one of TOML's own dates."""
+    value = table.raw("exclude-newer")
+    text = value.isoformat() if isinstance(value, date) else table.optional_text("exclude-newer")
+    if text is not None:
+        table.parsed("exclude-newer", parse_cutoff, text)
+    return text
