@@ -2,22 +2,19 @@
 
 from __future__ import annotations
 
-import re
 from collections.abc import Iterable
 from dataclasses import dataclass
-from functools import cache
 
-from provisioner._base.errors import InputError
 from provisioner.index.pages import IndexFile
+from provisioner.model.file_names import parse_file_name
 from provisioner.model.origin import GitSource, Origin
 from provisioner.model.platform import Platform
-from provisioner.model.versions import package_version
-
-_SOURCE_NAME = re.compile(r".+?-(\d[^-]*)\.(?:tar\.gz|tgz|tar\.bz2|zip)")
 
 
 @dataclass(frozen=True, kw_only=True)
 class Candidate:
+    """One version of a package, and the file or commit that would be installed for it."""
+
     name: str
     version: str
     origin: Origin
@@ -27,50 +24,40 @@ class Candidate:
 
     @property
     def is_source(self) -> bool:
+        """Whether it has to be built."""
         return bool(self.git or (self.file and not self.file.name.endswith(".whl")))
 
 
 @dataclass(frozen=True)
 class Choice:
+    """A project's files, sorted out for one target."""
+
     files: dict[str, IndexFile]  # by version
     unfit: dict[str, IndexFile | None]  # versions whose wheels are all for other targets, and their source package
 
 
-@cache
-def normal_version(text: str) -> str | None:
-    try:
-        return str(package_version(text))
-    except InputError:
-        return None
+def choose_files(files: Iterable[IndexFile], platform: Platform, project: str | None = None) -> Choice:
+    """Choose each version's best wheel, or its source package if it has no wheel at all.
 
-
-def choose_files(files: Iterable[IndexFile], platform: Platform) -> Choice:
-    best: dict[str, tuple[tuple[bool, int, int], IndexFile]] = {}
+    With `project`, files whose names belong to another project are passed over.
+    """
+    best: dict[str, tuple[tuple[object, ...], IndexFile]] = {}
     sources: dict[str, IndexFile] = {}
     with_wheels = set()
     for file in files:
-        if not (version := version_of(file.name)):
+        name = parse_file_name(file.name, project)
+        if name is None:
             continue
-        if not file.name.endswith(".whl"):
+        if name.tags is None:
             if platform.runs(file.requires_python):
-                sources.setdefault(version, file)
+                sources.setdefault(name.version, file)
             continue
-        parts = file.name[:-4].split("-")
-        with_wheels.add(version)
-        rank = platform.rank("-".join(parts[-3:]))
+        with_wheels.add(name.version)
+        rank = platform.rank(name.tags)
         if rank is not None and platform.runs(file.requires_python):
-            build = re.match(r"\d{1,18}", parts[2]) if len(parts) == 6 else None
-            order = (file.yanked, rank, -int(build[0]) if build else 1)
-            if version not in best or order < best[version][0]:
-                best[version] = order, file
+            merit = (not file.yanked, -rank, name.build)
+            if name.version not in best or merit > best[name.version][0]:
+                best[name.version] = merit, file
     chosen = {version: file for version, file in sources.items() if version not in with_wheels}
     chosen |= {version: file for version, (_, file) in best.items()}
     return Choice(chosen, {version: sources.get(version) for version in with_wheels - best.keys()})
-
-
-def version_of(file_name: str) -> str | None:
-    if file_name.endswith(".whl"):
-        parts = file_name.split("-")
-        return normal_version(parts[1]) if len(parts) in (5, 6) else None
-    match = _SOURCE_NAME.fullmatch(file_name)
-    return normal_version(match[1]) if match else None

@@ -4,11 +4,11 @@ from __future__ import annotations
 
 import os
 import re
-import subprocess
 import tempfile
 from pathlib import Path
 from urllib.parse import parse_qs, urlsplit
 
+from provisioner._base import process
 from provisioner._base.errors import InputError, OutsideError
 from provisioner._base.text import hide_secrets
 from provisioner.catalog.source_builds import COMMIT, git_url, inner_path
@@ -34,6 +34,7 @@ def public_url(url: str) -> str:
 
 
 def commit_of(url: str, revision: str) -> str:
+    """Ask the repository which commit a branch or a tag names."""
     if COMMIT.fullmatch(revision):
         return revision
     if not re.fullmatch(r"\w[\w./+-]*", revision):
@@ -48,6 +49,7 @@ def commit_of(url: str, revision: str) -> str:
 
 
 def git_metadata(url: str, commit: str, subdirectory: str | None) -> Metadata:
+    """Fetch one commit, and read what it states without building it."""
     with tempfile.TemporaryDirectory(prefix="provisioner-") as folder:
         _git("init", "--quiet", "--bare", folder)
         _git("fetch", "--quiet", "--depth=1", "--", url, commit, folder=Path(folder))
@@ -61,20 +63,11 @@ def _git(*arguments: str, folder: Path | None = None) -> str:
     # A pre-commit hook runs with these set to the user's own repository.
     inherited = ("GIT_DIR", "GIT_WORK_TREE", "GIT_INDEX_FILE", "GIT_OBJECT_DIRECTORY", "GIT_COMMON_DIR")
     environment = {name: value for name, value in os.environ.items() if name not in inherited}
+    command = ["git", *(["--git-dir", str(folder)] if folder else []), *arguments]
     try:
-        done = subprocess.run(
-            ["git", *(["--git-dir", str(folder)] if folder else []), *arguments],
-            capture_output=True,
-            stdin=subprocess.DEVNULL,
-            encoding="utf-8",
-            errors="replace",
-            env=environment | {"GIT_TERMINAL_PROMPT": "0"},
-            timeout=_TIME_LIMIT,
-        )
-    except FileNotFoundError as error:
+        done = process.run(command, env=environment | {"GIT_TERMINAL_PROMPT": "0"}, timeout=_TIME_LIMIT)
+    except process.ProgramMissingError as error:
         raise OutsideError("a package comes from git, and git is not installed") from error
-    except subprocess.TimeoutExpired:
-        raise OutsideError(f"`git {arguments[0]}` timed out after {_TIME_LIMIT} s") from None
-    if done.returncode:
+    if done.status:
         raise OutsideError(hide_secrets(f"`git {arguments[0]}` failed: {done.stderr.strip()}"))
-    return done.stdout
+    return done.stdout.encode(errors="surrogateescape").decode(errors="replace")

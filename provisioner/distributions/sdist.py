@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import re
 import tarfile
-import tempfile
 import zipfile
 from collections.abc import Iterable, Iterator, Mapping
 from dataclasses import replace
@@ -13,8 +12,10 @@ from typing import Any
 
 from provisioner._base.errors import InputError
 from provisioner._base.tables import parse_toml
-from provisioner.distributions.metadata import MAX_METADATA_BYTES, ZIP_FAULTS, Metadata, parse_metadata
-from provisioner.index.http import Http, HttpError
+from provisioner.distributions.archive import MAX_METADATA_BYTES, ZIP_FAULTS
+from provisioner.distributions.metadata import Metadata, parse_metadata
+from provisioner.distributions.store import Download, Store
+from provisioner.index.http import HttpError
 from provisioner.index.pages import IndexFile
 
 MAX_SOURCE_BYTES = 64 * 1024 * 1024
@@ -24,16 +25,15 @@ WANTED = re.compile(r"PKG-INFO|pyproject\.toml|([^/]+/)?[^/]+\.egg-info/(require
 _LEGACY_BUILD = ("setuptools", "wheel")
 
 
-def sdist_metadata(http: Http, file: IndexFile) -> Metadata:
+def sdist_metadata(store: Store, file: IndexFile) -> Metadata:
+    """Download a source package into the store, and read what it states without building it."""
     if (file.size or 0) > MAX_SOURCE_BYTES:
         return Metadata(obstacle=f"is larger than {MAX_SOURCE_BYTES >> 20} MiB")
-    with tempfile.TemporaryDirectory(prefix="provisioner-") as folder:
-        path = Path(folder, file.name)
-        http.download(file.url, path, file.sha256)
-        try:
-            return tree_metadata(dict(_members(path)))
-        except (tarfile.TarError, *ZIP_FAULTS) as error:
-            raise HttpError(file.url, f"wrong bytes: this is not a sound archive ({error})") from error
+    path = store.fetch(Download.from_index(file))
+    try:
+        return tree_metadata(dict(_members(path)))
+    except (tarfile.TarError, *ZIP_FAULTS) as error:
+        raise HttpError(file.url, f"wrong bytes: this is not a sound archive ({error})") from error
 
 
 def _members(path: Path) -> Iterator[tuple[str, str]]:

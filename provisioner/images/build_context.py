@@ -3,15 +3,14 @@
 from __future__ import annotations
 
 import tarfile
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Iterator, Mapping
 from pathlib import Path
 
 from provisioner._base.events import Event, Reporter
-from provisioner._base.storage import cache_folder
 from provisioner.index.client import IndexClient
 from provisioner.install.fetching import fetch_all
 from provisioner.install.step_files import file_name, needed_by
-from provisioner.lockfile.model import Lock, LockedPackage
+from provisioner.lockfile.model import Lock
 
 _CHUNK_BYTES = 1 << 20
 
@@ -25,23 +24,13 @@ def fetched_files(lock: Lock, folder: Path, client: IndexClient, report: Reporte
 
     They are fetched here, so the index's address, credentials and certificates never reach the engine.
     """
-    fetched = fetch_all(lock, folder, _place_in_cache, client, report)
+    fetched = fetch_all(lock, folder, client, report)
     return {
         f"steps/{step.name}/{file_name(package)}": fetched[file_name(package)]
         for step in lock.steps
         for package in needed_by(lock, step)
         if package.origin != "file"
     }
-
-
-def _place_in_cache(package: LockedPackage, fetch: Callable[[Path], None]) -> Path:
-    from filelock import FileLock
-
-    place = cache_folder("wheels") / (package.file.sha256 if package.file else "git")
-    place.mkdir(parents=True, exist_ok=True)
-    with FileLock(place / ".lock"):
-        fetch(place / file_name(package))
-    return place / file_name(package)
 
 
 class TarStream:

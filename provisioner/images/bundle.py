@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import hashlib
-from collections.abc import Callable, Mapping
+from collections.abc import Mapping
 from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import TYPE_CHECKING
@@ -77,14 +77,13 @@ def _fill(
 ) -> dict[str, str]:
     earlier = read_sums(out) if is_bundle(out) else {}
 
-    def place(package: LockedPackage, fetch: Callable[[Path], None]) -> Path:
+    def place(package: LockedPackage) -> Path:
         path = out / bundled_path(package)
         if package.git and not _has_hash(path, earlier.get(bundled_path(package), "")):
             path.unlink(missing_ok=True)
-        fetch(path)
         return path
 
-    fetched = fetch_all(lock, folder, place, client, report)
+    fetched = fetch_all(lock, folder, client, report, place)
     bundled = {}
     for package in installed_packages(lock):
         name = file_name(package)

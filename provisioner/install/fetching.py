@@ -6,14 +6,14 @@ import tarfile
 import tempfile
 import threading
 from collections.abc import Callable
-from concurrent.futures import CancelledError
-from multiprocessing.pool import ThreadPool
 from pathlib import Path
 
 from provisioner._base.errors import OutsideError, ProvisionerError
 from provisioner._base.events import Event, Reporter
+from provisioner._base.parallel import map_in_threads
 from provisioner._base.storage import sha256_of
 from provisioner._base.text import hide_secrets
+from provisioner.distributions.store import Download, Store, stored_path, writing
 from provisioner.index.client import IndexClient
 from provisioner.index.settings import DEFAULT_INDEX
 from provisioner.install.portable.building import check_out
@@ -21,67 +21,90 @@ from provisioner.install.portable.steps import Failure, Package
 from provisioner.install.step_files import file_name, git_entry, installed_packages
 from provisioner.lockfile.model import Lock, LockedPackage
 
-_PARALLEL_DOWNLOADS = 8
-# Gives the path where a package's file belongs, by calling the function that it is handed with that path.
-Placer = Callable[[LockedPackage, Callable[[Path], None]], Path]
+
+def locate(package: LockedPackage, folder: Path, store: Store) -> Download:
+    """Find a locked file: in the lock's own folder, else in the store, else where the lock says that it comes from."""
+    file, index = package.file, package.index or DEFAULT_INDEX
+    assert file
+    in_folder = (folder / (file.path or f"wheels/{file.name}")).absolute()
+    in_store = stored_path(file.sha256, file.name).absolute()
+    if in_folder.is_file():
+        url = in_folder.as_uri()
+    elif package.origin == "file":
+        raise ProvisionerError(f"`{in_folder}` is part of the lock, and is missing")
+    elif store.has_hash(in_store, file.sha256):
+        url = in_store.as_uri()
+    else:
+        url = _remote_url(package, store.client)
+    return Download(file.name, url, file.sha256, file.size, index)
 
 
-def fetch_all(lock: Lock, folder: Path, place: Placer, client: IndexClient, report: Reporter) -> dict[str, Path]:
-    """By file name. `folder` is the lock's own, whose `wheels/` is looked in first."""
+def _remote_url(package: LockedPackage, client: IndexClient) -> str:
+    file = package.file
+    assert file
+    if package.origin == "url":
+        linked = (found.url for found in client.linked_files(package.name) if found.name == file.name)
+        return next(linked, file.url or "")
+    return client.locate(package.name, file.name, package.index or DEFAULT_INDEX, file.sha256).url
+
+
+def fetch_all(
+    lock: Lock,
+    folder: Path,
+    client: IndexClient,
+    report: Reporter,
+    destination: Callable[[LockedPackage], Path] | None = None,
+) -> dict[str, Path]:
+    """Return the path of each file that the lock installs, by the file's name.
+
+    `folder` is the lock's own. Files are downloaded into the store, unless `destination` gives each a place.
+    """
+    store = Store(lambda: client)
     packages = sorted(installed_packages(lock), key=lambda package: -_size(package))
-    total, mutex, received = sum(map(_size, packages)), threading.Lock(), dict[str, int]()
-    stopped = threading.Event()
-
-    def progress(package: LockedPackage, count: int) -> None:
-        with mutex:
-            name = file_name(package)
-            received[name] = min(received.get(name, 0) + count, _size(package))
-            done = sum(received.values())
-            report(Event("status", f"{len(packages)} files", task="fetch", done=done, total=total or None))
+    total = sum(map(_size, packages))
+    received: dict[str, int] = {}
+    mutex = threading.Lock()
 
     def fetch(package: LockedPackage) -> tuple[str, Path]:
-        if stopped.is_set():
-            raise CancelledError
-        path = place(package, lambda to: _fetch(package, folder, to, client, lambda count: progress(package, count)))
-        progress(package, _size(package))
-        return file_name(package), path
+        name = file_name(package)
 
-    # This pool's threads are daemons, so Ctrl-C need not wait for a server that hangs.
-    with ThreadPool(_PARALLEL_DOWNLOADS) as pool:
-        try:
-            return dict(pool.imap_unordered(fetch, packages))
-        except BaseException as error:
-            stopped.set()
-            client.http.cancel()
-            if isinstance(error, Exception):
-                pool.close()
-                pool.join()
-            raise
+        def count(size: int) -> None:
+            with mutex:
+                received[name] = min(received.get(name, 0) + size, _size(package))
+                done = sum(received.values())
+                report(Event("status", f"{len(packages)} files", task="fetch", done=done, total=total or None))
+
+        if destination:
+            path = destination(package)
+            _fetch_to(path, package, folder, store, count)
+        elif package.file:
+            path = store.fetch(locate(package, folder, store), count)
+        else:
+            path = stored_path("git", name)
+            with writing(path):
+                _fetch_to(path, package, folder, store, count)
+        count(_size(package))
+        return name, path
+
+    return dict(map_in_threads(fetch, packages, cancel=store.cancel))
 
 
 def _size(package: LockedPackage) -> int:
     return (package.file and package.file.size) or 0
 
 
-def _fetch(package: LockedPackage, folder: Path, to: Path, client: IndexClient, count: Callable[[int], None]) -> None:
-    file = package.file
-    if file is None:
+def _fetch_to(to: Path, package: LockedPackage, folder: Path, store: Store, count: Callable[[int], None]) -> None:
+    if package.file is None:
         if not to.is_file():
             _archive_checkout(package, to)
         return
-    if to.is_file() and sha256_of(to) == file.sha256:
-        return
-    at_hand = (folder / (file.path or f"wheels/{file.name}")).absolute()
-    if package.origin == "file" or (at_hand.is_file() and at_hand != to.absolute()):
-        if not at_hand.is_file():
-            raise ProvisionerError(f"`{at_hand}` is part of the lock, and is missing")
-        url = at_hand.as_uri()
-    elif package.origin == "url":
-        linked = (found.url for found in client.linked_files(package.name) if found.name == file.name)
-        url = next(linked, file.url or "")
-    else:
-        url = client.locate(package.name, file.name, package.index or DEFAULT_INDEX, file.sha256).url
-    client.http.download(url, to, file.sha256, count)
+    if to.is_file():
+        if sha256_of(to) == package.file.sha256:
+            return
+        # In a bundle that is being mended in place, `locate` would find this damaged copy again.
+        if package.origin != "file" and to.resolve().is_relative_to(folder.resolve()):
+            to.unlink()
+    store.client.http.download(locate(package, folder, store).url, to, package.file.sha256, count)
 
 
 def _archive_checkout(package: LockedPackage, to: Path) -> None:

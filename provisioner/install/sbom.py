@@ -3,18 +3,15 @@
 from __future__ import annotations
 
 import json
-import re
-import zipfile
 from collections.abc import Mapping
-from email.parser import BytesHeaderParser
+from email.parser import HeaderParser
 from pathlib import Path
 from typing import Any
 from urllib.parse import quote
 
+from provisioner.distributions.archive import DamagedWheelError, WheelArchive
 from provisioner.install.step_files import file_name
 from provisioner.lockfile.model import Lock, LockedPackage
-
-_MAX_METADATA_BYTES = 1 << 20
 
 
 def render_sbom(lock: Lock, files: Mapping[str, Path]) -> str:
@@ -73,11 +70,8 @@ def _purl(lock: Lock, package: LockedPackage) -> str:
 
 def _licences(wheel: Path) -> list[dict[str, Any]]:
     try:
-        with zipfile.ZipFile(wheel) as archive:
-            name = next(name for name in archive.namelist() if re.fullmatch(r"[^/]+\.dist-info/METADATA", name))
-            with archive.open(name) as stream:
-                headers = BytesHeaderParser().parsebytes(stream.read(_MAX_METADATA_BYTES))
-    except (zipfile.BadZipFile, StopIteration):
+        headers = HeaderParser().parsestr(WheelArchive.from_path(wheel).metadata_text("METADATA"))
+    except DamagedWheelError:
         return []
     if expression := headers["License-Expression"]:
         return [{"expression": str(expression)}]

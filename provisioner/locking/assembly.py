@@ -7,12 +7,12 @@ from pathlib import Path
 
 from provisioner._base.errors import OutsideError
 from provisioner.distributions.candidates import Candidate
+from provisioner.distributions.sources import Sources
 from provisioner.index.http import local_path, without_credentials
 from provisioner.lockfile.model import Lock, LockedFile, LockedPackage, LockTarget
 from provisioner.locking.builds import Plan
 from provisioner.locking.engines import Resolution
 from provisioner.locking.job import Job, Outcome, recorded
-from provisioner.locking.sources import Sources
 from provisioner.locking.steps import plan_steps, required_by
 from provisioner.model.requirement import parse_requirement
 from provisioner.solver.answer import Answer

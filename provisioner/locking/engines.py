@@ -14,9 +14,10 @@ from pathlib import Path
 
 from provisioner._base.errors import InputError, OutsideError, ProvisionerError
 from provisioner._base.process import run
-from provisioner.distributions.candidates import Candidate, normal_version
+from provisioner.distributions.candidates import Candidate
 from provisioner.locking.view import UNUSABLE, View
 from provisioner.locking.view_server import ViewServer
+from provisioner.model.file_names import normal_version
 from provisioner.model.names import normalize_name
 from provisioner.model.platform import Platform
 from provisioner.model.requirement import parse_requirement

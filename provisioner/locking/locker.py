@@ -9,6 +9,7 @@ from functools import partial
 from provisioner._base.errors import OutsideError
 from provisioner._base.events import Event, Reporter
 from provisioner.catalog.model import Catalog
+from provisioner.distributions.sources import Sources
 from provisioner.index.settings import DEFAULT_INDEX
 from provisioner.locking.assembly import assemble
 from provisioner.locking.audit import locked_request
@@ -17,7 +18,6 @@ from provisioner.locking.engines import Engine, NoSolutionError, Resolution
 from provisioner.locking.history import starting_request, upgrade_notes
 from provisioner.locking.job import Job, Outcome
 from provisioner.locking.policy import Order, order_for
-from provisioner.locking.sources import Sources
 from provisioner.locking.view import View
 from provisioner.locking.warnings import idle_requests, silent_downgrades, undeclared_source
 from provisioner.model.requirement import parse_requirement

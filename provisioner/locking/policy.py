@@ -8,14 +8,15 @@ from urllib.parse import unquote, urldefrag, urlsplit
 
 from provisioner._base.errors import InputError
 from provisioner.catalog.source_builds import SourceBuild
-from provisioner.distributions.candidates import Candidate, choose_files, normal_version
+from provisioner.distributions.candidates import Candidate, choose_files
 from provisioner.distributions.git import commit_of, git_metadata, public_url, split_git_url
+from provisioner.distributions.sources import LINKS, Sources
 from provisioner.index.http import local_path
 from provisioner.index.pages import IndexFile
 from provisioner.index.settings import as_url
 from provisioner.locking.job import Job, recorded
-from provisioner.locking.sources import LINKS, Sources
 from provisioner.locking.view import Policy, file_offer
+from provisioner.model.file_names import normal_version
 from provisioner.model.names import normalize_name
 from provisioner.model.origin import GitSource
 from provisioner.model.platform import Platform
@@ -149,9 +150,8 @@ def _direct(
         raise requirement.error("there is no such file", "A folder cannot be locked; build a wheel of it.")
     sha256 = fragment.removeprefix("sha256=").lower() if fragment.startswith("sha256=") else None
     file = IndexFile(unquote(urlsplit(url).path).rpartition("/")[2], url, url, sha256)
-    for version, chosen in choose_files([file], platform).files.items():
-        if file.name.lower().replace("_", "-").replace(".", "-").startswith(f"{requirement.name}-"):
-            return file_offer(requirement.name, version, chosen, LINKS)
+    for version, chosen in choose_files([file], platform, requirement.name).files.items():
+        return file_offer(requirement.name, version, chosen, LINKS)
     raise requirement.error(f"it is not a wheel or a source package of `{requirement.name}` for {platform}")
 
 

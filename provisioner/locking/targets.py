@@ -6,12 +6,12 @@ from collections.abc import Sequence
 
 from provisioner._base.events import Reporter
 from provisioner._base.parallel import map_in_threads
+from provisioner.distributions.sources import Sources
 from provisioner.index.client import IndexClient
 from provisioner.locking.engines import make_engine
 from provisioner.locking.history import check_upgrades
 from provisioner.locking.job import Job, Outcome
 from provisioner.locking.locker import Locker
-from provisioner.locking.sources import Sources
 from provisioner.locking.view_server import ViewServer
 
 _TARGETS_AT_ONCE = 8
@@ -26,7 +26,7 @@ def lock_side_by_side(jobs: Sequence[Job], report: Reporter) -> list[Outcome]:
         indexes = job.project.indexes
         key = (indexes.index_url, *indexes.find_links, *indexes.mirrors.items(), job.catalog.digest)
         if key not in shared:
-            shared[key] = Sources(IndexClient(indexes, job.catalog.indexes))
+            shared[key] = Sources(IndexClient(indexes, job.catalog.indexes), report)
         return shared[key]
 
     def cancel_transfers() -> None:

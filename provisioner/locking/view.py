@@ -12,12 +12,13 @@ from collections.abc import Collection, Mapping
 from dataclasses import dataclass, field, replace
 
 from provisioner.catalog.source_builds import SourceBuild
-from provisioner.distributions.candidates import Candidate, normal_version
+from provisioner.distributions.candidates import Candidate
 from provisioner.distributions.metadata import Metadata
+from provisioner.distributions.sources import LINKS, Sources
 from provisioner.index.http import local_path
 from provisioner.index.pages import IndexFile
 from provisioner.index.settings import DEFAULT_INDEX
-from provisioner.locking.sources import LINKS, Sources
+from provisioner.model.file_names import normal_version
 from provisioner.model.names import normalize_name
 from provisioner.model.origin import Origin
 from provisioner.model.platform import Platform

@@ -16,8 +16,9 @@ _OLD_MANYLINUX = {17: "manylinux2014", 12: "manylinux2010", 5: "manylinux1"}
 class Platform:
     python: str
     arch: str
-    glibc: str
+    glibc: str  # empty for musl
     patch: int | None = None  # of Python, if the user named it
+    abi_flags: str = ""
     _ranks: dict[str, int | None] = field(default_factory=dict, compare=False, repr=False)
 
     def __str__(self) -> str:
@@ -31,11 +32,15 @@ class Platform:
         version = (3, int(self.python.partition(".")[2]))
         platforms = [
             f"{name}_{self.arch}"
-            for minor in range(int(self.glibc.partition(".")[2]), 4, -1)
+            for minor in range(int(self.glibc.split(".")[1]) if self.glibc else 0, 4, -1)
             for name in filter(None, (f"manylinux_2_{minor}", _OLD_MANYLINUX.get(minor)))
-        ] + [f"linux_{self.arch}"]
+        ]
+        if not self.glibc:
+            platforms += [f"musllinux_1_{minor}_{self.arch}" for minor in (2, 1)]
+        platforms.append(f"linux_{self.arch}")
         interpreter = f"cp3{version[1]}"
-        tags = (*cpython_tags(version, [interpreter], platforms), *compatible_tags(version, interpreter, platforms))
+        abis = [interpreter + self.abi_flags]
+        tags = (*cpython_tags(version, abis, platforms), *compatible_tags(version, interpreter, platforms))
         return {str(tag): rank for rank, tag in reversed(list(enumerate(tags)))}
 
     def rank(self, tags: str) -> int | None:

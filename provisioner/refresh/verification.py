@@ -11,9 +11,10 @@ from itertools import product
 from provisioner.catalog.components import UNRECORDED, Component, Release
 from provisioner.catalog.hardware import ARCHES
 from provisioner.catalog.model import Catalog
-from provisioner.distributions.candidates import choose_files, version_of
+from provisioner.distributions.candidates import choose_files
 from provisioner.index.pages import IndexFile
 from provisioner.index.settings import DEFAULT_INDEX
+from provisioner.model.file_names import parse_file_name
 from provisioner.model.platform import Platform
 from provisioner.model.versions import package_version
 
@@ -66,7 +67,7 @@ def compare(claim: Claim, files: Sequence[IndexFile]) -> tuple[list[str], list[s
     """Where the catalog is wrong, and the releases that are newer than it."""
     by_version: dict[str, list[IndexFile]] = defaultdict(list)
     for file in files:
-        if not file.yanked and (version := version_of(file.name)):
+        if not file.yanked and (name := parse_file_name(file.name)) and (version := name.version):
             by_version[version].append(file)
     by_pin: dict[str, list[Release]] = defaultdict(list)
     for release in claim.rows:

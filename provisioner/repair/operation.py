@@ -64,7 +64,7 @@ class Operation:
             steps: set[tuple[str, str | None]] = {(action.kind, action.package) for action in proposal.actions}
             if not steps or not (steps <= approved or approve(proposal)) or self.workspace is None:
                 return proposal
-            approved, self.wheels.expected_bytes = steps, proposal.download_bytes
+            approved, self.wheels.store.expected_bytes = steps, proposal.download_bytes
             stage = self.workspace.run.folder / "new"
             try:
                 edits = Stager(self.case, self.boundary, self.wheels, stage, self.by, self.report).stage(

@@ -7,6 +7,7 @@ from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
 
 from provisioner._base.text import counted
+from provisioner.distributions.store import Download
 from provisioner.doctor.case import Case
 from provisioner.doctor.findings import Finding
 from provisioner.environment.snapshot import Package
@@ -15,7 +16,7 @@ from provisioner.repair.builds import cached_build
 from provisioner.repair.changes import Action
 from provisioner.repair.members import Restoration, plan_restoration, read_record, vouched_for
 from provisioner.repair.plan import Addition, Obstacles, Plan, make_plan
-from provisioner.repair.wheels import Download, OtherBuildError, Wheels
+from provisioner.repair.wheels import OtherBuildError, Wheels
 
 _FIND_IT = "Give a folder that holds its wheel with `--find-links`, or its index with `--index-url`."
 
@@ -42,7 +43,7 @@ class Prepared:
             name, file = arrival.addition.name, arrival.file
             words = f"{'build and install' if arrival.built else 'install'} {name} {arrival.addition.version}"
             words += f" in place of {old.full_version}" if (old := replaced.get(name)) else ""
-            size = file.size if file and not file.at_hand else 0
+            size = file.size if file and not file.local_path else 0
             yield Action(kind="install", package=name, description=words, download_bytes=size)
         for entry in self.restorations:
             words = f"restore {counted(len(entry.wanted), 'file')} of {entry.package}"
@@ -125,8 +126,8 @@ class Preparer:
             )
             return None
         if wheel := next(self._candidates(name, addition.version, like), None):
-            remote = None if wheel.size or wheel.at_hand else self._wheels.remote(wheel)
-            return Arrival(addition, replace(wheel, size=remote.size) if remote else wheel)
+            directory = None if wheel.size or wheel.local_path else self._wheels.peek(wheel)
+            return Arrival(addition, replace(wheel, size=directory.size) if directory else wheel)
         what = (
             f"This build of {like} cannot be fetched again"
             if like

@@ -3,9 +3,9 @@
 from __future__ import annotations
 
 from collections.abc import Iterator, Sequence
-from contextlib import suppress
 
-from provisioner._base.storage import cache_folder, write_atomically
+from provisioner.distributions.archive import WheelArchive
+from provisioner.distributions.store import fact
 from provisioner.doctor.case import Case
 from provisioner.doctor.drift import difference
 from provisioner.doctor.findings import (
@@ -81,13 +81,16 @@ def _is_other_build(case: Case, locked: LockedPackage, have: Package, wheels: Wh
 
 
 def wheel_record(locked: LockedPackage, wheels: Wheels) -> str:
+    """Return the text of a locked wheel's RECORD."""
     assert locked.file
-    cached = cache_folder("records") / locked.file.sha256
-    with suppress(OSError):
-        return cached.read_text(encoding="utf-8")
-    text = wheels.metadata_file(wheels.locked(locked), "RECORD")
-    write_atomically(cached, text.encode(), durable=False)
-    return text
+
+    def read() -> str:
+        wheel = wheels.locked(locked)
+        if wheel.local_path:
+            wheels.fetch(wheel)  # This checks the hash, under which the text is cached.
+        return WheelArchive(wheels.store, wheel).metadata_text("RECORD")
+
+    return fact(locked.file.sha256, "record-1", read)
 
 
 def _unwanted(case: Case, ours: set[str], prune: bool) -> Iterator[Finding]:

@@ -17,10 +17,10 @@ from installer.records import RecordEntry
 from installer.sources import WheelFile
 from installer.utils import Scheme
 
+from provisioner.distributions.archive import ZIP_FAULTS, DamagedWheelError
 from provisioner.environment.collector.records import RECEIPT_NAME
 from provisioner.environment.snapshot import Interpreter, Receipt
 from provisioner.repair.transaction import Staged
-from provisioner.repair.wheels import ZIP_ERRORS, damaged_wheel
 
 RECEIPT_FORMAT = 1
 warnings.filterwarnings("ignore", "Skip installing .*__pycache__", RuntimeWarning, "provisioner")
@@ -56,6 +56,6 @@ def unpack(wheel: Path, name: str, python: Interpreter, receipt: Receipt, folder
     try:
         with WheelFile.open(wheel) as source:
             install(source, stage, extra)
-    except (*ZIP_ERRORS, InstallerError, ValueError, KeyError, AssertionError, configparser.Error) as error:
-        raise damaged_wheel(wheel, error) from error
+    except (*ZIP_FAULTS, InstallerError, KeyError, AssertionError, configparser.Error) as error:
+        raise DamagedWheelError(wheel.name, error) from error
     return stage.files

@@ -10,7 +10,6 @@ import pytest
 from provisioner._base.storage import cache_folder
 from provisioner.index.client import IndexClient
 from provisioner.index.http import Http
-from provisioner.index.remote_zip import RemoteFile
 from provisioner.index.settings import Indexes
 from tests.support.environments import CU13, Venv, diagnosis, severities
 from tests.support.real_wheels import BREAKAGES, DSL, DSL_WORKS, broken, cpu_torch, healthy_dsl, make_venv
@@ -85,7 +84,7 @@ def test_one_file_of_torch_costs_under_a_hundredth_of_its_wheel(cli, scratch, in
     else:
         files = IndexClient(Indexes(), {}).files("torch")
         (file,) = (file for file in files if file.name == "torch-2.15.0-cp311-cp311-manylinux_2_28_x86_64.whl")
-        size = RemoteFile(IndexClient(Indexes(), {}).http, file.url).size
+        size = file.size
     lost = env.over(cpu_torch() if build == "cpu" else "torch==2.15.0").site / "torch/nn/functional.py"
     content = lost.read_bytes()
     lost.unlink()

@@ -1,0 +1,267 @@
+"""The one way to open a wheel, on this disk or on a server."""
+
+from __future__ import annotations
+
+import logging
+import os
+import struct
+import threading
+import zipfile
+import zlib
+from collections.abc import Callable, Iterable, Iterator, Mapping
+from dataclasses import dataclass
+from pathlib import Path
+from typing import IO, Any, NamedTuple, TypeVar, cast
+
+from provisioner._base.errors import OutsideError
+from provisioner._base.parallel import map_in_threads
+from provisioner.distributions.ranges import REQUEST_BYTES, RemoteFile, SeekableFile, Span, join_spans
+from provisioner.distributions.store import Download, Store, read_fact, write_fact
+from provisioner.index.http import local_path
+
+logger = logging.getLogger(__name__)
+
+T = TypeVar("T")
+ZIP_FAULTS = (zipfile.BadZipFile, zlib.error, struct.error, EOFError, NotImplementedError, RuntimeError, ValueError)
+MAX_METADATA_BYTES = 16 * 2**20
+SMALL_WHEEL_BYTES = 2 * REQUEST_BYTES  # Up to this size, the whole wheel is cheaper than its parts.
+_MAX_RECORD_BYTES = 256 * 2**20
+_DIRECTORY_FACT = "directory-1"
+_LOCAL_HEADER = struct.Struct("<4s22xHH")
+_USUAL_EXTRA_BYTES = 128  # The directory does not give the length of a local header's extra field.
+_CHUNK_BYTES = 2**20
+_LARGEST_REQUEST_BYTES = 16 * 2**20
+
+
+class DamagedWheelError(OutsideError):
+    """The file cannot be read as a wheel."""
+
+    def __init__(self, name: str, cause: object) -> None:
+        super().__init__(f"`{name}` is not a sound wheel: {cause}")
+
+
+class Member(NamedTuple):
+    """A file in a wheel, as the zip directory lists it."""
+
+    path: str
+    size: int
+    crc: int
+    executable: bool
+    offset: int  # of its local header
+    packed_size: int
+    method: int
+
+    def span(self, limit: int | None = None) -> Span:
+        """Return where the member lies in the wheel, or where its first `limit` packed bytes do."""
+        header = _LOCAL_HEADER.size + len(self.path.encode()) + _USUAL_EXTRA_BYTES
+        packed = self.packed_size if limit is None else min(limit, self.packed_size)
+        return self.offset, self.offset + header + packed
+
+
+@dataclass(frozen=True)
+class Directory:
+    """The size of a wheel, and its files by path. Folders are left out."""
+
+    size: int
+    members: Mapping[str, Member]
+
+    def spans(self, members: Iterable[Member], limit: int | None = None) -> list[Span]:
+        """Plan the few requests that cover these members, or the first `limit` packed bytes of each."""
+        spans = join_spans(member.span(limit) for member in members)
+        return [(start, min(end, self.size)) for start, end in spans]
+
+
+class WheelArchive:
+    """Reads a wheel by range request, unless it is on this disk. It is safe to share between threads.
+
+    If a range fails in any way, the whole wheel is downloaded into the store and read there. `may_download` can forbid
+    that, and the range's error is then raised. Bytes that come by range are checked against their CRC, but not against
+    the wheel's hash.
+    """
+
+    def __init__(self, store: Store, file: Download, *, may_download: Callable[[], bool] = lambda: True) -> None:
+        self.file = file
+        self._store, self._may_download = store, may_download
+        self._path = file.local_path
+        self._is_checked = bool(local_path(file.url)) and not file.sha256
+        self._remote: RemoteFile | None = None
+        self._directory: Directory | None = None
+        self._mutex = threading.RLock()
+
+    @classmethod
+    def from_path(cls, path: Path) -> WheelArchive:
+        """Open a wheel on this disk."""
+        return cls(Store.offline(), Download.from_path(path))
+
+    @property
+    def is_local(self) -> bool:
+        """Whether reading needs no request."""
+        return self._path is not None
+
+    def directory(self) -> Directory:
+        """Return the zip directory, which is cached by the wheel's hash."""
+        with self._mutex:
+            if not self._directory and not self._is_checked:
+                self._directory = read_fact(self.file.sha256, _DIRECTORY_FACT, _directory_from_json)
+            if self._directory:
+                return self._directory
+        is_small = self.file.size and self.file.size <= SMALL_WHEEL_BYTES
+        if is_small and not self.is_local and self._may_download():
+            self.download()
+        return self.with_fallback(self._load_directory)
+
+    def read(self, member: Member) -> bytes:
+        """Return the bytes of a member. The caller makes sure that `member.size` fits in memory."""
+        return self.with_fallback(lambda: b"".join(self.chunks(member)))
+
+    def metadata_text(self, name: str) -> str:
+        """Return the text of a file in the wheel's `.dist-info` folder, such as METADATA or RECORD."""
+        members = self.directory().members
+        paths = [path for path in members if path.endswith(f".dist-info/{name}") and path.count("/") == 1]
+        if not paths:
+            raise DamagedWheelError(self.file.name, f"it has no {name}")
+        member = members[paths[-1]]
+        limit = _MAX_RECORD_BYTES if name == "RECORD" else MAX_METADATA_BYTES
+        if member.size > limit:
+            problem = f"its {name} has {member.size >> 20} MiB, and the limit is {limit >> 20} MiB"
+            raise DamagedWheelError(self.file.name, problem)
+        return self.read(member).decode(errors="replace")
+
+    def chunks(self, member: Member, limit: int | None = None) -> Iterator[bytes]:
+        """Yield a member's bytes in order, a megabyte at most at a time. Call it inside `with_fallback`.
+
+        With `limit`, stop after that many packed bytes. The CRC is checked only if the end is reached.
+        """
+        size = crc = 0
+        for chunk in self._unpacked(member, limit):
+            size += len(chunk)
+            crc = zlib.crc32(chunk, crc)
+            if size > member.size:
+                raise zipfile.BadZipFile(f"{member.path} is longer than the directory says")
+            yield chunk
+        if (limit is None or limit >= member.packed_size) and (size, crc) != (member.size, member.crc):
+            raise zipfile.BadZipFile(f"{member.path} has the wrong size or CRC")
+
+    def prefetch(self, spans: Iterable[Span]) -> None:
+        """Fetch spans in parallel, and hold them in memory. Call it inside `with_fallback`."""
+        if not self.is_local:
+            map_in_threads(self._remote_file().keep, spans, threads=4)
+
+    def with_fallback(self, work: Callable[[], T]) -> T:
+        """Run `work`, which reads this wheel. If that fails, run it again on the whole, checked file."""
+        if not self._is_checked:
+            try:
+                return work()
+            except (OutsideError, *ZIP_FAULTS) as error:
+                logger.debug("cannot read a part of %s: %s", self.file.name, error)
+                if not self.is_local and not self._may_download():
+                    if isinstance(error, OutsideError):
+                        raise
+                    raise DamagedWheelError(self.file.name, error) from error
+            self.download()
+        try:
+            return work()
+        except ZIP_FAULTS as error:
+            raise DamagedWheelError(self.file.name, error) from error
+
+    def download(self) -> Path:
+        """Put the whole wheel on this disk, with its hash checked. Later reads use that file."""
+        self._path = self._store.fetch(self.file)
+        with self._mutex:
+            if not self._is_checked:
+                # What came by range may be what was wrong, so the checked file replaces it.
+                self._is_checked, self._remote, self._directory = True, None, None
+        return self._path
+
+    def _remote_file(self) -> RemoteFile:
+        with self._mutex:
+            size = self._directory.size if self._directory else self.file.size
+            self._remote = self._remote or RemoteFile(self._store.client.http, self.file.url, size)
+            return self._remote
+
+    def _load_directory(self) -> Directory:
+        with self._mutex:
+            if self._directory:
+                return self._directory
+            if self._path:
+                directory = _read_directory(self._path, self._path.stat().st_size)
+            else:
+                remote = self._remote_file()
+                remote.keep_end()
+                directory = _read_directory(cast(IO[bytes], SeekableFile(remote)), remote.size)
+            # A local file that is not the expected one must not leave its facts under the expected hash.
+            if self._is_checked or not local_path(self.file.url):
+                write_fact(self.file.sha256, _DIRECTORY_FACT, _directory_to_json(directory))
+            self._directory = directory
+            return directory
+
+    def _unpacked(self, member: Member, limit: int | None) -> Iterator[bytes]:
+        if member.method == zipfile.ZIP_DEFLATED:
+            inflater = zlib.decompressobj(-zlib.MAX_WBITS)
+            for packed in self._packed(member, limit):
+                yield inflater.decompress(packed, _CHUNK_BYTES)
+                while inflater.unconsumed_tail and not inflater.eof:
+                    yield inflater.decompress(inflater.unconsumed_tail, _CHUNK_BYTES)
+            yield inflater.flush()
+        elif member.method == zipfile.ZIP_STORED:
+            yield from self._packed(member, limit)
+        elif self._path:
+            with zipfile.ZipFile(self._path) as archive, archive.open(member.path) as stream:
+                yield from iter(lambda: stream.read(_CHUNK_BYTES), b"")
+        else:
+            raise NotImplementedError(f"{member.path} is packed in a way that cannot be read by range")
+
+    def _packed(self, member: Member, limit: int | None) -> Iterator[bytes]:
+        """Each request is larger than the last, so a reader that stops early wastes little."""
+        start, planned_end = member.span(limit)
+        block = self._bytes(start, min(planned_end, start + _CHUNK_BYTES))
+        signature, name_length, extra_length = _LOCAL_HEADER.unpack_from(block)
+        if signature != b"PK\x03\x04":
+            raise zipfile.BadZipFile(f"{member.path} is not where the directory says")
+        position = start + _LOCAL_HEADER.size + name_length + extra_length
+        end = position + (member.packed_size if limit is None else min(limit, member.packed_size))
+        block = block[position - start : end - start]
+        request_bytes = _CHUNK_BYTES
+        while True:
+            for at in range(0, len(block), _CHUNK_BYTES):
+                yield block[at : at + _CHUNK_BYTES]
+            position += len(block)
+            if position >= end:
+                return
+            request_bytes = min(2 * request_bytes, _LARGEST_REQUEST_BYTES)
+            block = self._bytes(position, min(end, position + request_bytes))
+            if not block:
+                raise EOFError(f"{member.path} is cut short")
+
+    def _bytes(self, start: int, end: int) -> bytes:
+        if self._path is None:
+            return self._remote_file().read(start, end)
+        with self._path.open("rb", buffering=0) as stream:
+            return os.pread(stream.fileno(), end - start, start)
+
+
+def _read_directory(source: Path | IO[bytes], size: int) -> Directory:
+    members = {}
+    with zipfile.ZipFile(source) as archive:
+        for entry in archive.infolist():
+            if not 0 <= entry.header_offset <= size - entry.compress_size:
+                raise zipfile.BadZipFile(f"{entry.filename} lies outside the file")
+            if not entry.filename.endswith("/"):
+                members[entry.filename] = Member(
+                    path=entry.filename,
+                    size=entry.file_size,
+                    crc=entry.CRC,
+                    executable=bool(entry.external_attr >> 16 & 0o111),
+                    offset=entry.header_offset,
+                    packed_size=entry.compress_size,
+                    method=entry.compress_type,
+                )
+    return Directory(size, members)
+
+
+def _directory_to_json(directory: Directory) -> dict[str, Any]:
+    return {"size": directory.size, "members": list(directory.members.values())}
+
+
+def _directory_from_json(data: Any) -> Directory:
+    return Directory(int(data["size"]), {row[0]: Member._make(row) for row in data["members"]})
