@@ -32,6 +32,13 @@ class InputError(ProvisionerError):
     exit_status = ExitStatus.BAD_INPUT
 
 
+class NewerFormatError(InputError):
+    """A file was written by a newer provisioner, in a format that this one cannot read."""
+
+    def __init__(self, message: str) -> None:
+        super().__init__(message, hint="Upgrade provisioner.")
+
+
 class OutsideError(ProvisionerError):
     """An index, an engine, a vendor tool or the disk failed."""
 

@@ -6,7 +6,7 @@ from collections.abc import Callable, Collection, Mapping
 from pathlib import Path
 from typing import Any, TypeVar
 
-from provisioner._base.errors import InputError, did_you_mean
+from provisioner._base.errors import InputError, NewerFormatError, did_you_mean
 from provisioner._base.text import read_text, single_line
 
 MAX_NESTING = 32
@@ -168,7 +168,7 @@ class Table:
         version = self.integer("format", default)
         if version > newest:
             problem = f"this file has format {version}, and this provisioner reads up to {newest}"
-            raise self.error("format", problem, "Upgrade provisioner.")
+            raise NewerFormatError(str(self.error("format", problem)))
         if version < 1:
             raise self.error("format", "must be 1 or more")
         return version

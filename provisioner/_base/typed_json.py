@@ -9,7 +9,7 @@ from collections.abc import Callable, Mapping
 from functools import cache
 from typing import Any, Literal, TypeVar, Union
 
-from provisioner._base.errors import InputError
+from provisioner._base.errors import InputError, NewerFormatError
 
 T = TypeVar("T")
 _Reader = Callable[[Any], Any]
@@ -35,9 +35,7 @@ def check_format(version: Any, newest: int, origin: str) -> None:
     if type(version) is not int or version < 1:
         raise InputError(f"{origin}: the format version is missing or not a number from 1")
     if version > newest:
-        raise InputError(
-            f"{origin} has format {version}, and this provisioner reads up to {newest}", hint="Upgrade provisioner."
-        )
+        raise NewerFormatError(f"{origin} has format {version}, and this provisioner reads up to {newest}")
 
 
 def _expect(kind: type[T], value: Any) -> T:

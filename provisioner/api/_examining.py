@@ -53,11 +53,3 @@ def look_at(
     if closed := next((found for found in findings if found.code == "unreadable"), None):
         raise OutsideError(closed.message, hint=closed.fix)
     return case, findings
-
-
-def open_lock(place: str | Path) -> tuple[Lock, Path]:
-    """The lock, and its folder."""
-    from provisioner.lockfile.files import read_lock
-
-    path = Path(place)
-    return read_lock(path), path if path.is_dir() else path.parent

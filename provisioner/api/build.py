@@ -19,9 +19,10 @@ from provisioner.images.builder import run_build
 from provisioner.images.hardware import container_needs, default_tag, docker_arch, image_name, run_command, why_no_base
 from provisioner.index.client import IndexClient
 from provisioner.index.settings import Indexes
-from provisioner.install.folder import is_bundle, open_lock
-from provisioner.install.quoting import checked
+from provisioner.install.folder import is_bundle
+from provisioner.lockfile.files import open_lock
 from provisioner.lockfile.model import Lock
+from provisioner.lockfile.validation import checked
 
 if TYPE_CHECKING:
     from docker import DockerClient
@@ -56,7 +57,7 @@ def build(
     report: Reporter = ignore,
 ) -> BuildResult:
     """Build the Dockerfile in a lock or a bundle. In `tag`, `{target}` stands for the folder's name."""
-    folder, locked = open_lock(lock)
+    locked, folder = open_lock(lock)
     catalog, name = load_catalog(catalogs), folder.resolve().name
     if push and not tag:
         raise InputError("pushing needs a tag that names your registry", hint="Add `--tag REGISTRY/NAME:TAG`.")

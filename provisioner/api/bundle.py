@@ -11,7 +11,7 @@ from provisioner.catalog.loader import load_catalog
 from provisioner.images.bundle import SBOM_FILE, write_bundle
 from provisioner.index.client import IndexClient
 from provisioner.index.settings import Indexes
-from provisioner.install.folder import open_lock
+from provisioner.lockfile.files import open_lock
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -34,7 +34,7 @@ def bundle(
     report: Reporter = ignore,
 ) -> BundleResult:
     """Fetch every file of a lock, for its target, into a folder that installs with no network."""
-    folder, locked = open_lock(lock)
+    locked, folder = open_lock(lock)
     client = IndexClient(indexes or Indexes(), locked.indexes)
     written = write_bundle(locked, folder, Path(out), load_catalog(catalogs), client, report)
     files = sorted(written.folder / path for path in written.hashes if path.startswith("wheels/"))

@@ -7,11 +7,12 @@ from pathlib import Path
 
 from provisioner.catalog.loader import load_catalog
 from provisioner.images.context import render_dockerfile
-from provisioner.install.folder import bundled_files, open_lock
+from provisioner.install.folder import bundled_files
+from provisioner.lockfile.files import open_lock
 
 
 def dockerfile(lock: str | Path, *, base_image: str | None = None, catalogs: Sequence[str | Path] = ()) -> str:
     """The Dockerfile of a lock or a bundle, whose folder is its build context."""
-    folder, locked = open_lock(lock)
+    locked, folder = open_lock(lock)
     bundled = bundled_files(folder, locked)
     return render_dockerfile(locked, load_catalog(catalogs), base_image=base_image, bundled=bundled)

@@ -50,7 +50,7 @@ def diagnose(
         python = None if snapshots or image is not None else find_interpreter(env)
         collection = python and running.enter_context(Collection(python, "deep" if deep else "quick"))
         # Imported while the collector is already at work.
-        from provisioner.api._examining import look, open_lock
+        from provisioner.api._examining import look
         from provisioner.catalog.loader import load_catalog
         from provisioner.doctor.case import Case
         from provisioner.doctor.examination import examine
@@ -59,7 +59,11 @@ def diagnose(
         from provisioner.hardware.profile_file import load_profile
 
         catalog = load_catalog(catalogs)
-        locked = open_lock(lock)[0] if lock else None
+        locked = None
+        if lock:
+            from provisioner.lockfile.files import read_lock
+
+            locked = read_lock(lock)
         named = None if profile is None else load_profile(catalog.hardware, profile)
 
         def make_case(snapshot: Snapshot) -> Case:

@@ -11,7 +11,7 @@ from packaging.utils import canonicalize_name
 
 from provisioner._base.errors import InputError, ProvisionerError, did_you_mean
 from provisioner._base.events import Reporter, ignore
-from provisioner.api._examining import look_at, open_lock
+from provisioner.api._examining import look_at
 from provisioner.catalog.loader import load_catalog
 from provisioner.doctor.case import Case
 from provisioner.doctor.drift import misfits
@@ -20,6 +20,7 @@ from provisioner.doctor.findings import Choose, Finding, remedies_of
 from provisioner.environment.local import describe, find_interpreter
 from provisioner.hardware.profile_file import load_profile
 from provisioner.index.settings import Indexes
+from provisioner.lockfile.files import open_lock
 from provisioner.repair.boundary import Boundary
 from provisioner.repair.changes import Changes
 from provisioner.repair.operation import ROLL_BACK, Operation, require_consent_for_system

@@ -12,7 +12,7 @@ from pathlib import Path
 
 from provisioner._base.errors import InputError, ProvisionerError
 from provisioner._base.events import Event, Reporter, ignore
-from provisioner.api._examining import look_at, open_lock
+from provisioner.api._examining import look_at
 from provisioner.catalog.loader import load_catalog
 from provisioner.catalog.model import Catalog
 from provisioner.doctor.drift import hardware_differences, misfits
@@ -22,6 +22,7 @@ from provisioner.environment.collector.state import state_folder
 from provisioner.environment.local import describe, find_interpreter
 from provisioner.environment.snapshot import Interpreter
 from provisioner.index.settings import Indexes
+from provisioner.lockfile.files import open_lock
 from provisioner.lockfile.model import Lock
 from provisioner.repair.boundary import Boundary
 from provisioner.repair.changes import Changes

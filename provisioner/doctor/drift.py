@@ -12,7 +12,7 @@ from provisioner.doctor.case import Case
 from provisioner.doctor.findings import Finding, Install, finding
 from provisioner.environment.collector.files import SYSTEM_INSTALLERS
 from provisioner.environment.snapshot import Interpreter, Package
-from provisioner.model.versions import need_from_text, vendor_version
+from provisioner.model.versions import vendor_version
 
 if TYPE_CHECKING:
     from provisioner.lockfile.model import Lock, LockedPackage
@@ -86,7 +86,7 @@ def hardware_differences(case: Case) -> list[str]:
     return [
         f"the lock needs {name} {wanted}, and this machine has {version}"
         for name, wanted in case.lock.needs.items()
-        if (version := present.get(name)) and not need_from_text(wanted).is_met_by(version)
+        if (version := present.get(name)) and not wanted.is_met_by(version)
     ]
 
 

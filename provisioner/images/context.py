@@ -11,11 +11,12 @@ from typing import TYPE_CHECKING, Any
 from provisioner._base.errors import InputError
 from provisioner._base.storage import data_folder
 from provisioner.images.hardware import brings_packages, container_needs, default_base, why_no_base
+from provisioner.images.template_view import lock_view, step_view
 from provisioner.index.settings import mirror_variable
 from provisioner.install import portable, quoting
-from provisioner.install.quoting import checked
 from provisioner.install.step_files import Bundled, local_path, needed_by, render_manifest, render_step, tools_of
 from provisioner.lockfile.model import Lock, Step
+from provisioner.lockfile.validation import checked
 from provisioner.model.versions import vendor_version
 
 if TYPE_CHECKING:
@@ -50,7 +51,7 @@ def render_dockerfile(
     lock: Lock, catalog: Catalog, *, base_image: str | None = None, bundled: Bundled | None = None
 ) -> str:
     if base_image is not None:
-        lock = replace(lock, image=replace(lock.image, base=checked(base_image, "image name")))
+        lock = replace(lock, image=replace(lock.image, base=base_image))
     return _dockerfile(lock, _templates(), _values(lock, catalog, bundled or {}))
 
 
@@ -103,12 +104,9 @@ def _mirror_variables(lock: Lock, steps: Sequence[Step]) -> list[str]:
 def _values(lock: Lock, catalog: Catalog, bundled: Bundled) -> dict[str, Any]:
     """What a template can use. Every name in it has been checked; free text still needs a filter."""
     target, needs, shared = lock.target, container_needs(lock, catalog.images), brings_packages(lock)
-    checked(target.python, "version")
-    steps = [
-        replace(step, name=checked(step.name, "step name"), tools=tuple(tools_of(lock, step, bundled)))
-        for step in lock.steps
-    ]
-    stack_steps = list(takewhile(lambda step: step.layer == "stack", steps))
+    steps = [step_view(step, tools_of(lock, step, bundled)) for step in lock.steps]
+    in_stack = len(list(takewhile(lambda step: step.layer == "stack", lock.steps)))
+    view = lock_view(lock)
     search_paths: dict[str, list[str]] = {}
     for entry in needs:
         for name, folder in _variables(entry.search_paths.items()).items():
@@ -120,8 +118,8 @@ def _values(lock: Lock, catalog: Catalog, bundled: Bundled) -> dict[str, Any]:
     vendor_template = f"{target.vendor}.Dockerfile.j2"
     shipped = {path.name for path in data_folder("templates").iterdir()}
     return {
-        "lock": lock,
-        "target": target,
+        "lock": view,
+        "target": view.target,
         "summary": summary,
         "vendor_template": vendor_template if vendor_template in shipped else "base.Dockerfile.j2",
         "base": base and checked(base, "image name"),
@@ -131,20 +129,20 @@ def _values(lock: Lock, catalog: Catalog, bundled: Bundled) -> dict[str, Any]:
         "user_id": _USER_ID,
         "seeds_setuptools": vendor_version(target.python) < vendor_version("3.12"),
         "steps": steps,
-        "stack_steps": stack_steps,
-        "app_steps": steps[len(stack_steps) :],
-        "stack_mirrors": _mirror_variables(lock, stack_steps),
-        "app_mirrors": _mirror_variables(lock, steps[len(stack_steps) :]),
+        "stack_steps": steps[:in_stack],
+        "app_steps": steps[in_stack:],
+        "stack_mirrors": _mirror_variables(lock, lock.steps[:in_stack]),
+        "app_mirrors": _mirror_variables(lock, lock.steps[in_stack:]),
         "local_files": {
             step.name: [path for package in needed_by(lock, step) if (path := local_path(package, bundled))]
-            for step in steps
+            for step in lock.steps
         },
         "tools": [checked(tool, "system package") for entry in needs for tool in entry.tools],
-        "system_packages": [checked(name, "system package") for name in lock.image.system_packages],
+        "system_packages": list(lock.image.system_packages),
         "hardware_variables": _variables(pair for entry in needs for pair in entry.variables.items()),
         "search_paths": search_paths,
         "scripts": [script for entry in needs for script in entry.scripts],
-        "variables": _variables([*lock.variables.items(), *lock.image.variables.items()]),
+        "variables": {**lock.variables, **lock.image.variables},
         "labels": {
             "org.opencontainers.image.title": target.profile,
             "org.opencontainers.image.description": summary,

@@ -10,7 +10,7 @@ from typing import TYPE_CHECKING, Any
 from provisioner._base.errors import OutsideError
 from provisioner._base.events import Event, Reporter, ignore
 from provisioner._base.text import hide_secrets
-from provisioner.install.quoting import checked
+from provisioner.lockfile.validation import checked
 
 if TYPE_CHECKING:
     from docker import DockerClient

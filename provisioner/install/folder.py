@@ -1,4 +1,4 @@
-"""Opening what the user names as LOCK: a lock folder, a bundle, or a lock file inside either."""
+"""What a bundle holds beyond the lock that it was made from."""
 
 from __future__ import annotations
 
@@ -6,17 +6,11 @@ from pathlib import Path
 
 from provisioner._base.errors import InputError
 from provisioner._base.text import read_text
-from provisioner.install.quoting import checked
 from provisioner.install.step_files import Bundled, file_name, installed_packages
-from provisioner.lockfile.files import read_lock
 from provisioner.lockfile.model import Lock, LockedFile, LockedPackage
+from provisioner.lockfile.validation import checked
 
 SUMS_FILE = "SHA256SUMS"
-
-
-def open_lock(path: str | Path) -> tuple[Path, Lock]:
-    path = Path(path)
-    return path.parent if path.is_file() else path, read_lock(path)
 
 
 def is_bundle(folder: Path) -> bool:

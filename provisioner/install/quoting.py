@@ -6,31 +6,7 @@ import re
 import shlex
 from collections.abc import Sequence
 
-from provisioner._base.errors import InputError
 from provisioner._base.text import printable, single_line
-
-_FORMS = {
-    "image name": r"[A-Za-z0-9][A-Za-z0-9._:/@-]{0,400}",
-    "image tag": r"([A-Za-z0-9.-]+(:\d+)?/)?[a-z0-9]+(([./]|__?|-+)[a-z0-9]+)*(:\w[\w.-]{0,127})?",
-    "network name": r"\w[\w.:-]*",
-    "variable name": r"[A-Za-z_][A-Za-z0-9_]*",
-    "system package": r"[A-Za-z0-9][A-Za-z0-9+._:=~-]*",
-    "step name": r"[A-Za-z0-9][A-Za-z0-9-]*",
-    "package name": r"[A-Za-z0-9][A-Za-z0-9._-]*",
-    "version": r"[A-Za-z0-9][A-Za-z0-9.+!_-]*",
-    "file name": r"[A-Za-z0-9][A-Za-z0-9.+!_-]*",
-    "path inside the lock": r"\w[\w.+!-]*(/\w[\w.+!-]*)*",
-    "SHA-256": r"[0-9a-f]{64}",
-    "commit": r"[0-9a-f]{40}|[0-9a-f]{64}",
-    "URL": r"[a-z][a-z0-9+]*://[!-~]+",
-}
-
-
-def checked(text: str, form: str) -> str:
-    """`text`, if it is a well-formed name of that kind; such a name needs no quoting."""
-    if not re.fullmatch(_FORMS[form], text, re.ASCII):
-        raise InputError(f"{text[:200]!r} is not a valid {form}")
-    return text
 
 
 def shell(text: str) -> str:

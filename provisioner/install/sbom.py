@@ -24,7 +24,7 @@ def render_sbom(lock: Lock, files: Mapping[str, Path]) -> str:
         "python": target.python,
         "arch": target.arch,
         **{f"stack:{component}": version for component, version in sorted(lock.stack.items())},
-        **{f"needs:{component}": versions for component, versions in sorted(lock.needs.items())},
+        **{f"needs:{component}": str(need) for component, need in sorted(lock.needs.items())},
     }
     root = {"type": "application", "bom-ref": "lock", "name": target.profile, "properties": _properties(facts)}
     document = {

@@ -4,13 +4,11 @@ from __future__ import annotations
 
 import json
 from collections.abc import Mapping, Sequence
-from pathlib import PurePosixPath
 from typing import Any
 
 from provisioner._base.errors import InputError
 from provisioner.catalog.images import ContainerNeeds
 from provisioner.index.settings import DEFAULT_INDEX
-from provisioner.install.quoting import checked
 from provisioner.lockfile.model import Lock, LockedFile, LockedPackage, Step
 from provisioner.model.origin import GitSource
 from provisioner.model.versions import package_version
@@ -23,10 +21,10 @@ Bundled = Mapping[str, LockedFile]
 def file_name(package: LockedPackage) -> str:
     """The locked file; for a git package, the archive of its checkout."""
     if package.git:
-        return f"{checked(package.name, 'package name')}-{checked(package.git.commit, 'commit')}.git.tar"
+        return f"{package.name}-{package.git.commit}.git.tar"
     if not package.file:
         raise InputError(f"the lock has no file for `{package.name}`")
-    return checked(package.file.name, "file name")
+    return package.file.name
 
 
 def installed_packages(lock: Lock) -> list[LockedPackage]:
@@ -34,20 +32,16 @@ def installed_packages(lock: Lock) -> list[LockedPackage]:
 
 
 def needed_by(lock: Lock, step: Step) -> list[LockedPackage]:
-    return [*(lock.by_name[name] for name in step.packages), *(lock.build_packages if step.kind == "build" else ())]
+    return [*(lock.by_name[name] for name in step.packages), *step.build_packages]
 
 
 def local_path(package: LockedPackage, bundled: Bundled) -> str | None:
     file = bundled.get(file_name(package)) or package.file
-    return checked(file.path, "path inside the lock") if file and file.path else None
+    return file.path if file and file.path else None
 
 
 def git_entry(git: GitSource) -> dict[str, str | None]:
-    inner = PurePosixPath(git.subdirectory or "")
-    if inner.is_absolute() or ".." in inner.parts:
-        raise InputError(f"the subdirectory `{git.subdirectory}` lies outside its repository")
-    url = checked(git.url.removeprefix("git+"), "URL")
-    return {"url": url, "commit": checked(git.commit, "commit"), "subdirectory": git.subdirectory}
+    return {"url": git.url, "commit": git.commit, "subdirectory": git.subdirectory}
 
 
 def render_step(lock: Lock, step: Step, bundled: Bundled) -> str:
@@ -56,11 +50,11 @@ def render_step(lock: Lock, step: Step, bundled: Bundled) -> str:
     data = {"format": FORMAT, **_group(lock, step.index or packages[0].index, packages, bundled)}
     if step.kind == "build":
         groups: dict[str | None, list[LockedPackage]] = {}
-        for package in lock.build_packages:
+        for package in step.build_packages:
             groups.setdefault(package.index, []).append(package)
         data |= {
             "builds": True,
-            "variables": {checked(name, "variable name"): value for name, value in sorted(step.variables.items())},
+            "variables": dict(sorted(step.variables.items())),
             "path": step.path,
             "build_with": [_group(lock, index, members, bundled) for index, members in groups.items()],
         }
@@ -90,34 +84,32 @@ def render_manifest(lock: Lock, needs: Sequence[ContainerNeeds], bundled: Bundle
             "installs": {package.name: None if package.git else package.version for package in installs},
             "winners": [name for step in lock.steps if step.overwrites for name in step.packages],
             "imports": lock.imports,
-            "variables": {checked(name, "variable name"): value for name, value in sorted(lock.variables.items())},
+            "variables": dict(sorted(lock.variables.items())),
         }
     )
 
 
 def tools_of(lock: Lock, step: Step, bundled: Bundled) -> list[str]:
     clones = any(package.git and not local_path(package, bundled) for package in needed_by(lock, step))
-    return [checked(tool, "system package") for tool in dict.fromkeys([*step.tools, *(["git"] if clones else [])])]
+    return list(dict.fromkeys([*step.tools, *(["git"] if clones else [])]))
 
 
 def _group(lock: Lock, index: str | None, packages: Sequence[LockedPackage], bundled: Bundled) -> dict[str, Any]:
     entries = {"packages": [_entry(package, bundled) for package in packages]}
     if index in (None, DEFAULT_INDEX):
         return entries
-    if index not in lock.indexes:
-        raise InputError(f"the lock has no address for the index `{index}`")
-    return {"index": checked(index, "package name"), "index_url": checked(lock.indexes[index], "URL"), **entries}
+    return {"index": index, "index_url": lock.indexes[index], **entries}
 
 
 def _entry(package: LockedPackage, bundled: Bundled) -> dict[str, str]:
     file = bundled.get(file_name(package)) or package.file
     entry = {
-        "name": checked(package.name, "package name"),
+        "name": package.name,
         "version": str(package_version(package.version)),
         "file": file_name(package),
-        "sha256": file and checked(file.sha256, "SHA-256"),
+        "sha256": file and file.sha256,
         "path": local_path(package, bundled),
-        "url": checked(file.url, "URL") if file and file.url and package.origin == "url" else None,
+        "url": file.url if file and file.url and package.origin == "url" else None,
         **(git_entry(package.git) if package.git else {}),
     }
     return {key: value for key, value in entry.items() if isinstance(value, str)}

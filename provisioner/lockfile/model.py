@@ -1,4 +1,8 @@
-"""A lock in memory. `sync`, `install.sh` and the Dockerfile all derive from its `steps`."""
+"""A lock in memory. Each value checks itself when it is made, so later code can use it as it is.
+
+`sync`, `install.sh` and the Dockerfile only execute `Lock.steps`. Where two packages hold one path, the package
+that comes later in `Lock.install_order` wins.
+"""
 
 from __future__ import annotations
 
@@ -8,12 +12,25 @@ from dataclasses import dataclass, field
 from functools import cached_property
 from typing import Literal
 
+from provisioner._base.errors import InputError
 from provisioner.catalog.hardware import Chip
-from provisioner.model.origin import GitSource, Origin
+from provisioner.catalog.source_builds import inner_path
+from provisioner.index.settings import DEFAULT_INDEX
+from provisioner.lockfile.validation import checked
+from provisioner.model.origin import GitSource, LocalProject, Origin
+from provisioner.model.versions import Need, package_version
+from provisioner.solver.answer import Reason
+
+Layer = Literal["stack", "app"]  # the heavy accelerator stack, or the user's own packages
+StepKind = Literal["install", "build"]
+Inspect = Literal["auto", "whole", "none"]
+DecidedBy = Literal["catalog", "requirement", "order"]
 
 
 @dataclass(frozen=True, kw_only=True)
 class LockTarget:
+    """The machine that a lock is for."""
+
     profile: str
     vendor: str
     chips: tuple[Chip, ...]
@@ -23,56 +40,150 @@ class LockTarget:
     driver: str | None = None
     features: tuple[str, ...] = ()
 
+    def __post_init__(self) -> None:
+        checked(self.python, "Python version")
+        checked(self.glibc, "glibc version")
+
 
 @dataclass(frozen=True, kw_only=True)
 class LockedFile:
+    """A wheel or a source package, with its hash."""
+
     name: str
     sha256: str
     size: int | None = None
     url: str | None = None  # where it was found, without credentials
     path: str | None = None  # relative to the lock folder
 
+    def __post_init__(self) -> None:
+        checked(self.name, "file name")
+        checked(self.sha256, "SHA-256")
+        if self.url is not None:
+            checked(self.url, "URL")
+        if self.path is not None:
+            checked(self.path, "path inside the lock")
+
     @property
     def is_wheel(self) -> bool:
+        """Whether the file installs without a build."""
         return self.name.endswith(".whl")
 
 
 @dataclass(frozen=True, kw_only=True)
 class LockedPackage:
-    name: str  # canonical
+    """One pinned package. Its origin says which of `file`, `git` and `project` it has."""
+
+    name: str
     version: str
     origin: Origin
     index: str | None = None
-    file: LockedFile | None = None  # None for git and provided
+    file: LockedFile | None = None
     git: GitSource | None = None
+    project: LocalProject | None = None
     why: str = ""
+    required_by: Mapping[str, str] = field(default_factory=dict)  # package: the range that it asks for, or ""
+
+    def __post_init__(self) -> None:
+        checked(self.name, "package name")
+        package_version(self.version)
+        needs_file = self.origin in ("index", "url", "file")
+        expected = (needs_file, self.origin == "git", self.origin == "folder")
+        if (bool(self.file), bool(self.git), bool(self.project)) != expected:
+            raise InputError(f"the source of `{self.name}` does not agree with its origin, `{self.origin}`")
+        if self.git:
+            checked(self.git.url, "git URL")
+            checked(self.git.commit, "commit")
+            if self.git.subdirectory:
+                inner_path(self.git.subdirectory)
+        if self.project:
+            checked(self.project.path, "relative path")
+
+    @property
+    def is_wheel(self) -> bool:
+        """Whether the package installs without a build."""
+        return self.file is not None and self.file.is_wheel
+
+    @property
+    def identity(self) -> str:
+        """The file's hash or the commit. It is empty for a provided package and a local project."""
+        if self.git:
+            return self.git.commit
+        return self.file.sha256 if self.file else ""
 
 
 @dataclass(frozen=True, kw_only=True)
 class Step:
-    """One installer call, without dependencies and replacing what is there. Order matters.
+    """One installer call, without dependencies and replacing what is there.
 
     `install` takes wheels that all come from one `index` (None: urls and files). `build` makes a wheel of its one
-    package without build isolation, against what earlier steps installed plus `Lock.build_packages`, and installs it.
+    package, and installs it.
     """
 
-    name: str  # unique; letters, digits and `-`
-    kind: Literal["install", "build"]
-    layer: Literal["stack", "app"]  # the heavy accelerator stack, or the user's own packages
+    name: str
+    kind: StepKind
+    layer: Layer
     packages: tuple[str, ...]
     reason: str
     index: str | None = None
-    # Packages of earlier steps that write some of the same files; this step's bytes must end up on disk.
-    overwrites: tuple[str, ...] = ()
-    # For `build` alone. `{site}` stands for the build's site-packages, which holds both sets of packages in one tree.
-    variables: Mapping[str, str] = field(default_factory=dict)
+    overwrites: tuple[str, ...] = ()  # earlier packages whose files this step is meant to replace
+
+    # The rest is for `build` alone. The build sees its own `build_packages`. If it has a `match_runtime` list, it
+    # also sees what earlier steps installed, and must be made again when one of the listed packages changes.
+    build_packages: tuple[LockedPackage, ...] = ()
+    match_runtime: tuple[str, ...] = ()
+    variables: Mapping[str, str] = field(default_factory=dict)  # `{site}` stands for the build's site-packages
     path: tuple[str, ...] = ()  # put before PATH
-    tools: tuple[str, ...] = ()  # programs that the system must have (`g++`, `git`); `Python.h` means the headers
+    tools: tuple[str, ...] = ()  # programs and headers that the system must have, such as `g++` and `Python.h`
+
+    def __post_init__(self) -> None:
+        checked(self.name, "step name")
+        for name in self.variables:
+            checked(name, "variable name")
+        for tool in self.tools:
+            checked(tool, "system package")
+        if not self.packages or (self.kind == "build" and len(self.packages) > 1):
+            raise InputError(f"the step `{self.name}` has {len(self.packages)} packages")
+
+
+@dataclass(frozen=True, kw_only=True)
+class Overlap:
+    """Two wheels that hold the same paths with different bytes, and whose bytes end up on disk."""
+
+    winner: str
+    loser: str
+    decided_by: DecidedBy
+    count: int
+    paths: tuple[str, ...]  # the first few
+
+
+@dataclass(frozen=True, kw_only=True)
+class HeldBack:
+    """A package that is locked below its newest release, and why."""
+
+    package: str
+    version: str
+    newest: str
+    reason: str
+
+
+@dataclass(frozen=True, kw_only=True)
+class SystemLibrary:
+    """A library that locked binaries need and that no locked package holds."""
+
+    name: str  # such as `libGL.so.1`
+    needed_by: tuple[str, ...]
+    at_import: bool = False  # an import fails without it, so the Dockerfile installs it
+    deb: str | None = None  # the system package that holds it, where that is known
+    rpm: str | None = None
+
+    def __post_init__(self) -> None:
+        for package in filter(None, (self.deb, self.rpm)):
+            checked(package, "system package")
 
 
 @dataclass(frozen=True, kw_only=True)
 class ImageSettings:
-    """The user's wishes for the Dockerfile."""
+    """The user's settings for the Dockerfile."""
 
     base: str | None = None
     system_packages: tuple[str, ...] = ()
@@ -82,37 +193,94 @@ class ImageSettings:
 
 @dataclass(frozen=True, kw_only=True)
 class Lock:
+    """All that was decided for one target."""
+
     digest: str  # `sha256:...` of the inputs
     target: LockTarget
+
+    # What is installed, and how.
     stack: Mapping[str, str]  # component: version
     packages: tuple[LockedPackage, ...]
     steps: tuple[Step, ...]
     builds: Mapping[str, str] = field(default_factory=dict)  # component: build label, such as `cu130` or `cpu`
-    build_packages: tuple[LockedPackage, ...] = ()  # wheels that only `build` steps need; none is in `packages`
+    overlaps: tuple[Overlap, ...] = ()
     indexes: Mapping[str, str] = field(default_factory=dict)  # vendors' indexes by name, at their own addresses
     variables: Mapping[str, str] = field(default_factory=dict)  # to set at run time
-    needs: Mapping[str, str] = field(default_factory=dict)  # what the site must supply: component: range
+    needs: Mapping[str, Need] = field(default_factory=dict)  # what the site must supply, by component
+    system_libraries: tuple[SystemLibrary, ...] = ()
     imports: tuple[str, ...] = ()  # modules that import without a device or a driver
     image: ImageSettings = field(default_factory=ImageSettings)
+
+    # What was asked for.
     requirements: tuple[str, ...] = ()
     entered: tuple[str, ...] = ()  # components that came in as dependencies of the requirements
     waivers: tuple[str, ...] = ()
     overrides: tuple[str, ...] = ()
     excludes: tuple[str, ...] = ()
-    unknowns: tuple[str, ...] = ()  # what `--allow-unknown` let through
-    warnings: tuple[str, ...] = ()
+    inspect: Inspect = "none"  # how far the wheels' binaries were read
+    exclude_newer: str | None = None
+
+    # The answer, so that a current lock can give it again.
+    answer_digest: str = ""  # of what the rules said, to tell whether today's rules say the same
+    summary: str = ""
+    stack_requirements: tuple[str, ...] = ()
+    stack_pins: Mapping[str, str] = field(default_factory=dict)
+    unknowns: tuple[Reason, ...] = ()  # what `--allow-unknown` let through
+    warnings: tuple[Reason, ...] = ()
+    notes: tuple[Reason, ...] = ()
+    not_judged: tuple[str, ...] = ()
+    held_back: tuple[HeldBack, ...] = ()
+
+    def __post_init__(self) -> None:
+        for name, url in self.indexes.items():
+            checked(name, "index name")
+            checked(url, "URL")
+        for name in (*self.variables, *self.image.variables):
+            checked(name, "variable name")
+        for name in self.image.system_packages:
+            checked(name, "system package")
+        if self.image.base is not None:
+            checked(self.image.base, "image name")
+        self._check_references()
+
+    def _check_references(self) -> None:
+        for step in self.steps:
+            for name in (*step.packages, *step.overwrites, *step.match_runtime):
+                if name not in self.by_name:
+                    raise InputError(f"the step `{step.name}` names `{name}`, which is not locked")
+        used = {package.index for package in (*self.packages, *self.build_packages)}
+        used |= {step.index for step in self.steps}
+        for index in used - {None, DEFAULT_INDEX, *self.indexes}:
+            raise InputError(f"the lock has no address for the index `{index}`")
 
     @cached_property
     def by_name(self) -> Mapping[str, LockedPackage]:
+        """The run-time packages."""
         return {package.name: package for package in self.packages}
+
+    @cached_property
+    def build_packages(self) -> tuple[LockedPackage, ...]:
+        """The build packages of all steps. Two steps may have different versions of one package."""
+        found = {(p.name, p.version): p for step in self.steps for p in step.build_packages}
+        return tuple(found[key] for key in sorted(found))
+
+    @cached_property
+    def install_order(self) -> tuple[str, ...]:
+        """The names of the packages that are installed, first to last."""
+        return tuple(name for step in self.steps for name in step.packages)
 
     @property
     def pins(self) -> dict[str, str]:
+        """The version of each run-time package."""
         return {package.name: package.version for package in self.packages}
 
     @property
     def glibc_needed(self) -> str:
-        """The oldest glibc on which every locked wheel installs; it may be older than the target's."""
+        """The oldest glibc on which every locked wheel installs. It may be older than the target's."""
         files = (package.file.name for package in (*self.packages, *self.build_packages) if package.file)
         floors = (min(map(int, re.findall(r"manylinux_2_(\d+)_", name)), default=17) for name in files)
         return f"2.{max(floors, default=17)}"
+
+    def step_of(self, name: str) -> Step:
+        """Return the step that installs this package."""
+        return next(step for step in self.steps if name in step.packages)

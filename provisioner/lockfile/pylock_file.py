@@ -3,54 +3,81 @@
 from __future__ import annotations
 
 from pathlib import Path
-from typing import Any
 
-from provisioner._base.errors import InputError
-from provisioner._base.tables import Table
+from packaging import pylock
+from packaging.markers import Marker
+from packaging.specifiers import SpecifierSet
+from packaging.utils import canonicalize_name
+from packaging.version import Version
+
+from provisioner._base.errors import InputError, NewerFormatError
+from provisioner._base.tables import parse_toml
+from provisioner._base.text import read_text
 from provisioner.lockfile.model import Lock, LockedFile, LockedPackage
-from provisioner.lockfile.toml_text import toml_text
-from provisioner.lockfile.validation import read_file, read_git
-from provisioner.model.origin import GitSource
+from provisioner.model.origin import GitSource, LocalProject
+
+Source = LockedFile | GitSource | LocalProject
 
 
 def render_pylock(lock: Lock) -> str:
-    from packaging.pylock import Pylock
+    """Return the text of the lock's `pylock.toml`."""
+    import tomlkit
 
-    target = lock.target
-    document = {
-        "lock-version": "1.0",
-        "environments": [f"sys_platform == 'linux' and platform_machine == '{target.arch}'"],
-        "requires-python": f"=={target.python}.*",
-        "created-by": "provisioner",
-        "packages": [_entry(package) for package in lock.packages if package.origin != "provided"],
-    }
-    Pylock.from_dict(document)
-    return toml_text(document, sections=("packages",))
-
-
-def _entry(package: LockedPackage) -> dict[str, Any]:
-    if git := package.git:
-        vcs = {"type": "git", "url": git.url, "commit-id": git.commit, "subdirectory": git.subdirectory}
-        return {"name": package.name, "vcs": {key: value for key, value in vcs.items() if value}}
-    assert package.file
-    file = file_entry(package.file)
-    where = {"wheels": [file]} if package.file.is_wheel else {"sdist": file}
-    return {"name": package.name, "version": package.version, **where}
+    document = pylock.Pylock(
+        lock_version=Version("1.0"),
+        environments=[Marker(f"sys_platform == 'linux' and platform_machine == '{lock.target.arch}'")],
+        requires_python=SpecifierSet(f"=={lock.target.python}.*"),
+        created_by="provisioner",
+        packages=[_entry(package) for package in lock.packages if package.origin != "provided"],
+    )
+    document.validate()
+    return tomlkit.dumps(document.to_dict())
 
 
-def file_entry(file: LockedFile) -> dict[str, Any]:
-    entry = {"name": file.name, "url": file.url, "path": file.path, "size": file.size}
-    return {key: value for key, value in entry.items() if value is not None} | {"hashes": {"sha256": file.sha256}}
+def _entry(package: LockedPackage) -> pylock.Package:
+    name = canonicalize_name(package.name)
+    if package.git:
+        git = package.git
+        vcs = pylock.PackageVcs(type="git", url=git.url, commit_id=git.commit, subdirectory=git.subdirectory)
+        return pylock.Package(name=name, vcs=vcs)
+    if package.project:
+        directory = pylock.PackageDirectory(path=package.project.path, editable=package.project.editable)
+        return pylock.Package(name=name, directory=directory)
+    file = package.file
+    assert file
+    version, hashes = Version(package.version), {"sha256": file.sha256}
+    if file.is_wheel:
+        wheel = pylock.PackageWheel(name=file.name, url=file.url, path=file.path, size=file.size, hashes=hashes)
+        return pylock.Package(name=name, version=version, wheels=[wheel])
+    if file.name.endswith((".tar.gz", ".zip")):
+        sdist = pylock.PackageSdist(name=file.name, url=file.url, path=file.path, size=file.size, hashes=hashes)
+        return pylock.Package(name=name, version=version, sdist=sdist)
+    # The standard does not count a `.tar.bz2` or a `.tgz` as a source package.
+    archive = pylock.PackageArchive(url=file.url, path=file.path, size=file.size, hashes=hashes)
+    return pylock.Package(name=name, version=version, archive=archive)
 
 
-def read_pylock(path: Path) -> dict[str, LockedFile | GitSource]:
-    table = Table.read(path)
-    if (version := table.text("lock-version")).partition(".")[0] != "1":
-        raise InputError(f"{path} has lock-version {version}, and this provisioner reads 1.x", hint="Upgrade it.")
-    found: dict[str, LockedFile | GitSource] = {}
-    for entry in table.tables("packages"):
-        if "vcs" in entry:
-            found[entry.text("name")] = read_git(entry.table("vcs"))
-        else:
-            found[entry.text("name")] = read_file(next(iter(entry.tables("wheels")), None) or entry.table("sdist"))
-    return found
+def read_pylock(path: Path) -> dict[str, Source]:
+    """Return where each package of a `pylock.toml` comes from."""
+    data = parse_toml(read_text(path), str(path))
+    try:
+        return {package.name: _source(package) for package in pylock.Pylock.from_dict(data).packages}
+    except pylock.PylockUnsupportedVersionError as error:
+        problem = f"{path} has lock-version {data['lock-version']}, and this provisioner reads 1.x"
+        raise NewerFormatError(problem) from error
+    except (pylock.PylockValidationError, InputError) as error:
+        raise InputError(f"{path}: {error}") from error
+
+
+def _source(package: pylock.Package) -> Source:
+    if package.vcs:
+        return GitSource(url=package.vcs.url or "", commit=package.vcs.commit_id, subdirectory=package.vcs.subdirectory)
+    if package.directory:
+        return LocalProject(path=package.directory.path, editable=bool(package.directory.editable))
+    file = package.wheels[0] if package.wheels else package.sdist or package.archive
+    assert file
+    if isinstance(file, pylock.PackageArchive):
+        name = (file.path or file.url or "").rpartition("/")[2]
+    else:
+        name = file.filename
+    return LockedFile(name=name, sha256=file.hashes.get("sha256", ""), size=file.size, url=file.url, path=file.path)

@@ -1,43 +1,34 @@
-"""Checks on what a lock names, since its text goes into scripts, paths and command lines."""
+"""The forms that a lock's names and addresses must have, since they go into scripts, paths and command lines."""
 
 from __future__ import annotations
 
 import re
 
-from provisioner._base.tables import Table
-from provisioner.catalog.source_builds import COMMIT, git_url, inner_path
-from provisioner.lockfile.model import LockedFile
-from provisioner.model.origin import GitSource
+from provisioner._base.errors import InputError
 
-NAME = re.compile(r"[a-z0-9][a-z0-9-]*")
-URL = re.compile(r"(https?|file)://\S+")
-MINOR_VERSION = re.compile(r"[0-9]\.[0-9]{1,2}")
-_FILE_NAME = re.compile(r"[A-Za-z0-9][A-Za-z0-9._+!-]*")
-_SHA256 = re.compile(r"[0-9a-f]{64}")
+_FORMS = {
+    "image name": r"[A-Za-z0-9][A-Za-z0-9._:/@-]{0,400}",
+    "image tag": r"([A-Za-z0-9.-]+(:\d+)?/)?[a-z0-9]+(([./]|__?|-+)[a-z0-9]+)*(:\w[\w.-]{0,127})?",
+    "network name": r"\w[\w.:-]*",
+    "variable name": r"[A-Za-z_][A-Za-z0-9_]*",
+    "system package": r"[A-Za-z0-9][A-Za-z0-9+._:=~-]*",
+    "step name": r"[a-z0-9][a-z0-9-]*",
+    "package name": r"[a-z0-9][a-z0-9-]*",
+    "index name": r"[a-z0-9][a-z0-9-]*",
+    "Python version": r"[0-9]\.[0-9]{1,2}",
+    "glibc version": r"[0-9]\.[0-9]{1,2}",
+    "file name": r"[A-Za-z0-9][A-Za-z0-9.+!_-]*",
+    "path inside the lock": r"\w[\w.+!-]*(/\w[\w.+!-]*)*",
+    "relative path": r"[^/\x00-\x1f\x7f][^\x00-\x1f\x7f]*",
+    "SHA-256": r"[0-9a-f]{64}",
+    "commit": r"[0-9a-f]{40}|[0-9a-f]{64}",
+    "URL": r"(https?|file)://[^\x00-\x20\x7f]+",
+    "git URL": r"(https?|ssh|git|file)://[^\x00-\x20\x7f]+",
+}
 
 
-def matching(table: Table, key: str, pattern: re.Pattern[str], value: str | None = None) -> str:
-    text = table.text(key) if value is None else value
-    if not pattern.fullmatch(text):
-        raise table.error(key, f"`{text[:200]}` is not valid here")
+def checked(text: str, form: str) -> str:
+    """Return `text` if it has this form, and raise `InputError` if not. A name that passes needs no quoting."""
+    if not re.fullmatch(_FORMS[form], text, re.ASCII):
+        raise InputError(f"{text[:200]!r} is not a valid {form}")
     return text
-
-
-def read_file(table: Table) -> LockedFile:
-    path, size = table.optional_text("path"), table.integer("size", -1)
-    return LockedFile(
-        name=matching(table, "name", _FILE_NAME),
-        sha256=matching(table.table("hashes"), "sha256", _SHA256),
-        size=None if size < 0 else size,
-        url=matching(table, "url", URL) if "url" in table or not path else None,
-        path=path and table.parsed("path", inner_path, path),
-    )
-
-
-def read_git(table: Table) -> GitSource:
-    folder = table.optional_text("subdirectory")
-    return GitSource(
-        url=table.parsed("url", git_url, table.text("url")),
-        commit=matching(table, "commit-id", COMMIT),
-        subdirectory=folder and table.parsed("subdirectory", inner_path, folder),
-    )

@@ -2,14 +2,16 @@
 
 from __future__ import annotations
 
+from collections.abc import Iterator
 from concurrent.futures import ThreadPoolExecutor
+from dataclasses import replace
 from pathlib import Path
 
 from provisioner._base.errors import OutsideError
 from provisioner.distributions.candidates import Candidate
 from provisioner.distributions.sources import Sources
 from provisioner.index.http import local_path, without_credentials
-from provisioner.lockfile.model import Lock, LockedFile, LockedPackage, LockTarget
+from provisioner.lockfile.model import Lock, LockedFile, LockedPackage, LockTarget, Step
 from provisioner.locking.builds import Plan
 from provisioner.locking.engines import Resolution
 from provisioner.locking.job import Job, Outcome, recorded
@@ -61,11 +63,10 @@ def assemble(job: Job, answer: Answer, stack: Stack, plan: Plan) -> Outcome:
         stack=answer.stack,
         builds=answer.builds,
         packages=packages,
-        build_packages=build_packages,
-        steps=plan_steps(packages, parents, stack.why, builds, orders),
+        steps=tuple(_with_builds(plan_steps(packages, parents, stack.why, builds, orders), build_packages)),
         indexes={name: url for name, url in stack.catalog.indexes.items() if name in used},
         variables=answer.variables,
-        needs=answer.needs,
+        needs=stack.needs,
         imports=() if job.excludes or request.provided else stack.imports,
         image=job.project.image,
         requirements=tuple(sorted(set(map(recorded, request.requirements)))),
@@ -76,6 +77,13 @@ def assemble(job: Job, answer: Answer, stack: Stack, plan: Plan) -> Outcome:
     )
     local = {f"wheels/{o.file.name}": local_path(o.file.url) for o in offers if o.file and o.origin == "file"}
     return Outcome(answer, lock, {name: path for name, path in local.items() if isinstance(path, Path)})
+
+
+def _with_builds(steps: tuple[Step, ...], build_packages: tuple[LockedPackage, ...]) -> Iterator[Step]:
+    earlier: tuple[str, ...] = ()
+    for step in steps:
+        yield replace(step, build_packages=build_packages, match_runtime=earlier) if step.kind == "build" else step
+        earlier += step.packages
 
 
 def _refuse_yanked(job: Job, offers: list[Candidate]) -> None:

@@ -35,7 +35,7 @@ class Locker:
     def __init__(self, catalog: Catalog, job: Job, sources: Sources, engine: Engine, report: Reporter) -> None:
         self._catalog, self._job, self._sources, self._engine, self._report = catalog, job, sources, engine, report
         self._request = starting_request(catalog, job)
-        before = (*job.previous.packages, *job.previous.build_packages) if job.previous else ()
+        before = (*job.previous.build_packages, *job.previous.packages) if job.previous else ()
         self._preferred = {package.name: package.version for package in before if job.keeps(package.name)}
         self._setbacks: list[Reason] = []  # why each better stack was given up
         self._absent: OutsideError | None = None
@@ -214,8 +214,7 @@ class Locker:
         )
         if unknowns and not self._job.project.allow_unknown:
             return Outcome(answer)
-        lines = [tuple(f"{r.message} ({r.rule})" for r in reasons) for reasons in (unknowns, warnings)]
-        return replace(outcome, answer=answer, lock=replace(outcome.lock, unknowns=lines[0], warnings=lines[1]))
+        return replace(outcome, answer=answer, lock=replace(outcome.lock, unknowns=unknowns, warnings=warnings))
 
 
 def _closed_pins(stack: Stack) -> dict[str, str]:

@@ -2,18 +2,12 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
-
 from provisioner.catalog.model import Catalog
 from provisioner.lockfile.model import Lock
-from provisioner.solver.answer import Answer, Reason
+from provisioner.solver.answer import Answer
 
 
 def recorded_answer(catalog: Catalog, locked: Lock) -> Answer:
-    def reasons(lines: Sequence[str]) -> tuple[Reason, ...]:
-        parts = (line.removesuffix(")").rpartition(" (") for line in lines)
-        return tuple(Reason(rule=rule, message=message, source="as recorded in the lock") for message, _, rule in parts)
-
     facts = {name: getattr(locked.target, name) for name in ("profile", "python", "arch", "glibc", "driver")}
     return Answer(
         verdict="unknown" if locked.unknowns else "supported",
@@ -21,8 +15,8 @@ def recorded_answer(catalog: Catalog, locked: Lock) -> Answer:
         target={name: value for name, value in facts.items() if value},
         stack=locked.stack,
         builds=locked.builds,
-        needs=locked.needs,
+        needs={name: str(need) for name, need in locked.needs.items()},
         variables=locked.variables,
-        reasons=reasons(locked.unknowns),
-        warnings=reasons(locked.warnings),
+        reasons=locked.unknowns,
+        warnings=locked.warnings,
     )

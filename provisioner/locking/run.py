@@ -7,7 +7,7 @@ from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Literal
 
-from provisioner._base.errors import InputError
+from provisioner._base.errors import InputError, NewerFormatError
 from provisioner._base.events import Reporter
 from provisioner.lockfile.changes import Change, changes_between
 from provisioner.lockfile.files import STACK_FILE, read_lock
@@ -71,9 +71,10 @@ def _previous_lock(folder: Path) -> Lock | None:
         return None
     try:
         return read_lock(folder)
+    except NewerFormatError:
+        raise
     except InputError as error:
-        if "Upgrade" not in (error.hint or ""):
-            error.hint = f"Restore `{folder}` from version control, or delete it to lock afresh."
+        error.hint = f"Restore `{folder}` from version control, or delete it to lock afresh."
         raise
 
 

@@ -160,7 +160,7 @@ def test_unknown_stops_unless_allowed_and_is_recorded(lock, index):
     for _ in range(2):
         allowed = lock("torch==2.30.0", "--allow-unknown")
         assert (allowed.status, allowed.json["verdict"]) == (0, "unknown")
-    assert "torch 2.30.0" in read_lock(Path("out")).unknowns[0]
+    assert "torch 2.30.0" in read_lock(Path("out")).unknowns[0].message
 
 
 def test_overrides_and_excludes_correct_metadata(lock, index):

@@ -48,13 +48,19 @@ def step(name, *packages, kind="install", layer="stack", **fields):
     return made, packages
 
 
-def make_lock(*steps, profile="h100", python=PYTHON, arch=None, given=(), **fields):
+def make_lock(*steps, profile="h100", python=PYTHON, arch=None, given=(), build_packages=(), **fields):
     vendor, chip = _HARDWARE[profile]
     arch = arch or platform.machine()
     target = LockTarget(profile=profile, vendor=vendor, chips=(chip,), python=python, arch=arch, glibc="2.35")
     packages = (*(package for _, members in steps for package in members), *given)
     fields = {"digest": "sha256:" + "ab" * 32, "stack": {}, **fields}
-    return Lock(target=target, packages=packages, steps=tuple(made for made, _ in steps), **fields)
+    planned, earlier = [], tuple(package.name for package in given)
+    for made, _ in steps:
+        if made.kind == "build" and not made.build_packages:
+            made = replace(made, build_packages=build_packages, match_runtime=earlier)
+        planned.append(made)
+        earlier += made.packages
+    return Lock(target=target, packages=packages, steps=tuple(planned), **fields)
 
 
 def twins():
