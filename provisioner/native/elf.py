@@ -1,0 +1,212 @@
+"""Three ways to read the facts of a shared library: by seeking, in one pass, or from its first bytes."""
+
+from __future__ import annotations
+
+import os
+import re
+import struct
+from collections.abc import Iterable, Iterator
+from contextlib import contextmanager, suppress
+from dataclasses import replace
+from typing import IO, Callable
+
+from provisioner.native import elf_tables
+from provisioner.native.elf_start import read_start_tables
+from provisioner.native.elf_tables import Header, Read, Section
+from provisioner.native.facts import LibraryFacts
+from provisioner.native.gpu_code import (
+    CONTAINER_SECTIONS,
+    CONTAINER_SIGNATURE,
+    Container,
+    ContainerReader,
+    CutShortError,
+    group_containers,
+)
+from provisioner.native.one_pass import Cursor, TableKeeper
+from provisioner.native.strings import StringSearch
+
+_LIBRARY_NAME = re.compile(r"\.so(\.\d\w*)*$")
+_CHUNK_BYTES = 2**20
+
+
+class NotALibraryError(Exception):
+    """The bytes are not a shared library that can be read: not ELF, not for a CPU, or damaged."""
+
+
+def is_library_name(path: str) -> bool:
+    """Say whether a file is named like a shared library."""
+    return ".so" in path and _LIBRARY_NAME.search(path) is not None
+
+
+def read_seekable(stream: IO[bytes], path: str, *, defined: bool = False, text: bool = False) -> LibraryFacts:
+    """Read a library's tables and the headers of its GPU code, and nothing else.
+
+    `defined` adds the symbols that it exports. `text` also searches all bytes but the GPU code, and then gives the
+    same facts as `read_chunks`.
+    """
+    read = _stream_reader(stream)
+    with _reading(path):
+        header = elf_tables.read_header(read)
+        facts = elf_tables.read_tables(read, header, path, defined=defined)
+        if text:
+            search = StringSearch(header.arch)
+            containers = _search_stream(stream, search)
+            loaded = _loaded_containers(containers, read, header, search.section_names.get)
+            return replace(search.add_to(facts), extent="whole", gpu_code=group_containers(loaded))
+        return replace(facts, gpu_code=group_containers(find_containers(stream, path)))
+
+
+def read_chunks(chunks: Iterable[bytes], path: str, *, defined: bool = False) -> LibraryFacts:
+    """Read a whole library in one pass, keeping little more than its tables in memory.
+
+    If the tables lay where no known linker puts them, they are gone by the time that this is known. The facts then
+    have the extent `start`.
+    """
+    keeper = TableKeeper()
+    cursor = Cursor(keeper.watch(chunks))
+    with _reading(path):
+        header = elf_tables.read_header(cursor.read)
+        search = StringSearch(header.arch)
+        containers = _search(cursor, search)
+        layout = elf_tables.read_layout(keeper.read, header)
+        try:
+            facts = replace(elf_tables.read_tables(keeper.read, header, path, defined=defined), extent="whole")
+        except CutShortError:
+            if any(segment.span.stop > keeper.size for segment in layout.segments):
+                raise
+            facts = LibraryFacts(path=path, extent="start", arch=header.arch)
+        loaded = _loaded_containers(containers, keeper.read, header, search.section_names.get)
+        return replace(search.add_to(facts), gpu_code=group_containers(loaded))
+
+
+def read_start(data: bytes, path: str) -> LibraryFacts:
+    """Read what the first bytes of a library show. If they are the whole library, so are the facts.
+
+    If the symbols are not among these bytes, `symbols_end` says how many to pass next time. That may be an estimate,
+    so it can be set again.
+    """
+
+    def read(offset: int, size: int) -> bytes:
+        if offset + size > len(data):
+            raise CutShortError("it is cut short")
+        return data[offset : offset + size]
+
+    with _reading(path):
+        header = elf_tables.read_header(read)
+        with suppress(CutShortError):
+            layout = elf_tables.read_layout(read, header)
+            if len(data) >= max(header.section_list.stop, *(segment.span.stop for segment in layout.segments)):
+                return read_chunks([data], path)
+        try:
+            facts = replace(elf_tables.read_tables(read, header, path, defined=False), extent="start")
+        except CutShortError:
+            facts = read_start_tables(data, read, header, path)
+        search = StringSearch(header.arch)
+        containers = _search(Cursor([data]), search, keep_partial=True)
+        return replace(search.add_to(facts), gpu_code=group_containers(containers))
+
+
+def find_containers(stream: IO[bytes], path: str) -> list[Container]:
+    """Return the place and the entries of each container that the library gives to the driver."""
+    read = _stream_reader(stream)
+
+    def name_at(offset: int) -> str | None:
+        for name in CONTAINER_SECTIONS:
+            with suppress(CutShortError):
+                if read(offset, len(name) + 1) == name.encode() + b"\0":
+                    return name
+        return None
+
+    with _reading(path):
+        header = elf_tables.read_header(read)
+        sections = _sections(read, header)
+        if not sections:
+            return _search_stream(stream, None)
+        reader = ContainerReader(read)
+        span = _container_section(sections, name_at)
+        position = span.start
+        while position < span.stop:
+            end = reader.read_container(position)
+            position = end or _next_signature(stream, range(position + 1, span.stop))
+        return reader.containers
+
+
+@contextmanager
+def _reading(path: str) -> Iterator[None]:
+    try:
+        yield
+    except (ValueError, OverflowError, struct.error) as error:
+        raise NotALibraryError(f"`{path}` cannot be read as a shared library: {error}") from error
+
+
+def _stream_reader(stream: IO[bytes]) -> Read:
+    file_size = stream.seek(0, os.SEEK_END)
+
+    def read(offset: int, size: int) -> bytes:
+        if offset + size <= file_size:
+            stream.seek(offset)
+            data = stream.read(size)
+            if len(data) == size:
+                return data
+        raise CutShortError("it is cut short")
+
+    return read
+
+
+def _next_signature(stream: IO[bytes], span: range) -> int:
+    """Pass over the padding between two containers."""
+    position = span.start
+    size = 64
+    while position < span.stop:
+        stream.seek(position)
+        data = stream.read(size + len(CONTAINER_SIGNATURE))
+        found = data.find(CONTAINER_SIGNATURE)
+        if found >= 0:
+            return position + found
+        if len(data) <= size:
+            break
+        position += size
+        size = min(8 * size, _CHUNK_BYTES)
+    return span.stop
+
+
+def _search_stream(stream: IO[bytes], search: StringSearch | None) -> list[Container]:
+    stream.seek(0)
+    return _search(Cursor(iter(lambda: stream.read(_CHUNK_BYTES), b"")), search)
+
+
+def _search(cursor: Cursor, search: StringSearch | None, *, keep_partial: bool = False) -> list[Container]:
+    """Go through all bytes: read each container, and give what lies between them to the search."""
+    reader = ContainerReader(cursor.read)
+    while True:
+        for offset, piece in cursor.read_until(CONTAINER_SIGNATURE):
+            if search:
+                search.feed(offset, piece)
+        if cursor.at_end:
+            return reader.containers
+        end = reader.read_container(cursor.offset, keep_partial=keep_partial)
+        cursor.offset = end or cursor.offset + 1
+
+
+def _sections(read: Read, header: Header) -> list[Section]:
+    """The loader does not use the list of sections, so a library works without it."""
+    try:
+        return elf_tables.read_sections(read, header)
+    except CutShortError:
+        return []
+
+
+def _container_section(sections: list[Section], name_at: Callable[[int], str | None]) -> range:
+    spans = {name_at(section.name_offset): section.span for section in sections}
+    return next((spans[name] for name in CONTAINER_SECTIONS if name in spans), range(0))
+
+
+def _loaded_containers(
+    containers: list[Container], read: Read, header: Header, name_at: Callable[[int], str | None]
+) -> list[Container]:
+    """Leave out containers among other data. A library picks from those by itself, if it uses them at all."""
+    sections = _sections(read, header)
+    if not sections:
+        return containers
+    span = _container_section(sections, name_at)
+    return [container for container in containers if span.start <= container.offset < span.stop]
