@@ -14,14 +14,28 @@ from provisioner.cli import provisioner
 ROOT = Path(__file__).parents[1]
 PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
 BLOCK = re.compile(r"(?:^<!-- (\S+) -->\n)?^```(\w+)\n(.*?)^```", re.MULTILINE | re.DOTALL)
+ASKS_AN_INDEX = re.compile(r"\$ provisioner (lock|bundle|sync|inspect|catalog|.*--online)|\b(lock|lock_all|bundle)\(")
 pytestmark = pytest.mark.live_catalog
 each_page = pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)
 
 
-@pytest.mark.network
-@pytest.mark.parametrize(
-    "page", [p for p in PAGES if re.search("```(console|python)", p.read_text())], ids=lambda page: page.name
-)
+def runnable_pages():
+    for page in PAGES:
+        blocks = [body for _, language, body in BLOCK.findall(page.read_text()) if language in ("console", "python")]
+        if blocks:
+            marks = [pytest.mark.network] if ASKS_AN_INDEX.search("".join(blocks)) else []
+            yield pytest.param(page, id=page.name, marks=marks)
+
+
+def assert_shows(shown, printed):
+    """Each shown line is a whole printed line, in the order shown. `...` stands for any text."""
+    lines = iter(printed.splitlines())
+    for wanted in shown:
+        pattern = ".*".join(map(re.escape, wanted.split("...")))
+        assert wanted == "..." or any(re.fullmatch(pattern, line) for line in lines), f"{wanted}\n---\n{printed}"
+
+
+@pytest.mark.parametrize("page", runnable_pages())
 def test_commands_print_what_is_shown(cli, page):
     """A comment before a block names the file that it is saved as."""
     for file, language, body in BLOCK.findall(page.read_text()):
@@ -35,8 +49,8 @@ def test_commands_print_what_is_shown(cli, page):
             outcome = cli(*shlex.split(command))
             opening = shown[0].partition(":")[0] if shown else ""
             assert outcome.status == {"refused": 1, "unknown": 4}.get(opening, 0), outcome.out + outcome.err
-            for line in shown:
-                assert line == "..." or line in outcome.out + outcome.err, command
+            assert set(shown) - {"..."}, f"`{command}` shows no output to compare"
+            assert_shows(shown, outcome.out + outcome.err)
 
 
 @each_page

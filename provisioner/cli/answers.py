@@ -19,6 +19,7 @@ _MOST_LISTED = 12
 
 
 def status_of(answers: Iterable[Answer], *, allow_unknown: bool) -> ExitStatus:
+    """Return the exit status for the worst of these answers."""
     verdicts = {answer.verdict for answer in answers}
     if "refused" in verdicts:
         return ExitStatus.FAULT
@@ -26,6 +27,7 @@ def status_of(answers: Iterable[Answer], *, allow_unknown: bool) -> ExitStatus:
 
 
 def warn(event: Event) -> None:
+    """Print an event as a warning."""
     tell(f"warning: {event.message}", colour="yellow")
 
 
@@ -96,12 +98,14 @@ def _row(label: str, text: str) -> None:
 
 
 def show_answer(answer: Answer, *, installs: bool = True) -> None:
+    """Print an answer. Without `installs`, it speaks of versions that are already there."""
     show(wrapped(answer.summary, f"{answer.verdict}: ", 2), colour=_COLOURS[answer.verdict])
     show()
     for part in answer.conflict_parts:
         _row("you asked for" if part.kind in ("requirement", "feature") else "given", part.text)
+    first_word = "but" if answer.conflict else "because"
     for number, reason in enumerate(answer.reasons):
-        _row("and" if number else "but" if answer.conflict else "because", reason.message)
+        _row("and" if number else first_word, reason.message)
         _row("", f"({reason.rule}: {reason.source})")
     if answer.verdict != "refused":
         if answer.reasons:
@@ -144,6 +148,7 @@ def _show_fixes(fixes: tuple[Fix, ...]) -> None:
 
 
 def show_remarks(warnings: Iterable[Reason], notes: Iterable[Reason]) -> None:
+    """Print warnings and notes, on standard error."""
     for label, colour, reasons in (("warning", "yellow", warnings), ("note", None, notes)):
         for reason in reasons:
             tell(wrapped(f"{reason.message} ({reason.rule}: {reason.source})", f"{label}: ", 2), colour=colour)

@@ -1,3 +1,5 @@
+"""`provisioner catalog`."""
+
 from __future__ import annotations
 
 from pathlib import Path

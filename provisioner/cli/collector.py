@@ -8,7 +8,7 @@ import click
 
 from provisioner.api.collector import collector_script
 from provisioner.cli.options import catalog_option, json_option
-from provisioner.cli.output import show_json
+from provisioner.cli.output import show_file
 
 
 @click.command("collector")
@@ -17,7 +17,4 @@ from provisioner.cli.output import show_json
 def command(catalogs: tuple[Path, ...], as_json: bool) -> None:
     """Print the script that takes a snapshot for `doctor --snapshot`."""
     script = collector_script(catalogs=catalogs)
-    if as_json:
-        show_json({"script": script})
-    else:
-        click.echo(script, nl=False)  # Not through `show`, which would mask the script's own patterns for URLs.
+    show_file(script, key="script", as_json=as_json)

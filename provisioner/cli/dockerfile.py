@@ -1,3 +1,5 @@
+"""`provisioner dockerfile`."""
+
 from __future__ import annotations
 
 from pathlib import Path
@@ -6,7 +8,7 @@ import click
 
 from provisioner.api.dockerfile import dockerfile
 from provisioner.cli.options import PATH, catalog_option, json_option
-from provisioner.cli.output import show_json
+from provisioner.cli.output import show_file
 
 
 @click.command("dockerfile")
@@ -17,7 +19,4 @@ from provisioner.cli.output import show_json
 def command(lock: Path, base_image: str | None, catalogs: tuple[Path, ...], as_json: bool) -> None:
     """Print the Dockerfile of a lock. The lock folder is its build context."""
     text = dockerfile(lock, base_image=base_image, catalogs=catalogs)
-    if as_json:
-        show_json({"dockerfile": text})
-    else:
-        click.echo(text, nl=False)  # A file's exact bytes: masking an address in it would break the build.
+    show_file(text, key="dockerfile", as_json=as_json)

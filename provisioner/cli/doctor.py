@@ -49,9 +49,17 @@ def command(
         raise InputError(f"what is `{more_snapshots[0]}`?", hint="Put `--env` or `--snapshot` before it.")
     with progress() if image else nullcontext(ignore) as report:
         diagnosis = diagnose(
-            env, image=image, snapshots=snapshots + more_snapshots, lock=lock, profile=profile, deep=deep, probe=probe,
-            probe_timeout=probe_timeout, catalogs=catalogs, report=report,
-        )  # fmt: skip
+            env,
+            image=image,
+            snapshots=snapshots + more_snapshots,
+            lock=lock,
+            profile=profile,
+            deep=deep,
+            probe=probe,
+            probe_timeout=probe_timeout,
+            catalogs=catalogs,
+            report=report,
+        )
     if as_json:
         _show_json(diagnosis)
     else:
@@ -61,7 +69,9 @@ def command(
 
 def _status(diagnosis: Diagnosis) -> ExitStatus:
     codes = {found.code for found in diagnosis.findings if found.severity == "error"}
-    return ExitStatus.OUTSIDE_FAILURE if codes == {"unreadable"} else ExitStatus.FAULT if codes else ExitStatus.OK
+    if codes == {"unreadable"}:
+        return ExitStatus.OUTSIDE_FAILURE
+    return ExitStatus.FAULT if codes else ExitStatus.OK
 
 
 def _show_json(diagnosis: Diagnosis) -> None:

@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Iterable
 from typing import TYPE_CHECKING, Any
 
-from provisioner._base.text import hide_secrets
+from provisioner._base.text import counted
 from provisioner.cli.output import show, tell
 
 if TYPE_CHECKING:
@@ -16,23 +16,34 @@ _COLOURS = {"error": "red", "warning": "yellow", "info": None}
 
 
 def finding_json(found: Finding) -> dict[str, Any]:
-    texts = {key: hide_secrets(getattr(found, key)) for key in ("message", "cause", "fix", "source")}
-    evidence = list(map(hide_secrets, found.evidence))
-    return {"code": found.code, "severity": found.severity, "packages": found.packages, **texts, "evidence": evidence}
+    """Return the JSON keys of a finding."""
+    return {
+        "code": found.code,
+        "severity": found.severity,
+        "packages": found.packages,
+        "message": found.message,
+        "cause": found.cause,
+        "fix": found.fix,
+        "source": found.source,
+        "evidence": found.evidence,
+    }
 
 
 def show_findings(findings: Iterable[Finding]) -> None:
+    """Print each finding, with its details below it."""
     for found in findings:
         show(_one_line(f"{found.severity} [{found.code}]: {found.message}"), colour=_COLOURS[found.severity])
-        details = (
-            [("", line) for line in found.evidence] if found.severity != "info" or found.code == "probe-passed" else []
-        )
-        if found.severity != "info":
-            details += [("cause: ", found.cause), *(("fix: ", way) for way in found.fix.split("\n"))]
-            details.append(("source: ", found.source))
-        for label, text in details:
-            if text:
-                show(_one_line(f"    {label}{text}"))
+        for line in _details(found):
+            show(_one_line(f"    {line}"))
+
+
+def _details(found: Finding) -> list[str]:
+    evidence = [line for line in found.evidence if line]
+    if found.severity == "info":
+        return evidence if found.code == "probe-passed" else []
+    fixes = [("fix", way) for way in found.fix.split("\n")]
+    labelled = [("cause", found.cause), *fixes, ("source", found.source)]
+    return evidence + [f"{label}: {text}" for label, text in labelled if text]
 
 
 def _one_line(text: str) -> str:
@@ -41,6 +52,7 @@ def _one_line(text: str) -> str:
 
 
 def changes_json(changes: Changes) -> dict[str, Any]:
+    """Return the JSON keys of a repair or a sync."""
     return {
         "applied": changes.applied,
         "actions": [_action_json(action) for action in changes.actions],
@@ -61,19 +73,27 @@ def _action_json(action: Action) -> dict[str, Any]:
 
 
 def plan_lines(changes: Changes) -> list[str]:
+    """Return the numbered steps of a plan, and then the size of its download."""
     lines = []
     for number, action in enumerate(changes.actions, 1):
-        size = (
-            "size not known"
-            if action.download_bytes is None
-            else action.download_bytes and _size(action.download_bytes)
-        )
-        lines.append(_one_line(f"{number:3}. {action.description}{f' ({size})' if size else ''}"))
-    at_least = "at least " if any(action.download_bytes is None for action in changes.actions) else ""
-    return [*lines, f"Download: {at_least}{_size(changes.download_bytes)}"]
+        line = f"{number:3}. {_one_line(action.description)}"
+        if action.download_bytes is None:
+            line += " (size not known)"
+        elif action.download_bytes:
+            line += f" ({_size(action.download_bytes)})"
+        lines.append(line)
+    return [*lines, f"Download: {_download_size(changes)}"]
+
+
+def _download_size(changes: Changes) -> str:
+    known = changes.download_bytes
+    if any(action.download_bytes is None for action in changes.actions):
+        return f"at least {_size(known)}" if known else "size not known"
+    return _size(known) if known else "nothing"
 
 
 def show_rest(changes: Changes) -> None:
+    """Print the faults that were left alone, and those that remain."""
     for title, findings in (("Left alone:", changes.blocked), ("What remains:", changes.remaining)):
         if findings:
             show(title)
@@ -81,10 +101,13 @@ def show_rest(changes: Changes) -> None:
 
 
 def tell_warnings(changes: Changes) -> None:
+    """Print the warnings of a plan, on standard error."""
     for warning in changes.warnings:
         tell(f"warning: {warning}", colour="yellow")
 
 
 def _size(count: int) -> str:
-    unit, scale = next((pair for pair in (("GB", 1e9), ("MB", 1e6), ("kB", 1e3)) if count >= pair[1]), ("", 0))
-    return f"{count / scale:.1f} {unit}" if unit else f"{count} bytes" if count else "nothing"
+    for unit, scale in (("GB", 1e9), ("MB", 1e6), ("kB", 1e3)):
+        if count >= scale:
+            return f"{count / scale:.1f} {unit}"
+    return counted(count, "byte")

@@ -1,3 +1,5 @@
+"""`provisioner lock`."""
+
 from __future__ import annotations
 
 from collections.abc import Mapping
@@ -15,6 +17,7 @@ from provisioner.cli.options import PATH, index_options
 from provisioner.cli.output import progress, show
 from provisioner.cli.stack_options import allow_unknown_option, manifest_options, stack_options, uses_manifest
 from provisioner.index.settings import Indexes
+from provisioner.lockfile.changes import Change
 from provisioner.lockfile.model import ImageSettings
 from provisioner.locking.job import ENGINES
 from provisioner.locking.run import LockResult
@@ -93,11 +96,18 @@ def _show(results: Mapping[str, LockResult]) -> None:
                 show(f"\n[{name}]" if number else f"[{name}]")
             show_answer(replace(result.answer, requirements=()))
         for change in result.changes:
-            mark = "+" if change.before is None else "-" if change.after is None else "~"
-            show(f"  {mark} {change.name} {' -> '.join(filter(None, (change.before, change.after)))}")
+            show(f"  {_change_line(change)}")
         if result.status == "written":
             show(f"\nLocked {count} in {result.folder}. To install, run {result.folder / 'install.sh'}")
         elif result.status == "held":
             show(f"\n{result.folder} was not written, since another target failed.")
         elif result.status == "unknown" and result.answer and result.answer.stack:
             show("\nNothing was written. `--allow-unknown` goes on, and records it in the lock.")
+
+
+def _change_line(change: Change) -> str:
+    if change.before is None:
+        return f"+ {change.name} {change.after}"
+    if change.after is None:
+        return f"- {change.name} {change.before}"
+    return f"~ {change.name} {change.before} -> {change.after}"

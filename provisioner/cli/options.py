@@ -11,10 +11,23 @@ import click
 from provisioner._base.errors import InputError
 
 F = TypeVar("F", bound=Callable[..., Any])
-PATH = click.Path(path_type=Path, readable=False)
+
+
+class _LocalPath(click.Path):
+    """Refuses a URL. As a `Path` it would lose a slash, and then its password would not be masked in messages."""
+
+    def convert(self, value: Any, param: click.Parameter | None, ctx: click.Context | None) -> Any:
+        if isinstance(value, str) and "://" in value:
+            self.fail(f"`{value}` is a URL, and a file or folder is needed", param, ctx)
+        return super().convert(value, param, ctx)
+
+
+PATH = _LocalPath(path_type=Path, readable=False)
 
 
 def together(*decorators: Callable[[Any], Any]) -> Callable[[F], F]:
+    """Join several decorators into one."""
+
     def apply(function: F) -> F:
         for decorator in reversed(decorators):
             function = decorator(function)

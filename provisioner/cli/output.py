@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import json
 import sys
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from typing import Any
 
@@ -12,22 +12,44 @@ import click
 
 from provisioner._base.errors import ProvisionerError
 from provisioner._base.events import Event, Reporter
-from provisioner._base.text import printable
+from provisioner._base.text import hide_secrets, printable
 
 
 def show(text: str = "", *, colour: str | None = None) -> None:
+    """Print a line of the result, on standard output."""
     click.secho(printable(text), fg=colour)
 
 
 def tell(text: str = "", *, colour: str | None = None) -> None:
+    """Print a line for the person at the terminal, on standard error."""
     click.secho(printable(text), fg=colour, err=True)
 
 
 def show_json(data: Any) -> None:
-    click.echo(json.dumps(data, indent=2))
+    """Print a result as JSON, with the secrets in its texts masked."""
+    click.echo(json.dumps(_masked(data), indent=2))
+
+
+def show_file(text: str, *, key: str, as_json: bool) -> None:
+    """Print a generated file exactly. Masking an address or a pattern in it would break it."""
+    if as_json:
+        click.echo(json.dumps({key: text}, indent=2))
+    else:
+        click.echo(text, nl=False)
+
+
+def _masked(data: Any) -> Any:
+    if isinstance(data, str):
+        return hide_secrets(data)
+    if isinstance(data, Mapping):
+        return {key: _masked(value) for key, value in data.items()}
+    if isinstance(data, list | tuple):
+        return [_masked(value) for value in data]
+    return data
 
 
 def show_error(error: ProvisionerError, *, as_json: bool) -> int:
+    """Print an error with its hint, and return its exit status."""
     tell(f"error: {error}", colour="red")
     if error.hint:
         tell(f"hint: {error.hint}")
@@ -37,6 +59,7 @@ def show_error(error: ProvisionerError, *, as_json: bool) -> int:
 
 
 def show_table(header: Sequence[str], rows: Sequence[Sequence[str]], *, markdown: bool = False) -> None:
+    """Print a table, in columns or as Markdown."""
     if markdown:
         for row in (header, ["---"] * len(header), *rows):
             show("| " + " | ".join(cell.replace("|", "\\|") for cell in row) + " |")

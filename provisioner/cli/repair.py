@@ -54,7 +54,7 @@ def command(
     catalogs: tuple[Path, ...],
     as_json: bool,
 ) -> ExitStatus:
-    """Mend what `doctor` finds, with the smallest change. It shows its plan and asks first."""
+    """Repair what `doctor` finds, with the smallest change. It shows its plan and asks first."""
     if undoing:
         if lock or profile or keep or deep:
             raise InputError("`--undo` goes with none of `--lock`, `--profile`, `--keep` and `--deep`")
@@ -63,11 +63,18 @@ def command(
     with ExitStack() as display:
         dialogue = _Dialogue(display, asks=asks, as_json=as_json)
         changes = mend(
-            env, lock=lock, profile=profile, keep=keep, system=system, deep=deep,
+            env,
+            lock=lock,
+            profile=profile,
+            keep=keep,
+            system=system,
+            deep=deep,
             approve=dialogue.approve if asks or (yes and not dry_run) else False,
             choose=dialogue.choose if asks else None,
-            indexes=Indexes(index_url, find_links, mirrors), catalogs=catalogs, report=dialogue.report,
-        )  # fmt: skip
+            indexes=Indexes(index_url, find_links, mirrors),
+            catalogs=catalogs,
+            report=dialogue.report,
+        )
     if not dialogue.shown or not changes.actions:
         dialogue.show_plan(changes)
     declined = bool(changes.actions) and not changes.applied and not dry_run

@@ -1,3 +1,5 @@
+"""`provisioner solve`."""
+
 from __future__ import annotations
 
 from pathlib import Path
@@ -32,7 +34,10 @@ def command(
     """
     if not uses_manifest(target, requirements, files, manifest, only):
         answer = solve(requirements, target, files=files, waive=waive, catalogs=catalogs, report=warn)
-        show_json(answer_json(answer)) if as_json else show_answer(answer)
+        if as_json:
+            show_json(answer_json(answer))
+        else:
+            show_answer(answer)
         return status_of([answer], allow_unknown=allow_unknown)
 
     from provisioner.project.manifest import read_manifest
@@ -43,8 +48,9 @@ def command(
     answers = {name: solve_project(project, report=warn) for name, project in projects.items()}
     if as_json:
         show_targets_json({name: answer_json(answer) for name, answer in answers.items()})
-    for number, (name, answer) in enumerate({} if as_json else answers.items()):
-        show(f"\n[{name}]" if number else f"[{name}]")
-        show_answer(answer)
+    else:
+        for number, (name, answer) in enumerate(answers.items()):
+            show(f"\n[{name}]" if number else f"[{name}]")
+            show_answer(answer)
     judged = [a for name, a in answers.items() if a.verdict != "unknown" or not projects[name].allow_unknown]
     return status_of(judged, allow_unknown=False)

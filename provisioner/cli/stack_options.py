@@ -72,6 +72,7 @@ manifest_options = together(
 def uses_manifest(
     target: Target, requirements: Sequence[str], files: Sequence[object], manifest: Path | None, only: Sequence[str]
 ) -> bool:
+    """Say whether the request comes from a manifest, and not from the command line."""
     direct = target.profile is not None or bool(requirements or files)
     if direct and (manifest or only):
         raise InputError("`--manifest` and `--target` cannot be combined with `--profile`, `-r` or requirements")

@@ -43,9 +43,16 @@ def command(
     """Create or update an environment from a lock or a bundle."""
     with progress() as report:
         changes = sync(
-            lock, env, python=python, prune=prune, system=system, dry_run=dry_run,
-            indexes=Indexes(index_url, find_links, mirrors), catalogs=catalogs, report=report,
-        )  # fmt: skip
+            lock,
+            env,
+            python=python,
+            prune=prune,
+            system=system,
+            dry_run=dry_run,
+            indexes=Indexes(index_url, find_links, mirrors),
+            catalogs=catalogs,
+            report=report,
+        )
     tell_warnings(changes)
     if as_json:
         show_json(changes_json(changes))

@@ -87,6 +87,7 @@ def request_of(catalog: Catalog, project: Project, report: Reporter) -> Request:
 
 
 def solve_project(project: Project, *, report: Reporter = ignore) -> Answer:
+    """Solve one target of a manifest, offline."""
     from provisioner.solver.verdict import judge
 
     catalog = load_catalog(project.catalogs)

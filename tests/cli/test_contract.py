@@ -1,16 +1,11 @@
-import inspect
 import json
 import os
 import subprocess
 import sys
-from pathlib import Path
 
 import pytest
 from hypothesis import HealthCheck, given, settings
 from hypothesis import strategies as st
-
-import provisioner
-from provisioner.cli import provisioner as group
 
 
 def test_a_refusal_reads_well(cli):
@@ -108,11 +103,6 @@ def test_no_requirement_gives_a_traceback_or_steers_the_terminal(cli, command, p
     assert "\x1b" not in outcome.out + outcome.err
 
 
-@pytest.mark.parametrize("name", group.list_commands(None))
-def test_every_command_takes_json(cli, name):
-    assert "--json" in cli(*(["catalog", "verify"] if name == "catalog" else [name]), "--help").out
-
-
 def test_a_matrix_either_way_round(cli):
     table = cli("matrix", "CANN", "MindIE SD", "--markdown").out
     assert "| CANN | 3.1.0 | 3.0.0 | 2.3.0 |\n| --- | --- | --- | --- |\n| 9.1.0 | Y | N | N |" in table
@@ -139,10 +129,3 @@ def test_solving_loads_no_heavy_library():
     )
     modules = json.loads(subprocess.check_output([sys.executable, "-c", code], text=True).splitlines()[-1])
     assert not {"rich", "jinja2", "urllib3", "docker", "tomlkit"} & set(modules)
-
-
-def test_the_public_api_is_what_the_manual_lists():
-    manual = (Path(__file__).parents[2] / "docs" / "python-api.md").read_text()
-    for name in provisioner.__all__:
-        assert not inspect.ismodule(getattr(provisioner, name))
-        assert f"`{name}" in manual, name

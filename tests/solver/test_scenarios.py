@@ -1,4 +1,8 @@
-"""Runs the cases in tests/scenarios. A bug report becomes one more case there."""
+"""Runs the cases in tests/scenarios. A bug report becomes one more case there.
+
+`warns` lists every warning and note, and for `solve`, `stack` lists every component. `rules` and `fixes` name the ones
+that matter, since a refusal can have several smallest causes. A case with `live = true` runs on the shipped catalog.
+"""
 
 import shlex
 from pathlib import Path
@@ -7,9 +11,9 @@ import pytest
 import tomli
 
 STATUS = {"supported": 0, "refused": 1, "unknown": 4}
-KEYS = {"about", "run", "verdict", "stack", "pins", "absent", "rules", "fixes", "warns", "says", "target", "indexes"}
+KEYS = {"about", "run", "verdict", "stack", "pins", "live", "rules", "fixes", "warns", "says", "target", "indexes"}
 CASES = [
-    pytest.param(case, id=f"{path.stem}: {case['about']}")
+    pytest.param(case, id=f"{path.stem}: {case['about']}", marks=[pytest.mark.live_catalog] if "live" in case else [])
     for path in sorted((Path(__file__).parents[1] / "scenarios").glob("*.toml"))
     for case in tomli.loads(path.read_text())["case"]
 ]
@@ -22,11 +26,13 @@ def test_scenario(cli, case):
     outcome = cli(command, *arguments, "--json")
     answer = outcome.json
     assert (answer["verdict"], outcome.status) == (case["verdict"], STATUS[case["verdict"]]), answer["reasons"]
-    for key in ("stack", "pins", "target", "indexes"):
+    if command == "solve" or "stack" in case:
+        assert answer["stack"] == case.get("stack", {})
+    for key in ("pins", "target", "indexes"):
         assert case.get(key, {}).items() <= answer[key].items()
-    assert not set(case.get("absent", ())) & {*answer["stack"], *answer["pins"]}
+    assert ("rules" in case) == (case["verdict"] != "supported")
     assert set(case.get("rules", ())) <= {reason["rule"] for reason in answer["reasons"]}
-    assert set(case.get("warns", ())) <= {remark["rule"] for remark in answer["warnings"] + answer["notes"]}
+    assert set(case.get("warns", ())) == {remark["rule"] for remark in answer["warnings"] + answer["notes"]}
     assert set(case.get("fixes", ())) <= {" and ".join(fix["changes"]) for fix in answer["fixes"]}
     for words in case.get("says", ()):
         assert words in outcome.out
@@ -37,3 +43,12 @@ def test_scenario(cli, case):
     for fix in answer["fixes"]:
         if fix["requirements"] or command == "solve":
             assert cli(command, *fix["target"], *fix["requirements"]).status == 0, fix
+
+
+@pytest.mark.live_catalog
+def test_the_live_catalog_still_refuses_the_known_bad_installs(cli):
+    """These name versions that are already out, so no new release can make them work."""
+    cases = [parameter.values[0] for parameter in CASES]
+    runs = [case["run"] for case in cases if case["verdict"] == "refused" and case["run"].startswith("check")]
+    assert len(runs) > 20
+    assert [run for run in runs if cli(*shlex.split(run)).status != STATUS["refused"]] == []
