@@ -81,11 +81,12 @@ def show_table(header: Sequence[str], rows: Sequence[Sequence[str]], *, markdown
 def progress() -> Iterator[Reporter]:
     """Live bars on a terminal; elsewhere one line for each new status."""
     if not sys.stderr.isatty():
-        latest: dict[str, str] = {}
+        # Downloads run side by side, so their statuses take turns. Each is written once.
+        written: set[tuple[str, str]] = set()
 
         def write_line(event: Event) -> None:
-            if event.kind != "status" or latest.get(event.task) != event.message:
-                latest[event.task] = event.message
+            if event.kind != "status" or (event.task, event.message) not in written:
+                written.add((event.task, event.message))
                 tell(_line(event))
 
         yield write_line

@@ -6,9 +6,10 @@ from pathlib import Path
 import click
 import pytest
 
-from provisioner import Action, BuildResult, Changes
+from provisioner import Action, BuildResult, Changes, Event
 from provisioner.cli import provisioner
 from provisioner.cli.findings import plan_lines
+from provisioner.cli.output import progress
 from tests.support.wheels import wheel
 
 HOSTILE = "http://bob:S3CRET@host.example/simple?token=S3CRET \x1b[2J\x07"
@@ -67,6 +68,13 @@ def test_json_is_masked(cli):
         'source = "https://bob:S3CRET@host.example/page"\n'
     )
     assert_harmless(cli("solve", "--profile", "h100", "torch", "--catalog", "mine", "--json").out)
+
+
+def test_statuses_that_take_turns_are_each_written_once(capfd):
+    with progress() as report:
+        for name in "abab":
+            report(Event("status", name, task="fetch"))
+    assert capfd.readouterr().err == "fetch: a\nfetch: b\n"
 
 
 def test_the_json_of_build(cli, monkeypatch):
