@@ -18,9 +18,9 @@ from provisioner.catalog.model import Catalog
 from provisioner.doctor.drift import hardware_differences, misfits
 from provisioner.doctor.findings import Finding, remedies_of
 from provisioner.doctor.requirements import overridden_by_lock
-from provisioner.environment.collector.state import state_folder
 from provisioner.environment.local import describe, find_interpreter
 from provisioner.environment.snapshot import Interpreter
+from provisioner.environment.state import state_folder
 from provisioner.index.settings import Indexes
 from provisioner.lockfile.files import open_lock
 from provisioner.lockfile.model import Lock

@@ -10,7 +10,7 @@ from packaging.utils import canonicalize_version
 from provisioner._base.text import counted, listed
 from provisioner.doctor.case import Case
 from provisioner.doctor.findings import Finding, Install, finding
-from provisioner.environment.collector.files import SYSTEM_INSTALLERS
+from provisioner.environment.records import SYSTEM_INSTALLERS
 from provisioner.environment.snapshot import Interpreter, Package
 from provisioner.model.versions import vendor_version
 

@@ -8,7 +8,7 @@ from collections.abc import Iterator
 from provisioner._base.text import counted
 from provisioner.doctor.case import Case
 from provisioner.doctor.findings import RUN_REPAIR, Discard, Finding, Reinstall, Remove, finding
-from provisioner.environment.collector.files import SYSTEM_INSTALLERS
+from provisioner.environment.records import SYSTEM_INSTALLERS
 from provisioner.environment.snapshot import Package, Snapshot
 
 _KILLED_PIP = "pypa/pip#11849"

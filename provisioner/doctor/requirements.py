@@ -7,7 +7,7 @@ from collections.abc import Iterator
 
 from provisioner.doctor.case import Case, Need
 from provisioner.doctor.findings import RUN_REPAIR, Finding, Install, finding
-from provisioner.environment.collector.files import SYSTEM_INSTALLERS
+from provisioner.environment.records import SYSTEM_INSTALLERS
 from provisioner.environment.snapshot import Package
 from provisioner.model.requirement import required_name
 

@@ -14,7 +14,7 @@ from provisioner.catalog.model import Catalog
 from provisioner.doctor.case import Case
 from provisioner.doctor.findings import Finding, finding
 from provisioner.doctor.requirements import overridden_by_lock
-from provisioner.environment.collector.files import SYSTEM_INSTALLERS
+from provisioner.environment.records import SYSTEM_INSTALLERS
 from provisioner.environment.snapshot import Package
 from provisioner.model.requirement import required_name
 

@@ -13,11 +13,8 @@ if TYPE_CHECKING:
     from provisioner.catalog.model import Catalog
 
 PROBE_SECONDS = 120
-_PARTS = (
-    "workers", "interpreter", "records", "packages", "sharing", "launchers", "files", "imports", "editables", "elf",
-    "libraries", "machine", "probes", "state", "main",
-)  # fmt: skip
-_OWN_IMPORT = re.compile(r"^from (provisioner\.|__future__).*\n", re.MULTILINE)
+_MAIN = "provisioner.environment.collector.main"
+_OWN_IMPORT = re.compile(r"^ *from (provisioner[\w.]*) import (\w+)", re.MULTILINE)
 _HEADER = '''#!/usr/bin/env python3
 """provisioner's collector: prints a JSON snapshot of the environment whose Python runs it.
 
@@ -28,18 +25,57 @@ It needs Python 3.8 or newer and nothing else. It changes nothing, and imports n
 `--probe` is given. Start Python with `-I -S` if the environment is too broken to start normally.
 """
 '''
+_IMPORTER = '''
+class Importer:
+    """Imports the modules above, and makes up the empty packages around them."""
+
+    def find_spec(self, name, path=None, target=None):
+        if name.partition(".")[0] != "provisioner":
+            return None
+        return ModuleSpec(name, self, is_package=name not in SOURCES)
+
+    def create_module(self, spec):
+        return None
+
+    def exec_module(self, module):
+        source = SOURCES.get(module.__name__, "")
+        exec(compile(source, "collector.py/" + module.__name__, "exec"), vars(module))
+
+
+sys.meta_path.insert(0, Importer())
+'''
+
+
+def embedded_modules() -> dict[str, str]:
+    """Return the source of the collector's main module and of each module of ours that it imports, by name."""
+    root = Path(__file__).parents[2]
+    sources: dict[str, str] = {}
+    waiting = [_MAIN]
+    while waiting:
+        name = waiting.pop()
+        if name in sources:
+            continue
+        sources[name] = root.joinpath(name.replace(".", "/") + ".py").read_text(encoding="utf-8")
+        for module, member in _OWN_IMPORT.findall(sources[name]):
+            is_package = root.joinpath(*module.split(".")).is_dir()
+            waiting.append(f"{module}.{member}" if is_package else module)
+    return dict(sorted(sources.items()))
 
 
 @cache
 def collector_source() -> str:
-    """Definitions only; the caller adds the call that starts it."""
-    folder = Path(__file__).with_name("collector")
-    parts = (_OWN_IMPORT.sub("", (folder / f"{name}.py").read_text(encoding="utf-8")) for name in _PARTS)
-    return "from __future__ import annotations\n\n" + "\n\n".join(parts)
+    """Return Python that defines `serve` and `print_snapshot`. The caller adds the call that starts one of them."""
+    parts = ["import json\nimport sys\nfrom importlib.machinery import ModuleSpec\n\nSOURCES = {}\n"]
+    for name, source in embedded_modules().items():
+        # A raw string keeps the source readable for those who check a script before they run it.
+        literal = repr(source) if "'''" in source else f"r'''{source}'''"
+        parts.append(f'SOURCES["{name}"] = {literal}\n')
+    return "\n".join([*parts, _IMPORTER, f"from {_MAIN} import print_snapshot, serve\n"])
 
 
 def standalone_script(wanted: dict[str, Any]) -> str:
-    call = f"\n\nif __name__ == '__main__':\n    print_snapshot(json.loads({json.dumps(wanted)!r}))\n"
+    """Return the collector as a script that needs nothing but Python."""
+    call = f"\nif __name__ == '__main__':\n    print_snapshot(json.loads({json.dumps(wanted)!r}))\n"
     return _HEADER + collector_source() + call
 
 

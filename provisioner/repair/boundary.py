@@ -11,9 +11,9 @@ from functools import cached_property
 from pathlib import Path
 
 from provisioner._base.errors import OutsideError
-from provisioner.environment.collector.interpreter import is_below, list_folder, read_small
-from provisioner.environment.collector.state import NOTES_NAME, state_folder
+from provisioner._base.files import is_below, list_folder, read_small
 from provisioner.environment.snapshot import Interpreter
+from provisioner.environment.state import NOTES_NAME, state_folder
 
 _RPM_SECONDS = 120
 _INTERPRETER = re.compile(r"python[\d.]*t?|pyvenv\.cfg")

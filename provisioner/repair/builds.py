@@ -11,9 +11,9 @@ from pathlib import Path
 
 from provisioner._base.errors import ProvisionerError
 from provisioner._base.events import Reporter
+from provisioner._base.files import is_below
 from provisioner._base.storage import cache_folder, sha256_of
 from provisioner.doctor.drift import identity
-from provisioner.environment.collector.interpreter import is_below
 from provisioner.environment.snapshot import Snapshot
 from provisioner.lockfile.model import Lock, LockedPackage, Step
 from provisioner.repair.creation import create_venv

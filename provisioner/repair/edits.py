@@ -8,12 +8,11 @@ from dataclasses import replace
 from functools import cache
 
 from provisioner._base.errors import ProvisionerError
+from provisioner._base.files import is_below, list_folder, read_small
 from provisioner.doctor.case import Case
 from provisioner.doctor.precedence import front_runners
-from provisioner.environment.collector.files import SYSTEM_INSTALLERS
-from provisioner.environment.collector.interpreter import is_below, list_folder, read_small
 from provisioner.environment.collector.packages import Installed
-from provisioner.environment.collector.records import digest_of_file
+from provisioner.environment.records import SYSTEM_INSTALLERS, digest_of_file
 from provisioner.environment.snapshot import Package
 from provisioner.repair.boundary import Boundary
 from provisioner.repair.members import read_record

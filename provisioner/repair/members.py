@@ -9,13 +9,13 @@ from contextlib import suppress
 from dataclasses import dataclass, replace
 from pathlib import Path
 
+from provisioner._base.files import is_below, read_small
 from provisioner._base.parallel import map_in_threads
 from provisioner.distributions.archive import SMALL_WHEEL_BYTES, Directory, Member, WheelArchive
 from provisioner.distributions.ranges import Span
 from provisioner.distributions.store import Download
-from provisioner.environment.collector.interpreter import is_below, read_small
-from provisioner.environment.collector.records import is_bookkeeping, parse_record, record_digest, record_path
 from provisioner.environment.collector.workers import core_count
+from provisioner.environment.records import is_bookkeeping, parse_record, record_digest, record_path
 from provisioner.environment.snapshot import Package, Snapshot
 from provisioner.repair.transaction import Staged
 from provisioner.repair.wheels import OtherBuildError, Wheels

@@ -8,7 +8,7 @@ from collections.abc import Iterator
 from provisioner._base.text import counted
 from provisioner.doctor.case import Case
 from provisioner.doctor.precedence import front_runners
-from provisioner.environment.collector.records import parse_record, record_path
+from provisioner.environment.records import parse_record, record_path
 from provisioner.environment.snapshot import Package
 from provisioner.repair.changes import Action
 from provisioner.repair.members import read_record, vouched_for

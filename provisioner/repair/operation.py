@@ -9,10 +9,10 @@ from dataclasses import dataclass, replace
 
 from provisioner._base.errors import InputError, OutsideError, ProvisionerError
 from provisioner._base.events import Event, Reporter
+from provisioner._base.files import list_folder
 from provisioner._base.text import counted
 from provisioner.doctor.case import Case
 from provisioner.doctor.findings import Finding, with_remedies
-from provisioner.environment.collector.interpreter import list_folder
 from provisioner.environment.snapshot import Interpreter, Notes, Snapshot
 from provisioner.repair.boundary import Boundary
 from provisioner.repair.changes import Action, Changes

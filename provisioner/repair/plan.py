@@ -18,7 +18,7 @@ from provisioner.doctor.findings import (
     remedies_of,
 )
 from provisioner.doctor.precedence import front_runners
-from provisioner.environment.collector.files import SYSTEM_INSTALLERS
+from provisioner.environment.records import SYSTEM_INSTALLERS
 from provisioner.environment.snapshot import Package
 
 _PLACES = {"user": "the user site", "base": "the base interpreter", "pythonpath": "PYTHONPATH", "pth": "a .pth folder"}

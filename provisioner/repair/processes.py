@@ -5,7 +5,7 @@ from __future__ import annotations
 import os
 from pathlib import Path
 
-from provisioner.environment.collector.interpreter import list_folder
+from provisioner._base.files import list_folder
 from provisioner.environment.snapshot import Interpreter
 
 

@@ -9,7 +9,7 @@ from pathlib import Path
 from provisioner._base.events import Event, Reporter
 from provisioner.doctor.case import Case
 from provisioner.doctor.drift import identity
-from provisioner.environment.collector.records import digest_of_file
+from provisioner.environment.records import digest_of_file
 from provisioner.environment.snapshot import Notes, Receipt
 from provisioner.repair.boundary import Boundary
 from provisioner.repair.builds import build, build_key, cached_build

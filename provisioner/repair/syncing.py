@@ -20,8 +20,7 @@ from provisioner.doctor.findings import (
     remedies_of,
     with_remedies,
 )
-from provisioner.environment.collector.files import SYSTEM_INSTALLERS
-from provisioner.environment.collector.records import parse_record
+from provisioner.environment.records import SYSTEM_INSTALLERS, parse_record
 from provisioner.environment.snapshot import Package
 from provisioner.lockfile.model import LockedPackage
 from provisioner.repair.builds import build_key

@@ -15,8 +15,8 @@ from pathlib import Path
 from typing import NamedTuple
 
 from provisioner._base.errors import InputError, ProvisionerError
-from provisioner.environment.collector.interpreter import list_folder
-from provisioner.environment.collector.records import digest_of_file
+from provisioner._base.files import list_folder
+from provisioner.environment.records import digest_of_file
 from provisioner.repair.boundary import Boundary
 from provisioner.repair.journal import (
     APPLYING,

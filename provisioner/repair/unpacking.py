@@ -18,7 +18,7 @@ from installer.sources import WheelFile
 from installer.utils import Scheme
 
 from provisioner.distributions.archive import ZIP_FAULTS, DamagedWheelError
-from provisioner.environment.collector.records import RECEIPT_NAME
+from provisioner.environment.records import RECEIPT_NAME
 from provisioner.environment.snapshot import Interpreter, Receipt
 from provisioner.repair.transaction import Staged
 

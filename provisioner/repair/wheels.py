@@ -9,13 +9,13 @@ from typing import TypeVar
 
 from provisioner._base.errors import OutsideError
 from provisioner._base.events import Reporter
+from provisioner._base.files import read_small
 from provisioner._base.parallel import Once, map_in_threads
 from provisioner._base.storage import cache_folder
 from provisioner.distributions.archive import Directory, WheelArchive
 from provisioner.distributions.store import Download, Store
 from provisioner.doctor.case import Case
 from provisioner.doctor.drift import same_version
-from provisioner.environment.collector.interpreter import read_small
 from provisioner.environment.snapshot import Package
 from provisioner.index.client import IndexClient
 from provisioner.index.pages import IndexFile

@@ -3,7 +3,6 @@ import json
 import os
 import subprocess
 import sys
-from collections import Counter
 from pathlib import Path
 
 import pytest
@@ -21,15 +20,13 @@ def collector(cli, tmp_path):
     return tmp_path / "collector.py"
 
 
-def test_the_script_has_every_part_once_and_needs_only_the_standard_library():
-    parts = {path.stem for path in Path(script.__file__).with_name("collector").glob("[a-z]*.py")}
-    assert parts == set(script._PARTS)
-    module = ast.parse(script.collector_source(), feature_version=(3, 8))
-    names = [node.name for node in module.body if hasattr(node, "name")]
-    names += [target.id for node in module.body for target in getattr(node, "targets", ()) if hasattr(target, "id")]
-    assert [name for name, count in Counter(names).items() if count > 1] == []
-    imported = {alias.name for node in ast.walk(module) if isinstance(node, ast.Import) for alias in node.names}
-    imported |= {node.module for node in ast.walk(module) if isinstance(node, ast.ImportFrom)}
+def test_the_script_has_every_part_and_needs_only_the_standard_library():
+    sources = script.embedded_modules()
+    parts = Path(script.__file__).with_name("collector").glob("[a-z]*.py")
+    assert {f"provisioner.environment.collector.{path.stem}" for path in parts} <= sources.keys()
+    nodes = [node for source in sources.values() for node in ast.walk(ast.parse(source, feature_version=(3, 8)))]
+    imported = {alias.name for node in nodes if isinstance(node, ast.Import) for alias in node.names}
+    imported |= {node.module for node in nodes if isinstance(node, ast.ImportFrom) and "provisioner" not in node.module}
     assert {name.partition(".")[0] for name in imported} <= sys.stdlib_module_names
 
 

@@ -11,7 +11,7 @@ from hypothesis import HealthCheck, given, settings
 from hypothesis import strategies as st
 
 from provisioner.environment.collector.elf import Library, NotALibraryError
-from provisioner.environment.collector.records import parse_record, record_digest, record_path
+from provisioner.environment.records import parse_record, record_digest, record_path
 from tests.support.elf import shared_library
 
 RAW = hashlib.sha256(b"").digest()

@@ -5,7 +5,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from provisioner._base.errors import ProvisionerError
-from provisioner.environment.collector.records import digest_of_file
+from provisioner.environment.records import digest_of_file
 from provisioner.environment.snapshot import Interpreter
 from provisioner.repair.boundary import Boundary
 from provisioner.repair.transaction import Edits, Staged, Transaction

@@ -6,7 +6,7 @@ import os
 import re
 from typing import Any
 
-from provisioner.environment.collector.interpreter import is_below, list_folder, read_small
+from provisioner._base.files import is_below, list_folder, read_small
 from provisioner.environment.collector.packages import Installed
 
 

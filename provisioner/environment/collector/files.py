@@ -6,15 +6,13 @@ import os
 import stat
 from typing import Any
 
-from provisioner.environment.collector.interpreter import is_below, list_folder
+from provisioner._base.files import is_below, list_folder
 from provisioner.environment.collector.launchers import can_start, entry_point, is_whole_launcher, launches
 from provisioner.environment.collector.packages import Installed
-from provisioner.environment.collector.records import digest_of_file, is_bookkeeping
 from provisioner.environment.collector.sharing import is_namespace_stub, mark_twins
 from provisioner.environment.collector.workers import core_count, start_map
+from provisioner.environment.records import SYSTEM_INSTALLERS, digest_of_file, is_bookkeeping
 
-# They patch files after RECORD is written, and keep their own lists.
-SYSTEM_INSTALLERS = ("conda", "dpkg", "debian", "rpm", "apk", "nix")
 # Beyond contested files, this many bytes are hashed. Opening a file costs as much as hashing `_FILE_COST` bytes.
 _HASH_BUDGET = {"quick": 32 * 2**20, "careful": 256 * 2**20}
 _FILE_COST = 32 * 2**10

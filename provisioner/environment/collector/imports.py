@@ -6,7 +6,7 @@ import os
 from importlib.machinery import EXTENSION_SUFFIXES
 from typing import Any
 
-from provisioner.environment.collector.interpreter import is_below, list_folder, read_small
+from provisioner._base.files import is_below, list_folder, read_small
 from provisioner.environment.collector.sharing import MODULE_FILE
 
 _MODULE_SUFFIXES = (*EXTENSION_SUFFIXES, ".py")

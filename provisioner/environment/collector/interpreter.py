@@ -4,43 +4,12 @@ from __future__ import annotations
 
 import os
 import re
-import stat
 import sys
 from typing import Any
 
-MAX_METADATA_BYTES = 64 * 2**20
+from provisioner._base.files import is_forbidden, list_folder, read_small
+
 _PATH_EDIT = re.compile(r"""sys\.path\.(insert\(\s*0\s*,|append\()\s*r?(['"])([^'"]+)\2\s*\)""")
-
-
-def read_small(path: str, limit: int = MAX_METADATA_BYTES) -> str | None:
-    """The text of a regular file of a sane size."""
-    try:
-        status = os.stat(path)
-        if not stat.S_ISREG(status.st_mode) or status.st_size > limit:
-            return None
-        with open(path, "rb") as stream:
-            return stream.read().decode("utf-8-sig", "surrogateescape")
-    except (OSError, ValueError):
-        return None
-
-
-def list_folder(path: str) -> list[str]:
-    try:
-        return sorted(os.listdir(path))
-    except (OSError, ValueError):
-        return []
-
-
-def is_forbidden(path: str) -> bool:
-    """This user may not read it, or may not even see whether it is there."""
-    try:
-        return not os.access(path, os.R_OK | (os.X_OK if stat.S_ISDIR(os.stat(path).st_mode) else 0))
-    except (OSError, ValueError) as error:
-        return isinstance(error, PermissionError)
-
-
-def is_below(path: str, folder: str) -> bool:
-    return path.startswith(folder.rstrip("/") + "/")
 
 
 def _enter_venv() -> str | None:

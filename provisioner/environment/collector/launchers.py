@@ -5,7 +5,7 @@ from __future__ import annotations
 import os
 import re
 
-from provisioner.environment.collector.interpreter import read_small
+from provisioner._base.files import read_small
 from provisioner.environment.collector.packages import Installed
 
 _SCRIPT_SECTION = re.compile(r"(?ms)^\[(?:console|gui)_scripts\](.*?)(?=^\[|\Z)")

@@ -8,8 +8,8 @@ import sys
 from fnmatch import fnmatchcase
 from typing import Any
 
+from provisioner._base.files import list_folder, read_small
 from provisioner.environment.collector.elf import Library, NotALibraryError
-from provisioner.environment.collector.interpreter import list_folder, read_small
 
 _LIBRARY_NAME = re.compile(r"\.so(\.\d\w*)*$")
 _NAMESPACE = re.compile(rb"_Z(?:T[VIS])?NK?(\d{1,3})")

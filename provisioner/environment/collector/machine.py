@@ -7,7 +7,7 @@ import re
 from collections.abc import Callable
 from typing import Any
 
-from provisioner.environment.collector.interpreter import list_folder, read_small
+from provisioner._base.files import list_folder, read_small
 from provisioner.environment.collector.workers import run_limited, start_map
 
 _MAX_VERSION_FILE_BYTES = 2**16

@@ -16,8 +16,8 @@ from provisioner.environment.collector.libraries import Linker, find_other_copie
 from provisioner.environment.collector.machine import start_reading_machine
 from provisioner.environment.collector.packages import find_packages, read_build_labels
 from provisioner.environment.collector.probes import run_probes
-from provisioner.environment.collector.state import has_unfinished_journal, read_notes
 from provisioner.environment.collector.workers import start_map
+from provisioner.environment.state import has_unfinished_journal, read_notes
 
 SNAPSHOT_FORMAT = 1
 

@@ -7,8 +7,8 @@ import os
 import re
 from typing import Any
 
-from provisioner.environment.collector.interpreter import is_below, is_forbidden, list_folder, read_small
-from provisioner.environment.collector.records import RECEIPT_NAME, parse_record, record_path
+from provisioner._base.files import is_below, is_forbidden, list_folder, read_small
+from provisioner.environment.records import RECEIPT_NAME, parse_record, record_path
 
 _HEADER = re.compile(r"^(name|version|requires-dist):[ \t]*(.*?)\s*$", re.IGNORECASE | re.MULTILINE)
 _EXTRA = re.compile(r"""extra\s*==\s*['"]([^'"]*)""")

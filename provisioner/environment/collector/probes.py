@@ -7,7 +7,7 @@ import re
 import sys
 from typing import Any
 
-from provisioner.environment.collector.interpreter import is_below
+from provisioner._base.files import is_below
 from provisioner.environment.collector.packages import Installed
 from provisioner.environment.collector.workers import core_count, run_limited, start_map
 

@@ -6,7 +6,7 @@ import re
 from collections import Counter
 from typing import Any
 
-from provisioner.environment.collector.interpreter import read_small
+from provisioner._base.files import read_small
 from provisioner.environment.collector.packages import Installed
 
 MODULE_FILE = re.compile(r"\.(py|so(\.\d\w*)*)$")

@@ -1,4 +1,4 @@
-"""RECORD files, and digests in their notation."""
+"""RECORD files, and digests in their notation. The collector embeds this, so it runs on Python 3.8."""
 
 from __future__ import annotations
 
@@ -7,16 +7,21 @@ import hashlib
 import os
 import stat
 
+# These installers patch files after RECORD is written, and keep their own lists.
+SYSTEM_INSTALLERS = ("conda", "dpkg", "debian", "rpm", "apk", "nix")
+RECEIPT_NAME = "provisioner.json"
+
 _ALGORITHMS = ("sha256", "sha384", "sha512")
 _URL_SAFE = bytes.maketrans(b"+/", b"-_")
 
 
 def record_digest(algorithm: str, raw: bytes) -> str:
+    """Write a digest as RECORD does."""
     return algorithm + "=" + binascii.b2a_base64(raw).translate(_URL_SAFE).decode().rstrip("=\n")
 
 
 def parse_record(text: str) -> tuple[list[tuple[str, str, int]], bool]:
-    """Rows of path, digest ("" if none) and size (-1 if none); and whether every line made sense."""
+    """Return rows of path, digest ("" if none) and size (-1 if none), and whether every line made sense."""
     rows, sound = [], True
     for line in text.split("\n"):
         fields = line.rstrip("\r").rsplit(",", 2)
@@ -44,14 +49,14 @@ def _unusual_digest(text: str) -> str:
 
 
 def record_path(site: str, path: str) -> str:
-    """The absolute path that a row names. Links are not resolved."""
+    """Return the absolute path that a row names. Links are not resolved."""
     if not path or path[0] in "./" or path[-1] == "/" or "/." in path or "//" in path:
         return os.path.normpath(os.path.join(site, path))
     return site + "/" + path
 
 
 def digest_of_file(path: str, like: str = "sha256=") -> str | None:
-    """The digest by the algorithm of `like`; None for anything but a readable regular file."""
+    """Return the digest by the algorithm of `like`, or None for anything but a readable regular file."""
     algorithm = like.partition("=")[0]
     try:
         with open(os.open(path, os.O_RDONLY | os.O_NONBLOCK), "rb", buffering=0) as stream:
@@ -67,13 +72,10 @@ def digest_of_file(path: str, like: str = "sha256=") -> str | None:
 
 
 def is_bookkeeping(path: str) -> bool:
-    """Files that installers and Python write for themselves, and that no wheel vouches for."""
+    """Say whether an installer or Python wrote this file for itself, so that no wheel states its content."""
     if "__pycache__/" in path:
         return True
     if ".dist-info/" not in path:
         return False
     name = path.rpartition(".dist-info/")[2]
     return name.startswith(("RECORD", "uv_")) or name in ("INSTALLER", "REQUESTED", "direct_url.json", RECEIPT_NAME)
-
-
-RECEIPT_NAME = "provisioner.json"

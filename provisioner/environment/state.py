@@ -1,4 +1,4 @@
-"""What `repair` and `sync` keep inside an environment."""
+"""What `repair` and `sync` keep inside an environment. The collector embeds this, so it runs on Python 3.8."""
 
 from __future__ import annotations
 
@@ -6,14 +6,14 @@ import json
 import os
 from typing import Any
 
-from provisioner.environment.collector.interpreter import list_folder, read_small
+from provisioner._base.files import list_folder, read_small
 
 NOTES_NAME = "notes.json"
 UNFINISHED_JOURNALS = ("applying.json", "undoing.json")
 
 
 def state_folder(kind: str, prefix: str, purelib: str) -> str:
-    """On the file system of the packages, so that files move in and out by renaming."""
+    """Return the folder. It is on the file system of the packages, so that files move in and out by renaming."""
     return os.path.join(purelib if kind == "system" else prefix, ".provisioner")
 
 
@@ -22,7 +22,7 @@ def _own_folder(interpreter: dict[str, Any]) -> str:
 
 
 def read_notes(interpreter: dict[str, Any]) -> dict[str, Any]:
-    """Notes only quieten findings, so those that cannot be understood are left out."""
+    """Read the user's earlier decisions. They only hide findings, so notes that make no sense are left out."""
     try:
         notes = json.loads(read_small(os.path.join(_own_folder(interpreter), NOTES_NAME)) or "{}")
         if notes["format"] != 1:
@@ -34,5 +34,6 @@ def read_notes(interpreter: dict[str, Any]) -> dict[str, Any]:
 
 
 def has_unfinished_journal(interpreter: dict[str, Any]) -> bool:
+    """Say whether a repair or a sync is under way, or was cut short."""
     folder = _own_folder(interpreter)
     return any(name in UNFINISHED_JOURNALS for run in list_folder(folder) for name in list_folder(f"{folder}/{run}"))
