@@ -9,6 +9,7 @@ from functools import cached_property
 from typing import TYPE_CHECKING, cast
 
 from provisioner._base.errors import unknown_name
+from provisioner.catalog.binaries import Binaries
 from provisioner.catalog.components import Component, Release
 from provisioner.catalog.hardware import Hardware, squashed
 from provisioner.catalog.rules import Feature, KnownSet, Matrix, Rule
@@ -43,6 +44,7 @@ class Catalog:
     features: Mapping[str, Feature]
     known_sets: tuple[KnownSet, ...]
     source_builds: tuple[SourceBuild, ...]
+    binaries: Binaries
 
     @cached_property
     def images(self) -> Images:
@@ -72,6 +74,15 @@ class Catalog:
         for component in self._namesakes_first:
             for name in dict.fromkeys((component.name, component.package or component.name, *component.aliases)):
                 found.setdefault(name, []).append(component)
+        return found
+
+    @cached_property
+    def rules_on_one_component(self) -> dict[str, list[Rule]]:
+        """For each component, the rules whose only condition is its version."""
+        found: dict[str, list[Rule]] = {}
+        for rule in self.rules:
+            if len(rule.when) == 1:
+                found.setdefault(rule.when[0].variable, []).append(rule)
         return found
 
     def find(self, spelling: str, vendor: str | None) -> Component | None:

@@ -7,6 +7,7 @@ from collections.abc import Iterator, Mapping, Sequence
 
 from provisioner._base.tables import Table
 from provisioner._base.text import listed
+from provisioner.catalog.binaries import read_binaries
 from provisioner.catalog.components import Component, Release, read_component, read_releases
 from provisioner.catalog.conditions import FEATURE_PREFIX, Condition, Vocabulary
 from provisioner.catalog.hardware import Hardware, read_hardware
@@ -87,6 +88,7 @@ def read_catalog(layers: Sequence[Sequence[Table]], digest: str = "") -> Catalog
         features=by_id,
         known_sets=tuple(known_sets.values()),
         source_builds=tuple(source_builds.values()),
+        binaries=read_binaries(files),
     )
     for file in files:
         file.finish()

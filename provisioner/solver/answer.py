@@ -6,18 +6,9 @@ from collections.abc import Mapping
 from dataclasses import dataclass, field
 from typing import Literal
 
+from provisioner.model.reason import Reason as Reason
+
 Verdict = Literal["supported", "refused", "unknown"]
-
-
-@dataclass(frozen=True, kw_only=True)
-class Reason:
-    """What one rule says about a stack, and where the rule comes from."""
-
-    rule: str
-    message: str
-    source: str
-    known: str = "derived"  # how the rule is known: vendor-table, read-in-wheel, reproduced, ...
-    packages: tuple[str, ...] = ()
 
 
 @dataclass(frozen=True, kw_only=True)

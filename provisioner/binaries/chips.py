@@ -1,0 +1,74 @@
+"""Which chips and drivers can load a build's GPU code."""
+
+from __future__ import annotations
+
+from collections.abc import Iterable, Sequence
+
+from provisioner._base.text import listed
+from provisioner.binaries.model import Build
+from provisioner.catalog.binaries import Runtime
+from provisioner.native.facts import GpuCode, GpuContainers
+from provisioner.native.gpu_code import fits_chip
+
+Isa = tuple[int, int]
+MACHINE_CODE: Isa = (0, 0)
+
+
+def isas_needed(containers: Iterable[GpuContainers], capability: str) -> list[Isa]:
+    """For each container that can load on this chip, return the PTX version that the driver must know."""
+    chip = _pair(capability)
+    found = []
+    for container in containers:
+        fitting = [entry for entry in container.entries if fits_chip(entry, chip)]
+        if fitting:
+            found.append(min((entry.ptx_isa or MACHINE_CODE) if entry.is_ptx else MACHINE_CODE for entry in fitting))
+    return found
+
+
+def containers_of(build: Build) -> list[GpuContainers]:
+    """Return the containers that are judged by a compute capability."""
+    every = (container for containers in build.code.values() for container in containers)
+    return [container for container in every if any(entry.capability for entry in container.entries)]
+
+
+def has_code_for(build: Build, capability: str) -> bool:
+    """Say whether some of the build's GPU code loads on this chip, given a new enough driver. True if it has none."""
+    containers = containers_of(build)
+    return not containers or bool(isas_needed(containers, capability))
+
+
+def is_for_single_chips(build: Build) -> bool:
+    """Say whether all its machine code uses features of one chip or family, as an optional fast path does."""
+    return all(entry.suffix for container in containers_of(build) for entry in container.entries)
+
+
+def main_libraries(build: Build) -> list[str]:
+    """Return the libraries with code for the most chips. They are the ones that are meant to run everywhere."""
+    widths = {path: len({entry.capability for entry in entries_of(code)}) for path, code in build.code.items()}
+    return [path for path, width in widths.items() if width == max(widths.values())]
+
+
+def entries_of(containers: Iterable[GpuContainers]) -> list[GpuCode]:
+    """Return each different entry, machine code first."""
+    return sorted({entry for container in containers for entry in container.entries}, key=GpuCode.sort_key)
+
+
+def targets_text(containers: Sequence[GpuContainers]) -> str:
+    """List the targets, as in `sm_80, sm_90a and compute_90`."""
+    return listed(list(dict.fromkeys(entry.target for entry in entries_of(containers))), "and")
+
+
+def first_driver(runtime: Runtime, isa: Isa) -> str | None:
+    """Return the oldest driver that may compile PTX of this version, or None if each listed driver does."""
+    table = {_pair(version): driver for version, driver in runtime.ptx_drivers.items()}
+    older = [version for version in table if version <= isa]
+    if not older:
+        return None
+    driver = table[max(older)]
+    # For a version that the table lacks, all that is known is that the driver before it will not do.
+    return driver if isa in table else str(int(driver.partition(".")[0]) + 1)
+
+
+def _pair(text: str) -> tuple[int, int]:
+    major, _, rest = text.partition(".")
+    return int(major), int(rest.partition(".")[0] or 0)

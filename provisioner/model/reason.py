@@ -1,0 +1,16 @@
+"""Why something is refused, unknown or worth a warning."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+
+
+@dataclass(frozen=True, kw_only=True)
+class Reason:
+    """What one rule says about a stack, and where the rule comes from."""
+
+    rule: str
+    message: str
+    source: str
+    known: str = "derived"  # how the rule is known: vendor-table, read-in-wheel, reproduced, ...
+    packages: tuple[str, ...] = ()
