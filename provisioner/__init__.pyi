@@ -10,7 +10,9 @@ from provisioner.api.build import BuildResult as BuildResult
 from provisioner.api.build import build as build
 from provisioner.api.bundle import BundleResult as BundleResult
 from provisioner.api.bundle import bundle as bundle
+from provisioner.api.catalog import Refresh as Refresh
 from provisioner.api.catalog import Verification as Verification
+from provisioner.api.catalog import refresh_catalog as refresh_catalog
 from provisioner.api.catalog import verify_catalog as verify_catalog
 from provisioner.api.check import check as check
 from provisioner.api.collector import collector_script as collector_script

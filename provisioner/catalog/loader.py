@@ -8,12 +8,14 @@ import pickle
 import sys
 from collections.abc import Sequence
 from contextlib import suppress
+from dataclasses import replace
 from pathlib import Path
 
 from provisioner._base.errors import InputError
 from provisioner._base.storage import cache_folder, data_folder, write_atomically
 from provisioner._base.text import read_text
 from provisioner.catalog.model import Catalog
+from provisioner.catalog.shipped import FOLDER, Shipped
 
 _loaded: dict[str, Catalog] = {}
 
@@ -25,19 +27,20 @@ def load_catalog(folders: Sequence[str | Path] = ()) -> Catalog:
     """
     base = os.environ.get("PROVISIONER_BASE_CATALOG") or data_folder("profiles")
     from_environment = filter(None, os.environ.get("PROVISIONER_CATALOG", "").split(os.pathsep))
-    layers = [_texts(Path(folder)) for folder in (base, *from_environment, *folders)]
+    paths = [Path(folder) for folder in (base, *from_environment, *folders)]
+    layers = [_texts(path) for path in paths]
     digest = hashlib.sha256("\1".join("\0".join(layer.values()) for layer in layers).encode()).hexdigest()
     if digest not in _loaded:
         cached = cache_folder("catalogs") / f"{digest[:32]}-{_code_stamp()}.pickle"
         _loaded[digest] = _from_cache(cached) or _validate(layers, digest, cached)
-    return _loaded[digest]
+    return replace(_loaded[digest], shipped=Shipped(paths))
 
 
 def _texts(folder: Path) -> dict[str, str]:
     if not folder.is_dir():
         raise InputError(f"the catalog folder `{folder}` does not exist")
     paths = sorted((path for path in folder.rglob("*.toml") if not path.name.startswith(".")), key=Path.as_posix)
-    if not paths:
+    if not paths and not (folder / FOLDER).is_dir():
         raise InputError(f"the catalog folder `{folder}` holds no .toml file")
     return {str(path): read_text(path) for path in paths}
 

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import pickle
 from collections.abc import Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from functools import cached_property
 from typing import TYPE_CHECKING, cast
 
@@ -13,7 +13,9 @@ from provisioner.catalog.binaries import Binaries
 from provisioner.catalog.components import Component, Release
 from provisioner.catalog.hardware import Hardware, squashed
 from provisioner.catalog.rules import Feature, KnownSet, Matrix, Rule
+from provisioner.catalog.shipped import Exports, Shipped, ShippedWheel
 from provisioner.catalog.source_builds import SourceBuild
+from provisioner.catalog.tracking import Tracking
 from provisioner.model.names import normalize_name
 
 if TYPE_CHECKING:
@@ -45,6 +47,8 @@ class Catalog:
     known_sets: tuple[KnownSet, ...]
     source_builds: tuple[SourceBuild, ...]
     binaries: Binaries
+    tracking: Tracking
+    shipped: Shipped = field(default_factory=Shipped, compare=False)
 
     @cached_property
     def images(self) -> Images:
@@ -84,6 +88,19 @@ class Catalog:
             if len(rule.when) == 1:
                 found.setdefault(rule.when[0].variable, []).append(rule)
         return found
+
+    @property
+    def shipped_packages(self) -> frozenset[str]:
+        """The packages whose wheels the catalog describes. No file is opened to list them."""
+        return self.shipped.packages
+
+    def shipped_wheels(self, package: str) -> tuple[ShippedWheel, ...]:
+        """Return the package's releases and their facts, one for each version and CPU, oldest first."""
+        return self.shipped.wheels(package)
+
+    def exports(self, package: str) -> Exports | None:
+        """Return which of the package's releases define which symbols, if that is shipped."""
+        return self.shipped.exports(package)
 
     def find(self, spelling: str, vendor: str | None) -> Component | None:
         """The component that a name means on that vendor's hardware."""

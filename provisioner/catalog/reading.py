@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import pickle
 from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import replace
 
 from provisioner._base.tables import Table
 from provisioner._base.text import listed
@@ -26,6 +27,7 @@ from provisioner.catalog.rules import (
     read_rule,
 )
 from provisioner.catalog.source_builds import read_source_build
+from provisioner.catalog.tracking import read_tracking
 from provisioner.model.names import package_name
 
 FORMAT = 1
@@ -89,6 +91,7 @@ def read_catalog(layers: Sequence[Sequence[Table]], digest: str = "") -> Catalog
         known_sets=tuple(known_sets.values()),
         source_builds=tuple(source_builds.values()),
         binaries=read_binaries(files),
+        tracking=read_tracking(files),
     )
     for file in files:
         file.finish()
@@ -129,9 +132,18 @@ def _releases(
     files: Sequence[Table], components: Mapping[str, Component], indexes: Mapping[str, VendorIndex]
 ) -> dict[str, tuple[Release, ...]]:
     found: dict[str, dict[object, Release]] = {name: {} for name in components}
+    generated: dict[str, dict[object, Release]] = {name: {} for name in components}
     for group in (group for file in files for group in file.tables("releases")):
+        rows = generated if group.flag("generated") else found
         for name, release in read_releases(group, components, indexes):
-            found[name][release.full, release.arches] = release
+            rows[name][release.full, release.arches] = release
+    for name, releases in generated.items():
+        # A written row wins over a generated one, and a later folder's generated row over an earlier one's.
+        covered = {(release.full, arch) for release in found[name].values() for arch in release.arches}
+        for release in reversed(releases.values()):
+            if arches := tuple(arch for arch in release.arches if (release.full, arch) not in covered):
+                found[name][release.full, arches] = replace(release, arches=arches)
+                covered.update((release.full, arch) for arch in arches)
     return {
         name: tuple(sorted(rows.values(), key=lambda r: components[name].sort_key(r.full), reverse=True))
         for name, rows in found.items()

@@ -7,13 +7,14 @@ from pathlib import Path
 import click
 
 from provisioner._base.errors import ExitStatus
-from provisioner.api.catalog import verify_catalog
+from provisioner._base.text import counted
+from provisioner.api.catalog import refresh_catalog, verify_catalog
 from provisioner.cli.options import catalog_option, index_options, json_option
 from provisioner.cli.output import progress, show, show_json
 from provisioner.index.settings import Indexes
 
 
-@click.group("catalog", short_help="Compare the catalog with the index.")
+@click.group("catalog", short_help="Compare the catalog with the index, or refresh it.")
 def command() -> None:
     """Work with the catalog."""
 
@@ -57,3 +58,59 @@ def verify(
             show(f"not checked, without --vendor-indexes or a mirror: {', '.join(result.not_checked)}")
         show(f"releases and pins: {result.checked} checked, {len(result.problems)} wrong")
     return ExitStatus.FAULT if result.problems else ExitStatus.OK
+
+
+@command.command("refresh")
+@click.argument("packages", nargs=-1)
+@click.option("--out", metavar="DIR", type=click.Path(path_type=Path), help="The catalog folder to write into.")
+@click.option(
+    "--budget",
+    metavar="MIB",
+    type=click.IntRange(min=0),
+    help="Download at most this much to read libraries whole. By default there is no bound.",
+)
+@click.option("--again", is_flag=True, help="Also describe anew the wheels that are already described.")
+@index_options
+@catalog_option
+@json_option
+def refresh(
+    packages: tuple[str, ...],
+    out: Path | None,
+    budget: int | None,
+    again: bool,
+    index_url: str | None,
+    find_links: tuple[str, ...],
+    mirrors: dict[str, str],
+    catalogs: tuple[Path, ...],
+    as_json: bool,
+) -> int:
+    """Read new releases of the tracked packages from the index, and write their rows and wheel facts."""
+    with progress() as report:
+        result = refresh_catalog(
+            packages,
+            out=out,
+            budget_bytes=None if budget is None else budget * 2**20,
+            again=again,
+            indexes=Indexes(index_url, find_links, mirrors),
+            catalogs=catalogs,
+            report=report,
+        )
+    if as_json:
+        show_json(
+            {
+                "folder": str(result.folder),
+                "written": [str(path) for path in result.written],
+                "added": dict(result.added),
+                "unsettled": dict(result.unsettled),
+                "downloaded_bytes": result.downloaded_bytes,
+            }
+        )
+        return ExitStatus.OK
+    for package, versions in result.added.items():
+        show(f"new: {package} {', '.join(versions)}")
+    for package, versions in result.unsettled.items():
+        show(f"partly read: {counted(len(versions), 'release')} of {package}", colour="yellow")
+    if result.unsettled:
+        show("Run the command again, or with a larger --budget, to read the rest.")
+    show(f"{counted(len(result.written), 'file')} changed in {result.folder}")
+    return ExitStatus.OK

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import logging
 import os
+import re
 import struct
 import threading
 import zipfile
@@ -27,7 +28,8 @@ MAX_METADATA_BYTES = 16 * 2**20
 SMALL_WHEEL_BYTES = 2 * REQUEST_BYTES  # Up to this size, the whole wheel is cheaper than its parts.
 _MAX_RECORD_BYTES = 256 * 2**20
 _DIRECTORY_FACT = "directory-1"
-_LOCAL_HEADER = struct.Struct("<4s22xHH")
+_PACKAGE_DATA = re.compile(r"^[^/]+\.data/(purelib|platlib)/")
+_LOCAL_HEADER = struct.Struct("<26xHH")
 _USUAL_EXTRA_BYTES = 128  # The directory does not give the length of a local header's extra field.
 _CHUNK_BYTES = 2**20
 _LARGEST_REQUEST_BYTES = 16 * 2**20
@@ -50,6 +52,11 @@ class Member(NamedTuple):
     offset: int  # of its local header
     packed_size: int
     method: int
+
+    @property
+    def installed_path(self) -> str:
+        """The path below site-packages. A script or a data file, which goes elsewhere, keeps its path in the zip."""
+        return _PACKAGE_DATA.sub("", self.path) if ".data/" in self.path else self.path
 
     def span(self, limit: int | None = None) -> Span:
         """Return where the member lies in the wheel, or where its first `limit` packed bytes do."""
@@ -215,9 +222,9 @@ class WheelArchive:
         """Each request is larger than the last, so a reader that stops early wastes little."""
         start, planned_end = member.span(limit)
         block = self._bytes(start, min(planned_end, start + _CHUNK_BYTES))
-        signature, name_length, extra_length = _LOCAL_HEADER.unpack_from(block)
-        if signature != b"PK\x03\x04":
+        if len(block) < _LOCAL_HEADER.size or not block.startswith(b"PK\x03\x04"):
             raise zipfile.BadZipFile(f"{member.path} is not where the directory says")
+        name_length, extra_length = _LOCAL_HEADER.unpack_from(block)
         position = start + _LOCAL_HEADER.size + name_length + extra_length
         end = position + (member.packed_size if limit is None else min(limit, member.packed_size))
         block = block[position - start : end - start]

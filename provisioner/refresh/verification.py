@@ -1,26 +1,20 @@
-"""The catalog, held against what the indexes really have."""
+"""The catalog, compared with what the indexes really have."""
 
 from __future__ import annotations
 
 from collections import defaultdict
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
-from functools import cache
 from itertools import product
 
 from provisioner.catalog.components import UNRECORDED, Component, Release
 from provisioner.catalog.hardware import ARCHES
 from provisioner.catalog.model import Catalog
-from provisioner.distributions.candidates import choose_files
+from provisioner.catalog.shipped import ShippedWheel
 from provisioner.index.pages import IndexFile
 from provisioner.index.settings import DEFAULT_INDEX
-from provisioner.model.file_names import parse_file_name
-from provisioner.model.platform import Platform
 from provisioner.model.versions import package_version
-
-_PYTHONS = tuple(f"3.{minor}" for minor in range(8, 16))
-_ANY_GLIBC = "2.45"
-_platform = cache(Platform)
+from provisioner.refresh.observation import PYTHONS, files_by_version, observe
 
 
 @dataclass(frozen=True)
@@ -31,10 +25,12 @@ class Claim:
     index: str
     rows: tuple[Release, ...] = ()
     pinned: tuple[str, ...] = ()  # versions that other releases pin
+    shipped: tuple[ShippedWheel, ...] = ()
     complete: bool = False  # the rows are meant to reach the newest release
 
 
 def claims_of(catalog: Catalog) -> list[Claim]:
+    """Gather the catalog's rows, pins and shipped wheels by package and index."""
     rows: dict[tuple[str, str], list[Release]] = defaultdict(list)
     pinned: dict[tuple[str, str], set[str]] = defaultdict(set)
     from_git = {(build.package, build.version) for build in catalog.source_builds if build.git}
@@ -49,9 +45,10 @@ def claims_of(catalog: Catalog) -> list[Claim]:
             for other, version in _exact_pins(catalog, release):
                 pinned[other.package or "", index].add(version)
     closed = {component.package for component in catalog.components.values() if not component.open}
+    shipped = {(package, DEFAULT_INDEX): catalog.shipped_wheels(package) for package in catalog.shipped_packages}
     return [
-        Claim(package, index, tuple(rows[package, index]), tuple(sorted(pinned[package, index])), package in closed)
-        for package, index in sorted({*rows, *pinned})
+        Claim(*key, tuple(rows[key]), tuple(sorted(pinned[key])), shipped.get(key, ()), key[0] in closed)
+        for key in sorted({*rows, *pinned, *shipped})
     ]
 
 
@@ -64,11 +61,8 @@ def _exact_pins(catalog: Catalog, release: Release) -> Iterator[tuple[Component,
 
 
 def compare(claim: Claim, files: Sequence[IndexFile]) -> tuple[list[str], list[str]]:
-    """Where the catalog is wrong, and the releases that are newer than it."""
-    by_version: dict[str, list[IndexFile]] = defaultdict(list)
-    for file in files:
-        if not file.yanked and (name := parse_file_name(file.name)) and (version := name.version):
-            by_version[version].append(file)
+    """Return where the catalog is wrong, and the releases that are newer than it."""
+    by_version = files_by_version(claim.package, files)
     by_pin: dict[str, list[Release]] = defaultdict(list)
     for release in claim.rows:
         by_pin[release.pin].append(release)
@@ -81,12 +75,27 @@ def compare(claim: Claim, files: Sequence[IndexFile]) -> tuple[list[str], list[s
 
     problems = [f"{pin} is pinned, and not on the index" for pin in claim.pinned if not files_of(pin)]
     problems += [f"{pin} {problem}" for pin, rows in by_pin.items() for problem in _row_problems(rows, files_of(pin))]
+    problems += _shipped_problems(claim.shipped, by_version)
     newer: list[str] = []
-    if claim.complete and claim.rows:
-        newest = max(package_version(release.version) for release in claim.rows)
+    described = [wheel.version for wheel in claim.shipped] or [row.version for row in claim.rows if claim.complete]
+    if described:
+        newest = max(map(package_version, described))
         later = {package_version(version.partition("+")[0]) for version in by_version}
         newer = [str(v) for v in sorted(later) if v > newest and (newest.is_prerelease or not v.is_prerelease)]
     return problems, newer
+
+
+def _shipped_problems(wheels: Sequence[ShippedWheel], by_version: dict[str, list[IndexFile]]) -> Iterator[str]:
+    """Yield what `catalog refresh` would write differently today."""
+    for wheel in wheels:
+        observations = observe(wheel.version, by_version.get(wheel.version, ()))
+        today = next((each for each in observations if each.arch == wheel.arch), None)
+        if today is None:
+            yield f"{wheel.version} has facts for {wheel.arch}, and no such wheel on the index"
+        elif today.file.sha256 not in (None, wheel.sha256):
+            yield f"{wheel.version} has another wheel for {wheel.arch} than the one that was read"
+        elif (tuple(today.glibc_by_python), today.glibc) != (wheel.pythons, wheel.glibc):
+            yield f"{wheel.version} has wheels for other Pythons or another glibc on {wheel.arch} than were recorded"
 
 
 def _row_problems(rows: Sequence[Release], files: Sequence[IndexFile]) -> Iterator[str]:
@@ -104,15 +113,19 @@ def _row_problems(rows: Sequence[Release], files: Sequence[IndexFile]) -> Iterat
         return
     # A pure wheel's row may state the narrower limits of the libraries that it requires.
     pure = all(file.name.endswith("-any.whl") for file in wheels)
-    for arch, python in product(ARCHES, _PYTHONS):
+    floors = {each.arch: each.glibc_by_python for each in observe(rows[0].version, wheels)}
+    for arch, python in product(ARCHES, PYTHONS):
         stated = next((r for r in rows if arch in r.arches and r.python and r.python.contains(python)), None)
-        glibc = stated.glibc if stated and stated.glibc else _ANY_GLIBC
-        exists = bool(choose_files(wheels, _platform(python, arch, glibc)).files)
-        if stated and not exists:
-            yield f"has no wheel for {_platform(python, arch, glibc)}"
-        elif exists and not stated and not pure:
-            yield f"has a wheel for Python {python} on {arch}, which the catalog lacks"
-        elif stated and not pure and int(glibc[2:]) > 17:
-            older = _platform(python, arch, f"2.{int(glibc[2:]) - 1}")
-            if stated.glibc and choose_files(wheels, older).files:
-                yield f"has a wheel for {older}, below the stated floor"
+        floor = floors.get(arch, {}).get(python)
+        target = f"Python {python} on {arch}"
+        if not stated:
+            if floor and not pure:
+                yield f"has a wheel for {target}, which the catalog lacks"
+        elif not floor or (stated.glibc and _minor(floor) > _minor(stated.glibc)):
+            yield f"has no wheel for {target}" + (f" with glibc {stated.glibc}" if stated.glibc else "")
+        elif stated.glibc and not pure and _minor(floor) < _minor(stated.glibc):
+            yield f"has a wheel for {target} with glibc 2.{_minor(stated.glibc) - 1}, below the stated floor"
+
+
+def _minor(glibc: str) -> int:
+    return int(glibc.split(".")[1])

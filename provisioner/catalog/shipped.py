@@ -1,0 +1,186 @@
+"""What `catalog refresh` wrote of each package: its wheels, their facts, and the symbols that it exports.
+
+These files are large, so none is opened until its package is asked for.
+"""
+
+from __future__ import annotations
+
+import base64
+import json
+import struct
+import zlib
+from collections.abc import Iterator, Mapping, Sequence
+from contextlib import contextmanager
+from dataclasses import dataclass, field
+from functools import cached_property
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+from provisioner._base.errors import InputError
+from provisioner._base.typed_json import check_format
+from provisioner.model.versions import VersionRange, version_range
+
+if TYPE_CHECKING:
+    from provisioner.native.facts import WheelFacts
+
+FORMAT = 1
+FOLDER = "releases"
+WHEELS_ENDING = ".wheels.json"
+EXPORTS_ENDING = ".exports.json"
+REFERENCE = "@"  # A text that starts with this stands for a value in the file's `shared` table.
+
+
+@dataclass(frozen=True, kw_only=True)
+class ShippedWheel:
+    """One release for one CPU. The wheel of one Python stands for those of the others."""
+
+    version: str
+    arch: str
+    pythons: tuple[str, ...]  # those that have a wheel, such as `3.12`
+    glibc: str | None  # the oldest that the wheels install on; None for a pure wheel
+    requires: tuple[str, ...]  # the lines of Requires-Dist that name a package which the catalog follows
+    sha256: str  # of the wheel that was read
+    is_settled: bool  # False if `catalog refresh` wanted to read more of it than its budget allowed
+    facts_data: Any = field(repr=False, compare=False)  # as JSON, perhaps with references
+    shared: Mapping[str, Any] = field(default_factory=dict, repr=False, compare=False)
+    origin: str = field(default="", repr=False, compare=False)
+
+    @cached_property
+    def python(self) -> VersionRange | None:
+        """The Pythons that have a wheel, as a range."""
+        if not self.pythons:
+            return None
+        minors = [int(python.partition(".")[2]) for python in self.pythons]
+        gaps = "".join(f",!=3.{minor}" for minor in range(min(minors), max(minors)) if minor not in minors)
+        return version_range(f">=3.{min(minors)},<=3.{max(minors)}{gaps}", pep440=False)
+
+    @cached_property
+    def facts(self) -> WheelFacts:
+        """The wheel's labels, and those of its libraries that concern the accelerator."""
+        from provisioner.native.facts import WheelFacts
+
+        with _reading(self.origin):
+            return WheelFacts.from_json(_expanded(self.facts_data, self.shared))
+
+
+@dataclass(frozen=True)
+class Exports:
+    """Which releases of a package define which symbols.
+
+    Only a 32-bit hash of each symbol is kept. So a symbol that a release defines is always found, and about one in
+    ten thousand that it does not define is found too.
+    """
+
+    versions: tuple[str, ...]  # oldest first
+    versions_by_hash: Mapping[int, frozenset[str]] = field(repr=False, hash=False)
+
+    def defining(self, symbol: str) -> frozenset[str]:
+        """Return the versions that export the symbol."""
+        return self.versions_by_hash.get(symbol_hash(symbol), frozenset())
+
+
+def symbol_hash(symbol: str) -> int:
+    """Return the number by which a symbol is stored."""
+    return zlib.crc32(symbol.encode(errors="replace"))
+
+
+class Shipped:
+    """The `releases/` folders of some catalog folders. A later folder's file replaces that of an earlier one."""
+
+    def __init__(self, catalog_folders: Sequence[Path] = ()) -> None:
+        self._folders = [folder.absolute() / FOLDER for folder in catalog_folders]
+        self._wheels: dict[str, tuple[ShippedWheel, ...]] = {}
+        self._exports: dict[str, Exports] = {}
+
+    @cached_property
+    def _files(self) -> dict[str, Path]:
+        return {path.name: path for folder in self._folders for path in sorted(folder.glob("*.json"))}
+
+    @cached_property
+    def packages(self) -> frozenset[str]:
+        """The packages that have a file of wheels."""
+        return frozenset(name.removesuffix(WHEELS_ENDING) for name in self._files if name.endswith(WHEELS_ENDING))
+
+    def wheels(self, package: str) -> tuple[ShippedWheel, ...]:
+        """Return the package's wheels, oldest first."""
+        path = self._files.get(package + WHEELS_ENDING)
+        if path and package not in self._wheels:
+            self._wheels[package] = read_wheels(path)
+        return self._wheels.get(package, ())
+
+    def exports(self, package: str) -> Exports | None:
+        """Return the symbols of the package's releases, if they are shipped."""
+        path = self._files.get(package + EXPORTS_ENDING)
+        if path and package not in self._exports:
+            self._exports[package] = read_exports(path)
+        return self._exports.get(package)
+
+
+def read_wheels(path: Path) -> tuple[ShippedWheel, ...]:
+    """Read a package's file of wheels."""
+    with _reading(str(path)):
+        data = _document(path)
+        return tuple(
+            ShippedWheel(
+                version=_text(row["version"]),
+                arch=arch,
+                pythons=tuple(f"3.{int(python.removeprefix('3.'))}" for python in row["python"].split()),
+                glibc=_text(row["glibc"]) if "glibc" in row else None,
+                requires=tuple(map(_text, _expanded(row.get("requires", []), data["shared"]))),
+                sha256=_text(row["sha256"]),
+                is_settled=not row.get("unsettled"),
+                facts_data=row.get("facts", {}),
+                shared=data["shared"],
+                origin=str(path),
+            )
+            for row in data["wheels"]
+            for arch in row["arch"].split()
+        )
+
+
+def read_exports(path: Path) -> Exports:
+    """Read a package's file of symbols."""
+    with _reading(str(path)):
+        data = _document(path)
+        versions = tuple(map(_text, data["versions"]))
+        by_hash: dict[int, frozenset[str]] = {}
+        for runs, text in data["groups"].items():
+            defining: list[str] = []
+            for run in runs.split():
+                first, _, last = run.partition("..")
+                defining += versions[versions.index(first) : versions.index(last or first) + 1]
+            packed = base64.b64decode(text, validate=True)
+            by_hash.update(dict.fromkeys(struct.unpack(f">{len(packed) // 4}I", packed), frozenset(defining)))
+        return Exports(versions, by_hash)
+
+
+def _document(path: Path) -> Any:
+    data = json.loads(path.read_bytes())
+    check_format(data.get("format"), FORMAT, str(path))
+    return data
+
+
+def _text(value: object) -> str:
+    if not isinstance(value, str):
+        raise TypeError(f"{value!r:.50} is not text")
+    return value
+
+
+def _expanded(value: Any, shared: Mapping[str, Any]) -> Any:
+    if isinstance(value, str) and value.startswith(REFERENCE):
+        target = shared[value]
+        return target if isinstance(target, str) else _expanded(target, shared)
+    if isinstance(value, list):
+        return [_expanded(item, shared) for item in value]
+    if isinstance(value, dict):
+        return {key: _expanded(item, shared) for key, item in value.items()}
+    return value
+
+
+@contextmanager
+def _reading(origin: str) -> Iterator[None]:
+    try:
+        yield
+    except (OSError, ValueError, TypeError, LookupError, AttributeError, RecursionError, struct.error) as error:
+        hint = "Delete it, and write it again with `provisioner catalog refresh`."
+        raise InputError(f"{origin} cannot be read: {type(error).__name__}: {error}", hint=hint) from error

@@ -1,0 +1,94 @@
+"""Release rows for the solver, made from a package's wheels."""
+
+from __future__ import annotations
+
+import json
+from collections import defaultdict
+from collections.abc import Iterable, Iterator, Sequence
+
+from provisioner._base.events import Event
+from provisioner.catalog.components import UNRECORDED, Component
+from provisioner.catalog.hardware import ARCHES
+from provisioner.catalog.model import Catalog
+from provisioner.catalog.shipped import ShippedWheel
+from provisioner.catalog.tracking import TrackedPackage
+from provisioner.distributions.sources import Sources
+from provisioner.index.settings import DEFAULT_INDEX
+from provisioner.model.platform import Platform
+from provisioner.model.requirement import Requirement, parse_dependency
+from provisioner.model.versions import package_version
+
+_ANY_GLIBC = "2.45"
+
+
+def rows_text(catalog: Catalog, tracked: TrackedPackage, wheels: Iterable[ShippedWheel], sources: Sources) -> str:
+    """Write the `[[releases]]` group of a package's component, newest first."""
+    component = catalog.packages[tracked.name]
+    arches_by_row = defaultdict(list)
+    for wheel in sorted(wheels, key=lambda wheel: (package_version(wheel.version), wheel.arch), reverse=True):
+        build = _build(component, tracked, wheel)
+        if build is None:
+            # A row would let the build pass every rule on what it brings. Without one, the release is unknown.
+            problem = f"{tracked.name} {wheel.version} for {wheel.arch} gets no row: its build is not in the catalog"
+            sources.store.report(Event("warning", f"{problem}. Add it to `[component.{component.name}.labels]`."))
+            continue
+        fields = [f"build = {json.dumps(build)}", f"python = {json.dumps(_python_range(wheel.pythons))}"]
+        if wheel.glibc:
+            fields.append(f"glibc = {json.dumps(wheel.glibc)}")
+        unread = [name for name, pin in component.labels.get(build, {}).items() if pin == UNRECORDED]
+        if pins := _pins([catalog.components[name] for name in unread], tracked, wheel, sources):
+            fields.append("pins = { " + ", ".join(f"{name} = {json.dumps(pin)}" for name, pin in pins.items()) + " }")
+        arches_by_row[wheel.version.partition("+")[0], ", ".join(fields)].append(wheel.arch)
+    lines = [
+        "# Written by `provisioner catalog refresh`. A written row of the same version, build and CPU wins.",
+        "",
+        "[[releases]]",
+        f'component = "{component.name}"',
+        f'source = "the file list, METADATA and build label of each {tracked.name} wheel on the index"',
+        "generated = true",
+        "rows = [",
+    ]
+    for (version, fields_text), arches in arches_by_row.items():
+        arch = "" if len(arches) == len(ARCHES) else f"arch = {json.dumps(arches)}, "
+        lines.append(f'  {{ version = "{version}", {arch}{fields_text} }},')
+    return "\n".join([*lines, "]", ""])
+
+
+def _build(component: Component, tracked: TrackedPackage, wheel: ShippedWheel) -> str | None:
+    label = next(iter(wheel.facts.labels), tracked.plain_build)
+    if label in component.labels:
+        return label
+    has_gpu_code = any(library.gpu_code for library in wheel.facts.libraries)
+    return label if label == tracked.plain_build and wheel.is_settled and not has_gpu_code else None
+
+
+def _python_range(pythons: Sequence[str]) -> str:
+    minors = [int(python.partition(".")[2]) for python in pythons]
+    gaps = "".join(f",!=3.{minor}" for minor in range(minors[0], minors[-1]) if minor not in minors)
+    return f">={pythons[0]},<={pythons[-1]}{gaps}" if gaps else f"{pythons[0]}-{pythons[-1]}"
+
+
+def _pins(
+    components: Sequence[Component], tracked: TrackedPackage, wheel: ShippedWheel, sources: Sources
+) -> dict[str, str]:
+    """Return what the wheel requires of these components, itself or through a meta package."""
+    platform = Platform(wheel.pythons[-1], wheel.arch, _ANY_GLIBC)
+    requirements = list(_applying(wheel.requires, platform, ()))
+    for meta in [requirement for requirement in requirements if requirement.name in tracked.pins_through]:
+        files = sources.choice(meta.name, DEFAULT_INDEX, platform).files
+        versions = list(meta.specifier.filter(files))
+        if len(versions) == 1:
+            requirements += _applying(sources.metadata(files[versions[0]]).requires, platform, meta.extras)
+    pins = {}
+    for component in components:
+        ranges = [each for each in requirements if each.name == component.package and each.versions]
+        if ranges:
+            exact = next((each.exact for each in ranges if each.exact), None)
+            pins[component.name] = exact or ",".join(dict.fromkeys(each.versions for each in ranges))
+    return pins
+
+
+def _applying(lines: Iterable[str], platform: Platform, extras: Sequence[str]) -> Iterator[Requirement]:
+    for requirement in filter(None, map(parse_dependency, lines)):
+        if any(requirement.applies(platform.markers | {"extra": extra}) for extra in ("", *extras)):
+            yield requirement

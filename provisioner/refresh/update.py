@@ -1,0 +1,207 @@
+"""Bringing a folder's `releases/` up to date with the index. Work that was done once is not done again."""
+
+from __future__ import annotations
+
+import threading
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, replace
+from pathlib import Path
+
+from provisioner._base.events import Event
+from provisioner._base.parallel import map_in_threads
+from provisioner._base.storage import write_atomically
+from provisioner.catalog.hardware import ARCHES
+from provisioner.catalog.model import Catalog
+from provisioner.catalog.shipped import EXPORTS_ENDING, FOLDER, WHEELS_ENDING, Exports, Shipped, ShippedWheel
+from provisioner.catalog.tracking import TrackedPackage, matches
+from provisioner.distributions.libraries import Budget, LibraryReader
+from provisioner.distributions.sources import Sources
+from provisioner.distributions.store import Download
+from provisioner.model.file_names import parse_file_name
+from provisioner.model.requirement import parse_dependency
+from provisioner.model.versions import package_version
+from provisioner.native.facts import WheelFacts
+from provisioner.refresh.observation import Observation, files_by_version, observe
+from provisioner.refresh.reduction import concerns_accelerator, kept_requirements, reduced
+from provisioner.refresh.rows import rows_text
+from provisioner.refresh.writing import exports_text, wheels_text, with_release
+
+_EXPORTS_ARCH = "x86_64"
+_PARALLEL_STARTS = 6
+_PARALLEL_WHOLE_READS = 3
+
+
+@dataclass
+class _Package:
+    tracked: TrackedPackage
+    wheels: dict[tuple[str, str], ShippedWheel]  # by version and CPU
+    exports: Exports | None
+    observations: Sequence[Observation] = ()
+
+    def lacks_symbols(self, observation: Observation) -> bool:
+        is_wanted = bool(self.tracked.exports) and observation.arch == _EXPORTS_ARCH
+        return is_wanted and not (self.exports and observation.version in self.exports.versions)
+
+
+class Update:
+    """One run of `catalog refresh`. It starts from the folder's own files, or else from the catalog's.
+
+    Every new wheel is first read as far as the starts of its libraries. Whole reads follow, newest first, while the
+    budget lasts. Files are written as the work goes on, so a run that was stopped can be started again.
+    """
+
+    def __init__(self, catalog: Catalog, out: Path, sources: Sources, *, budget_bytes: int | None, again: bool) -> None:
+        self.written: set[Path] = set()
+        self._catalog, self._sources, self._again = catalog, sources, again
+        self._folder, self._own = out / FOLDER, Shipped([out])
+        self._budget = Budget(budget_bytes)
+        self._packages: dict[str, _Package] = {}
+        self._mutex = threading.Lock()
+
+    def known_wheels(self, name: str) -> list[ShippedWheel]:
+        """Return what is known of a package by now."""
+        return list(self._package(name).wheels.values())
+
+    def run(self, names: Sequence[str]) -> None:
+        """Read what is new of these packages, and write their files."""
+        packages = [self._package(name) for name in names]
+        map_in_threads(self._list, packages, cancel=self._sources.store.cancel)
+        # Which symbols are kept of an extension depends on what the packages that it links export.
+        self._update([package for package in packages if package.tracked.exports])
+        self._update([package for package in packages if not package.tracked.exports])
+
+    def _package(self, name: str) -> _Package:
+        if name not in self._packages:
+            wheels = self._own.wheels(name) or self._catalog.shipped_wheels(name)
+            self._packages[name] = _Package(
+                self._catalog.tracking.packages[name],
+                {(wheel.version, wheel.arch): wheel for wheel in wheels},
+                self._own.exports(name) or self._catalog.exports(name),
+            )
+        return self._packages[name]
+
+    def _list(self, package: _Package) -> None:
+        name, oldest = package.tracked.name, package_version(package.tracked.since)
+        files = self._sources.client.files(name)
+        if not files:
+            self._sources.store.report(Event("warning", f"the index does not have `{name}`"))
+        releases = files_by_version(name, files)
+        package.observations = [
+            observation
+            for version, release_files in releases.items()
+            if package_version(version) >= oldest and not package_version(version).is_prerelease
+            for observation in observe(version, release_files)
+        ]
+        # A mirror may hold only some releases, so one that it does not list stays. One that was yanked goes.
+        listed = {parsed.version for file in files if (parsed := parse_file_name(file.name, name))}
+        yanked = listed - releases.keys()
+        package.wheels = {key: wheel for key, wheel in package.wheels.items() if wheel.version not in yanked}
+
+    def _update(self, packages: Sequence[_Package]) -> None:
+        def read_start(job: tuple[_Package, Observation]) -> None:
+            self._read(*job, whole=False)
+
+        def read_whole(job: tuple[_Package, Observation]) -> None:
+            self._read(*job, whole=True)
+            self._write(job[0])
+
+        for package in packages:
+            jobs = [(package, observation) for observation in package.observations]
+            map_in_threads(read_start, jobs, threads=_PARALLEL_STARTS, cancel=self._sources.store.cancel)
+            self._write(package)
+        map_in_threads(
+            read_whole, _unsettled(packages), threads=_PARALLEL_WHOLE_READS, cancel=self._sources.store.cancel
+        )
+        for package in packages:
+            if package.tracked.rows and package.wheels:
+                text = rows_text(self._catalog, package.tracked, package.wheels.values(), self._sources)
+                self._save(f"{package.tracked.name}.toml", text)
+
+    def _read(self, package: _Package, observation: Observation, *, whole: bool) -> None:
+        key, tracked = (observation.version, observation.arch), package.tracked
+        pythons, sha256 = tuple(observation.glibc_by_python), self._sources.sha256(observation.file)
+        known = package.wheels.get(key)
+        if known and known.sha256 == sha256 and not (whole or self._again):
+            with self._mutex:
+                package.wheels[key] = replace(known, pythons=pythons, glibc=observation.glibc)
+            return
+        self._sources.store.report(Event("status", f"reading {observation.file.name}", task="refresh"))
+        file = replace(Download.from_index(observation.file), sha256=sha256)
+        # A reader keeps in memory all that it has read, so each wheel gets its own.
+        reader = LibraryReader(
+            self._sources.store, self._catalog.known_issues.build_labels, budget=self._budget, keep_wheels=False
+        )
+        facts = reader.start(file)
+        exporting = [library.path for library in facts.libraries if matches(library.path, tracked.exports)]
+        wanted = [] if tracked.start_only else self._concerning(facts)
+        if whole:
+            if package.lacks_symbols(observation):
+                self._add_symbols(package, observation, reader.whole(file, exporting, defined=True), exporting)
+            facts = reader.whole(file, wanted)
+        requires = kept_requirements(self._sources.metadata(observation.file).requires, self._catalog.tracking)
+        kept = reduced(facts, self._catalog.tracking, self._symbol_filter(tracked.name, requires))
+        wheel = ShippedWheel(
+            version=observation.version,
+            arch=observation.arch,
+            pythons=pythons,
+            glibc=observation.glibc,
+            requires=requires,
+            sha256=sha256,
+            is_settled=reader.has_read(file, wanted),
+            facts_data=kept.to_json(),
+        )
+        is_a_loss = known and known.sha256 == sha256 and known.is_settled and not wheel.is_settled
+        if not is_a_loss:
+            with self._mutex:
+                package.wheels[key] = wheel
+
+    def _concerning(self, facts: WheelFacts) -> list[str]:
+        return [library.path for library in facts.libraries if concerns_accelerator(library, self._catalog.tracking)]
+
+    def _add_symbols(self, package: _Package, observation: Observation, facts: WheelFacts, paths: list[str]) -> None:
+        defined = [library.defined for library in facts.libraries if library.path in paths]
+        # With a part of a release's symbols, an extension that fits it would be refused.
+        if defined and None not in defined:
+            symbols = (symbol for names in defined for symbol in names or ())
+            with self._mutex:
+                package.exports = with_release(package.exports, observation.version, symbols)
+                self._save(package.tracked.name + EXPORTS_ENDING, exports_text(package.exports))
+
+    def _symbol_filter(self, name: str, requires: Sequence[str]) -> Callable[[str], bool]:
+        """Keep the symbols of a package that exports some, unless the wheel names its one version anyway."""
+        requirements = filter(None, map(parse_dependency, requires))
+        pinned = {name, *(each.name for each in requirements if each.exact and "extra" not in str(each.marker))}
+        tracked = self._catalog.tracking.packages.values()
+        with self._mutex:
+            suppliers = [self._package(each.name) for each in tracked if each.exports and each.name not in pinned]
+
+        def keeps(symbol: str) -> bool:
+            is_exported = any(supplier.exports and supplier.exports.defining(symbol) for supplier in suppliers)
+            return is_exported or any(matches(symbol, supplier.tracked.symbols) for supplier in suppliers)
+
+        return keeps
+
+    def _write(self, package: _Package) -> None:
+        with self._mutex:
+            if package.wheels:
+                self._save(package.tracked.name + WHEELS_ENDING, wheels_text(package.wheels.values()))
+
+    def _save(self, name: str, text: str) -> None:
+        path = self._folder / name
+        if not path.is_file() or path.read_bytes() != text.encode():
+            write_atomically(path, text.encode())
+            self.written.add(path)
+
+
+def _unsettled(packages: Sequence[_Package]) -> list[tuple[_Package, Observation]]:
+    """List the wheels to read whole: every package's newest, then every second newest, and so on."""
+    ranked = []
+    for package in packages:
+        for penalty, arch in enumerate(ARCHES, start=1):
+            newest_first = [each for each in reversed(package.observations) if each.arch == arch]
+            for age, observation in enumerate(newest_first, start=1):
+                if not package.wheels[observation.version, arch].is_settled or package.lacks_symbols(observation):
+                    # The first CPU has far more users, so its older releases go before the other's.
+                    ranked.append((age * penalty**2, package, observation))
+    ranked.sort(key=lambda entry: entry[0])
+    return [(package, observation) for _, package, observation in ranked]
