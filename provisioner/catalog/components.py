@@ -5,6 +5,7 @@ from __future__ import annotations
 import re
 from collections.abc import Collection, Mapping
 from dataclasses import dataclass, field
+from fnmatch import fnmatchcase
 from functools import cached_property
 from typing import Any
 
@@ -31,6 +32,8 @@ class Component:
     precision: int | None = None  # how many parts of a version matter
     default_build: str | None = None
     follows: str | None = None  # comes from the same index as that component
+    other_index: Mapping[str, str] = field(default_factory=dict)  # that component's build: the index to use instead
+    framework: bool = False  # it computes on the CPU unless its build or a plugin is for the accelerator
     extras: Mapping[str, str] = field(default_factory=dict)  # extra: the component that it asks for
     ruled_extras: tuple[str, ...] = ()  # extras that rules speak of as they do of features
     labels: Mapping[str, Mapping[str, str]] = field(default_factory=dict)  # build label: what it pins
@@ -39,6 +42,13 @@ class Component:
     def is_part(self) -> bool:
         """It merely follows another component, as a library wheel follows its meta package."""
         return self.rank >= _PART_RANK
+
+    def index_beside(self, leader: Release) -> str | None:
+        """Name the vendor's index that it comes from, beside this release of itself or of what it follows."""
+        for pattern, index in self.other_index.items():
+            if fnmatchcase(leader.build or "", pattern):
+                return None if index == "default" else index
+        return leader.index
 
     def range(self, text: str) -> VersionRange:
         if self.precision:
@@ -77,12 +87,16 @@ class Release:
         return self.full if self.labelled else self.version
 
 
-def read_component(name: str, table: Table, names: Collection[str], vendors: Collection[str]) -> Component:
+def read_component(
+    name: str, table: Table, names: Collection[str], vendors: Collection[str], indexes: Collection[str]
+) -> Component:
+    """Read one `[component.NAME]`. It may refer to the other components, the vendors and the indexes."""
     if name != normalize_name(name):
         raise table.error("", f"write the name as `{normalize_name(name)}`")
     package = table.optional_text("package")
     extras = table.table("extras")
     labels = table.table("labels")
+    others = table.table("other-index")
     return Component(
         name=name,
         title=table.text("title", package or name),
@@ -95,6 +109,8 @@ def read_component(name: str, table: Table, names: Collection[str], vendors: Col
         precision=table.integer("precision", 0) or None,
         default_build=table.optional_text("default-build"),
         follows=table.optional_text("follows", choices=names),
+        other_index={build: others.text(build, choices=("default", *indexes)) for build in others.names()},
+        framework=table.flag("framework"),
         extras={normalize_name(extra): extras.text(extra, choices=names) for extra in extras.names()},
         ruled_extras=tuple(map(normalize_name, table.texts("ruled-extras"))),
         labels={label: _pins(labels, label, names) for label in labels.names()},

@@ -6,6 +6,7 @@ import pickle
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import replace
 
+from provisioner._base.errors import InputError
 from provisioner._base.tables import Table
 from provisioner._base.text import listed
 from provisioner.catalog.binaries import read_binaries
@@ -43,7 +44,9 @@ def read_catalog(layers: Sequence[Sequence[Table]], digest: str = "") -> Catalog
     tables = list(_named(files, "component"))
     names = {DRIVER, *(name for name, _ in tables)}
     driver = Component(name=DRIVER, title=DRIVER, aliases=tuple(v.driver for v in hardware.vendors.values()), open=True)
-    components = {DRIVER: driver} | {n: read_component(n, table, names, hardware.vendors) for n, table in tables}
+    components = {DRIVER: driver} | {
+        n: read_component(n, table, names, hardware.vendors, indexes) for n, table in tables
+    }
     # Ties between components of one rank go by their names, so that moving an entry to another file changes no answer.
     components = dict(sorted(components.items()))
     releases = _releases(files, components, indexes)
@@ -71,6 +74,11 @@ def read_catalog(layers: Sequence[Sequence[Table]], digest: str = "") -> Catalog
     rules |= {matrix.id: list(matrix_rules(matrix, components)) for matrix in matrices.values()}
     rules |= {table.text("id"): read_pairing(table, components) for table in _with_ids(layers, "pairing")}
     rules |= {table.text("id"): read_rule(table, words) for table in _with_ids(layers, "rule")}
+    written = [rule for parts in rules.values() for rule in parts]
+    for rule in written:
+        if rule.waived_with and rule.waived_with not in rules:
+            raise InputError(f"the rule `{rule.id}` is `waived-with` `{rule.waived_with}`, which does not exist")
+    derived = _accelerator_rules(components, releases, indexes, written, hardware)
     known_sets = {table.text("id"): read_known_set(table, words) for table in _with_ids(layers, "known-set")}
     source_builds = {}
     for table in _with_ids(layers, "source-build"):
@@ -85,7 +93,7 @@ def read_catalog(layers: Sequence[Sequence[Table]], digest: str = "") -> Catalog
         vendor_indexes=indexes,
         components=components,
         releases=releases,
-        rules=tuple(rule for parts in rules.values() for rule in parts),
+        rules=(*written, *derived),
         matrices=matrices,
         features=by_id,
         known_sets=tuple(known_sets.values()),
@@ -169,3 +177,36 @@ def _vendor_rules(
             when=(Condition(variable=variable),),
             require=(Condition(variable="vendor", patterns=vendors),),
         )
+
+
+def _accelerator_rules(
+    components: Mapping[str, Component],
+    releases: Mapping[str, Sequence[Release]],
+    indexes: Mapping[str, VendorIndex],
+    written: Sequence[Rule],
+    hardware: Hardware,
+) -> Iterator[Rule]:
+    """Where no rule says how a framework reaches a vendor's hardware, its CPU build must not pass as supported."""
+    for framework in (component for component in components.values() if component.framework):
+        about = [rule for rule in written if any(condition.variable == framework.name for condition in rule.when)]
+        covered = {name for rule in about for c in rule.when if c.variable == "vendor" for name in c.patterns}
+        for vendor in (vendor for vendor in hardware.vendors.values() if vendor.name not in covered):
+            own_builds = {
+                release.build
+                for release in releases[framework.name]
+                if release.build and release.index and indexes[release.index].vendor == vendor.name
+            }
+            yield Rule(
+                id="unused-accelerator",
+                message=f"The catalog does not say how {framework.title} can use {vendor.title} hardware",
+                source="the catalog",
+                known="derived",
+                verdict="unknown",
+                when=(
+                    Condition(variable="vendor", patterns=(vendor.name,)),
+                    Condition(variable=framework.name, patterns=tuple(sorted(own_builds)), on_build=True, negated=True)
+                    if own_builds
+                    else Condition(variable=framework.name),
+                ),
+                unless=tuple(name for name, component in components.items() if component.vendor == vendor.name),
+            )

@@ -46,6 +46,8 @@ class Rule:
     adds: tuple[str, ...] = ()
     variables: Mapping[str, str] = field(default_factory=dict)
     imports: tuple[str, ...] = ()
+    unless: tuple[str, ...] = ()  # its verdict is not given if the stack holds one of these components
+    waived_with: str | None = None  # waiving that rule waives this one too
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -76,6 +78,7 @@ class Matrix:
 
 
 def read_rule(table: Table, words: Vocabulary) -> list[Rule]:
+    """Read one `[[rule]]`, which becomes one rule for each feature and each kind of build that it names."""
     when = table.table("when")
     features = when.texts("feature", choices=words.features)
     rule = Rule(
@@ -92,16 +95,18 @@ def read_rule(table: Table, words: Vocabulary) -> list[Rule]:
         parts=table.integer("parts", 0) or None,
         avoid=table.flag("avoid"),
         about_wheels=table.flag("about-wheels"),
-        if_unrecorded=table.text("if-unrecorded", "unknown", choices=("unknown", "warning")),
+        if_unrecorded=table.text("if-unrecorded", "unknown", choices=("unknown", "warning", "note")),
         previously=words.conditions(table.table("previously"), components_only=True),
         adds=read_requirements(table, "adds", words.components),
         variables=read_variables(table, "variables"),
         imports=table.texts("imports"),
+        unless=table.texts("unless", choices=words.components),
+        waived_with=table.optional_text("waived-with"),
     )
     for module in rule.imports:
         if not re.fullmatch(r"[A-Za-z_]\w*(\.[A-Za-z_]\w*)*", module, re.ASCII):
             raise table.error("imports", f"`{module}` is not a module name")
-    constrains = rule.require or rule.needs or rule.needs_one_of or rule.same_version
+    constrains = rule.require or rule.needs or rule.needs_one_of or rule.same_version or "same-build" in table
     verdict = table.optional_text("verdict", choices=VERDICTS) or ("refused" if constrains else None)
     if not (verdict or rule.prefer or rule.adds or rule.variables or rule.imports):
         raise table.error("verdict", "is missing, and the rule has no other effect")
@@ -109,26 +114,60 @@ def read_rule(table: Table, words: Vocabulary) -> list[Rule]:
         raise table.error("verdict", f"a fact that is only {rule.known} may warn, but never refuses")
     if rule.previously and verdict != "note":
         raise table.error("previously", 'goes with `verdict = "note"`')
-    rule = replace(rule, verdict=verdict)
-    return [replace(rule, when=(Condition(variable=FEATURE_PREFIX + f), *rule.when)) for f in features] or [rule]
+    if rule.unless and verdict not in ("warning", "note"):
+        raise table.error("unless", "goes with a warning or a note")
+    rules = _for_each_build(replace(rule, verdict=verdict), table, words)
+    if not features:
+        return rules
+    gates = [Condition(variable=FEATURE_PREFIX + feature) for feature in features]
+    return [replace(rule, when=(gate, *rule.when)) for gate in gates for rule in rules]
+
+
+def _for_each_build(rule: Rule, table: Table, words: Vocabulary) -> list[Rule]:
+    """`same-build` is a pattern. A component and the one that it follows may not differ in what the pattern matches."""
+    pattern = table.optional_text("same-build")
+    if pattern is None:
+        return [rule]
+    named = (words.components.get(condition.variable) for condition in rule.when)
+    follower = next((component for component in named if component and component.follows), None)
+    if follower is None or follower.follows is None:
+        raise table.error("same-build", "needs a component in `when` that follows another")
+    try:
+        matches = [re.match(pattern, build) for build in sorted(words.builds[follower.follows])]
+    except (re.error, OverflowError, RecursionError) as error:
+        raise table.error("same-build", f"is not a regular expression: {error}") from error
+    kinds = list(dict.fromkeys(match[0] for match in matches if match))
+    rules = []
+    for kind in kinds:
+        own = Condition(variable=follower.name, patterns=(f"{kind}*",), on_build=True)
+        others = tuple(f"{other}*" for other in kinds if other != kind)
+        no_other = Condition(variable=follower.follows, patterns=others, on_build=True, negated=True)
+        rules.append(replace(rule, when=(*rule.when, own), require=(*rule.require, no_other)))
+    return rules
 
 
 def read_pairing(table: Table, components: Mapping[str, Component]) -> list[Rule]:
-    """The version of one component that the vendor pairs with each version of another."""
+    """Read which version of one component the vendor pairs with each version of another."""
     rows, columns = (components[table.text(key, choices=components)] for key in ("rows", "columns"))
     name, source = table.text("id"), table.text("source")
-    return [
-        Rule(
+    binding = table.flag("binding")
+    rules = []
+    for row, column in table.mapping("pairs").items():
+        paired = (table.parsed("pairs", _among, columns, [column]),)
+        rule = Rule(
             id=name,
             message=f"The vendor pairs {rows.title} {row} with {columns.title} {column}",
             source=source,
             known="vendor-table",
             verdict=None,
             when=(table.parsed("pairs", _among, rows, [row]),),
-            prefer=(table.parsed("pairs", _among, columns, [column]),),
         )
-        for row, column in table.mapping("pairs").items()
-    ]
+        if binding:
+            summary = f"Each {rows.title} works with its own {columns.title} only"
+            rules.append(replace(rule, verdict="refused", require=paired, message=summary, detail=rule.message))
+        else:
+            rules.append(replace(rule, prefer=paired))
+    return rules
 
 
 def _among(component: Component, labels: list[str], *, negated: bool = False) -> Condition:

@@ -89,7 +89,8 @@ class Compiler:
     def adjusted(self, clause: Clause) -> Clause:
         """What is waived, or concerns wheels of something that already exists, only warns."""
         rule = clause.rule
-        if rule.id in self.request.waivers and rule.verdict in ("refused", "unknown", None):
+        waived = rule.id in self.request.waivers or rule.waived_with in self.request.waivers
+        if waived and rule.verdict in ("refused", "unknown", None):
             message = f"Waived: {rule.detail or rule.message}"
             verdict = rule.verdict and "warning"
             clause.rule = replace(rule, verdict=verdict, avoid=True, detail=message, adds=(), if_unrecorded="warning")

@@ -148,7 +148,14 @@ class Domains:
     def _open_value(self, component: Component, text: str) -> Release:
         value = replace(_unlisted(component, text), listed=True)
         row = next((r for r in self._catalog.releases[component.name] if r.version == value.version and r.pins), None)
-        return replace(value, pins=row.pins, source=row.source) if row else value
+        leader = self._catalog.components.get(component.follows or "")
+        is_vendors_own = leader and value.labelled and value.build not in leader.labels
+        if row is None or is_vendors_own:  # What PyPI's build pins says nothing of a vendor's own.
+            return value
+        # A version that exists without a label is PyPI's build. A lock's is from whichever index it names.
+        from_pypi = self._request.existing and not self._request.audit and not value.labelled
+        build = row.build if from_pypi and (self._request.arch or ARCHES[0]) in row.arches else value.build
+        return replace(value, pins=row.pins, source=row.source, build=build)
 
     def _share_unlisted_versions(self) -> None:
         """Parts that share a version have the unlisted one too, or it would be refused for being new."""
@@ -181,8 +188,10 @@ class Domains:
         for name, values in self.values.items():
             if name in components and components[name].open:
                 bounds = {bound.removesuffix(".*") for wanted in ranges[name] for _, bound in wanted.clauses}
-                known = {value.full for value in values}
-                extra = (t for t in _witnesses(components[name], bounds) if t not in known)
+                # A second spelling of a version, such as 0.24 for 0.24.0, would escape what that release pins.
+                key = components[name].sort_key if components[name].package else str
+                known = {key(text) for value in values for text in (value.full, value.pin)}
+                extra = (t for t in _witnesses(components[name], bounds) if key(t) not in known)
                 values += [replace(_unlisted(components[name], text), listed=True) for text in extra]
                 if name in unrecorded:
                     values.append(Release(version=UNRECORDED))

@@ -98,6 +98,8 @@ class Stack:
         found: dict[str, list[Reason]] = {"unknown": [], "warning": [], "note": [], "unjudged": []}
         for clause in self._problem.clauses:
             rule = clause.rule
+            if any(name in self.values for name in rule.unless):
+                continue
             if rule.verdict in found and any(self._breaks(rule.verdict, broken) for broken in clause.broken):
                 found[rule.verdict].append(reason_of(self.catalog, clause))
             elif rule.verdict in ("refused", "unknown") and any(map(self._surely, clause.unjudged)):
@@ -201,8 +203,9 @@ class Stack:
         }
         for component in self.catalog.components.values():
             leader = self.values.get(component.follows or component.name)
-            if component.package and leader and leader.index:
-                bound[component.package] = leader.index
+            index = component.index_beside(leader) if leader else None
+            if component.package and index:
+                bound[component.package] = index
         return bound
 
     @property

@@ -96,3 +96,16 @@ def test_a_tie_between_components_does_not_depend_on_their_files(cli, tmp_path):
         (tmp_path / first / "b.toml").write_text(component.format(second) + rule)
         stacks.append(cli("solve", "--catalog", first, "left", "right", "--json").json["stack"])
     assert stacks == [{"left": "2", "right": "1"}] * 2
+
+
+@pytest.mark.live_catalog
+def test_a_cpu_build_is_not_supported_on_a_vendor_without_rules(cli, tmp_path):
+    (tmp_path / "own").mkdir()
+    (tmp_path / "own/acme.toml").write_text("""
+    vendor.acme = { title = "Acme", driver = "acme-driver" }
+    profile.x1 = { title = "X1", vendor = "acme", chip = "x1", arch = "x86_64", glibc = "2.35", source = "made up" }
+    component.torch-acme = { package = "torch-acme", vendor = "acme", open = true }
+    """)
+    alone = cli("solve", "--catalog", "own", "--profile", "x1", "torch", "--json").json
+    assert (alone["verdict"], [reason["rule"] for reason in alone["reasons"]]) == ("unknown", ["unused-accelerator"])
+    assert cli("solve", "--catalog", "own", "--profile", "x1", "torch", "torch-acme").status == 0

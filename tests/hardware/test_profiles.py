@@ -50,6 +50,11 @@ source = "our lab"
         ("S5000", "mtt-s5000"),
         ("Moore Threads MTT S4000", "mtt-s4000"),
         ("sm_86", "sm-86"),
+        ("a6000", "sm-86"),
+        ("GTX 1050", "sm-61"),
+        ("sm-61", "sm-61"),
+        ("Tesla P100-PCIE-16GB", "p100"),
+        ("GeForce GTX 1080 Ti", "gtx-1080-ti"),
     ],
 )
 def test_spellings(hardware, spelling, name):
@@ -65,6 +70,8 @@ def test_what_names_no_single_profile_is_refused(hardware, spelling):
 @pytest.mark.parametrize(
     ("printed", "name"),
     [
+        ("Tesla P100-PCIE-16GB", "p100"),
+        ("GeForce GTX 1080", "sm-61"),
         ("NVIDIA A10", "a10"),
         ("NVIDIA A10G", "sm-86"),
         ("NVIDIA RTX A1000", None),
