@@ -5,11 +5,14 @@ from __future__ import annotations
 import re
 from collections.abc import Callable, Collection, Sequence
 from dataclasses import dataclass
+from fnmatch import translate
+from functools import cache
 from typing import TypeVar
 
 from provisioner._base.tables import Table
 
 T = TypeVar("T")
+_CODE = re.compile(r"\.(py|pth|a|o|cubin|fatbin|ptx|so(\.\d\w*)*)$|(^|/)bin/[^/.]+$")
 
 
 @dataclass(frozen=True)
@@ -126,6 +129,11 @@ class KnownIssues:
     probes: tuple[Probe, ...] = ()
     error_lines: tuple[ErrorLine, ...] = ()
 
+    def harmless_entry(self, path: str, *, edited: bool = False) -> Harmless | None:
+        """Return the reason why the state of this file below site-packages does not matter, if there is one."""
+        entries = (entry for entry in self.harmless if edited or not entry.only_edits)
+        return next((entry for entry in entries if _any_of(entry.paths).match(path)), None)
+
     def write_order(self, installed: Collection[str]) -> list[WriteOrder]:
         """The orders that hold among these canonical package names."""
         return [
@@ -133,6 +141,16 @@ class KnownIssues:
             for twins in self.twins
             if twins.winner in installed and (losers := tuple(name for name in twins.losers if name in installed))
         ]
+
+
+def is_code(path: str) -> bool:
+    """Say whether a file is a module, a library, device code or a command."""
+    return bool(_CODE.search(path))
+
+
+@cache
+def _any_of(patterns: tuple[str, ...]) -> re.Pattern[str]:
+    return re.compile("|".join(map(translate, patterns)))
 
 
 def read_known_issues(files: Sequence[Table]) -> KnownIssues:

@@ -26,6 +26,7 @@ class SourceBuild:
     version: str | None = None
     requires: tuple[str, ...] = ()
     build_requires: tuple[str, ...] = ()
+    match_runtime: tuple[str, ...] = ()  # packages beside the stack that the build must see at their locked versions
     variables: Mapping[str, str] = field(default_factory=dict)
     path: tuple[str, ...] = ()
     tools: tuple[str, ...] = ()
@@ -52,6 +53,7 @@ def read_source_build(
         version=version,
         requires=read_requirements(table, "requires", components),
         build_requires=read_requirements(table, "build-requires", components),
+        match_runtime=tuple(table.parsed("match-runtime", package_name, n) for n in table.texts("match-runtime")),
         variables=read_variables(table, "variables"),
         path=table.texts("path"),
         tools=tools,

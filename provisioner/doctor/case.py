@@ -2,11 +2,9 @@
 
 from __future__ import annotations
 
-import re
 from collections.abc import Collection
 from dataclasses import dataclass
-from fnmatch import translate
-from functools import cache, cached_property
+from functools import cached_property
 from typing import TYPE_CHECKING
 
 from provisioner.catalog.hardware import Profile
@@ -84,8 +82,7 @@ class Case:
 
     def harmless(self, path: str, *, edited: bool = False) -> Harmless | None:
         """The catalog's reason why the state of this file does not matter."""
-        entries = (entry for entry in self.catalog.known_issues.harmless if edited or not entry.only_edits)
-        return next((entry for entry in entries if _any_of(entry.paths).match(path)), None)
+        return self.catalog.known_issues.harmless_entry(path, edited=edited)
 
     def _markers(self) -> dict[str, str]:
         python = self.snapshot.interpreter
@@ -102,11 +99,6 @@ class Case:
             "python_version": python.python,
             "sys_platform": python.system.lower(),
         }
-
-
-@cache
-def _any_of(patterns: tuple[str, ...]) -> re.Pattern[str]:
-    return re.compile("|".join(map(translate, patterns)))
 
 
 def _requirement(line: str) -> Requirement | None:

@@ -2,18 +2,15 @@
 
 from __future__ import annotations
 
-import re
 from collections.abc import Iterator, Sequence
 from typing import NamedTuple
 
 from provisioner._base.text import counted, listed
-from provisioner.catalog.known_issues import Harmless
+from provisioner.catalog.known_issues import Harmless, is_code
 from provisioner.doctor.case import Case
 from provisioner.doctor.findings import RUN_REPAIR, Choose, Finding, Remove, Restore, finding
 from provisioner.doctor.precedence import front_runners, preference
 from provisioner.environment.snapshot import Package
-
-_CODE = re.compile(r"\.(py|pth|a|o|cubin|fatbin|ptx|so(\.\d\w*)*)$|(^|/)bin/[^/.]+$")
 
 
 class _File(NamedTuple):
@@ -95,7 +92,7 @@ def _twins(case: Case, owners: tuple[Package, ...], files: list[_File], scripts:
     cause, source = (f"{why.reason}.", why.source) if why else ("", "")
     guessed = [loser for loser, reason in reasons.items() if reason.is_guess]
     both_locked = case.lock and all(owner.name in case.lock.by_name for owner in owners)
-    if guessed and both_locked and not any(_CODE.search(file.shown) for file in files):
+    if guessed and both_locked and not any(is_code(file.shown) for file in files):
         yield _conflict(case, owners, files, first)
         return
     wrong = [file for file in (*files, *scripts) if winner not in file.holders]
@@ -138,7 +135,7 @@ def _conflict(case: Case, owners: tuple[Package, ...], files: list[_File], candi
     ]
     if nobodys := sum(not file.holders for file in files):
         evidence.append(f"missing or of neither: {counted(nobodys, 'file')}")
-    code = [file.shown for file in files if _CODE.search(file.shown)]
+    code = [file.shown for file in files if is_code(file.shown)]
     return finding(
         "file-conflict",
         "error" if code else "warning",

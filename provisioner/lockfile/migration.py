@@ -3,11 +3,11 @@
 from __future__ import annotations
 
 import re
-from collections.abc import Mapping, Sequence
-from graphlib import CycleError, TopologicalSorter
+from collections.abc import Collection, Mapping
 from typing import Any
 
 from provisioner._base.tables import Table
+from provisioner.lockfile.order import requirements_first, requirements_of
 from provisioner.model.versions import need_from_text
 
 _REQUIRED_BY = re.compile(r"required by (.+?)(?: and \d+ more)?")
@@ -17,7 +17,8 @@ def from_format_1(old: Table) -> Table:
     """Return the same lock as format 2 holds it. Keys that did not change are passed on unread."""
     packages = {name: _package(table) for name, table in old.named_tables("packages").items()}
     build_packages = {name: _build_package(table) for name, table in old.named_tables("build-packages").items()}
-    steps = [_step(table, packages) for table in old.tables("steps")]
+    requirements = requirements_of({name: package["required-by"] for name, package in packages.items()})
+    steps = [_step(table, requirements) for table in old.tables("steps")]
     provided = [name for name, package in packages.items() if package.get("origin") == "provided"]
     for number, step in enumerate(steps):
         if step.get("kind") == "build":
@@ -58,18 +59,6 @@ def _build_package(table: Table) -> dict[str, Any]:
     return _unread(table) | place | {"file": file.text("name"), "sha256": file.table("hashes").text("sha256")}
 
 
-def _step(table: Table, packages: Mapping[str, Mapping[str, Any]]) -> dict[str, Any]:
-    return _unread(table) | {"packages": _requirements_first(table.texts("packages"), packages)}
-
-
-def _requirements_first(names: Sequence[str], packages: Mapping[str, Mapping[str, Any]]) -> list[str]:
+def _step(table: Table, requirements: Mapping[str, Collection[str]]) -> dict[str, Any]:
     """Format 1 let a package overwrite what it requires, whatever their order. Format 2 goes by the order alone."""
-    sorter: TopologicalSorter[str] = TopologicalSorter(dict.fromkeys(names, ()))
-    for name in names:
-        for parent in packages.get(name, {}).get("required-by", ()):
-            if parent in names:
-                sorter.add(parent, name)
-    try:
-        return list(sorter.static_order())
-    except CycleError:
-        return list(names)
+    return _unread(table) | {"packages": requirements_first(table.texts("packages"), requirements)}

@@ -1,70 +1,58 @@
-"""A stack and its resolution to a `Lock`."""
+"""Turning a stack and its resolution into a `Lock`."""
 
 from __future__ import annotations
 
-from collections.abc import Iterator
-from concurrent.futures import ThreadPoolExecutor
+from collections.abc import Collection, Iterator, Mapping, Sequence
 from dataclasses import replace
 from pathlib import Path
 
 from provisioner._base.errors import OutsideError
+from provisioner._base.parallel import map_in_threads
+from provisioner._base.text import counted
 from provisioner.distributions.candidates import Candidate
 from provisioner.distributions.sources import Sources
+from provisioner.distributions.store import Download
 from provisioner.index.http import local_path, without_credentials
-from provisioner.lockfile.model import Lock, LockedFile, LockedPackage, LockTarget, Step
-from provisioner.locking.builds import Plan
-from provisioner.locking.engines import Resolution
+from provisioner.lockfile.model import Lock, LockedFile, LockedPackage, LockTarget, Overlap, Step
+from provisioner.locking.builds import Build, Plan
 from provisioner.locking.job import Job, Outcome, recorded
-from provisioner.locking.steps import plan_steps, required_by
-from provisioner.model.requirement import parse_requirement
-from provisioner.solver.answer import Answer
+from provisioner.locking.overlaps import Comparison, compare_wheels
+from provisioner.locking.steps import StepPlanner
+from provisioner.solver.answer import Answer, Reason
 from provisioner.solver.request import YANKED_RULE
 from provisioner.solver.stack import Stack
 
-_MOST_PARENTS = 4
-_HASHING_THREADS = 8
+_MOST_DEPENDENTS_NAMED = 4
 
 
 def assemble(job: Job, answer: Answer, stack: Stack, plan: Plan) -> Outcome:
-    resolution, builds, view, request = plan.runtime, plan.builds, plan.runtime.view, job.request
-    assert request.profile
-    offers = [*resolution.offers.values(), *plan.build_only]
-    _refuse_yanked(job, offers)
-    with ThreadPoolExecutor(_HASHING_THREADS) as pool:
-        unhashed = [offer.file for offer in offers if offer.file and not offer.file.sha256]
-        list(pool.map(view.sources.sha256, unhashed))
+    """Make the lock. Its `warnings` are those about its steps alone; the caller adds the answer's."""
+    sources, request = plan.runtime.view.sources, job.request
+    for_builds = [candidate for build in plan.builds.values() for candidate in build.own_packages]
+    candidates = [*plan.runtime.offers.values(), *for_builds]
+    _refuse_yanked(job, candidates)
+    map_in_threads(sources.sha256, [one.file for one in candidates if one.file and not one.file.sha256])
 
-    asked: dict[str, str] = {r.name: f"asked for: {recorded(r)}" for r in request.requirements}
     packages = tuple(
-        _locked(view.sources, offer, stack.why.get(name) or asked.get(name) or _via(resolution, name))
-        for name, offer in resolution.offers.items()
+        replace(_locked(sources, candidate), why=_why(name, job, stack, plan), required_by=plan.required_by[name])
+        for name, candidate in plan.runtime.offers.items()
     )
-    # A build can only see what is installed before it, so what it needs of the lock counts as its dependency.
-    parents = {name: set(theirs) for name, theirs in resolution.parents.items()}
-    for name, build in builds.items():
-        roots = (parse_requirement(line).name for line in build.build_requires)
-        for needed in required_by(roots, plan.with_builds.parents) & parents.keys():
-            parents[needed].add(name)
-    orders = stack.catalog.known_issues.write_order([p.name for p in packages if p.origin != "provided"])
-    build_packages = tuple(_locked(view.sources, offer, "") for offer in plan.build_only)
-    used = {package.index for package in (*packages, *build_packages)}
+    builds = {name: _build_step(sources, plan.runtime.offers[name], build) for name, build in plan.builds.items()}
+    comparison = _compare(job, plan)
+    orders = job.catalog.known_issues.write_order([one.name for one in packages if one.origin != "provided"])
+    planner = StepPlanner(packages, stack.why, builds, orders, comparison.shared)
+    steps = planner.steps()
+    overlaps = tuple(planner.overlaps(steps))
+    used_indexes = {candidate.index for candidate in candidates}
     lock = Lock(
         digest=job.digest,
-        target=LockTarget(
-            profile=request.profile.name,
-            vendor=request.profile.vendor,
-            chips=request.profile.chips,
-            python=stack.python,
-            arch=stack.arch,
-            glibc=stack.glibc,
-            driver=request.driver,
-            features=tuple(sorted(request.target.features)),
-        ),
+        target=_target(job, stack),
         stack=answer.stack,
         builds=answer.builds,
         packages=packages,
-        steps=tuple(_with_builds(plan_steps(packages, parents, stack.why, builds, orders), build_packages)),
-        indexes={name: url for name, url in stack.catalog.indexes.items() if name in used},
+        steps=steps,
+        overlaps=overlaps,
+        indexes={name: url for name, url in job.catalog.indexes.items() if name in used_indexes},
         variables=answer.variables,
         needs=stack.needs,
         imports=() if job.excludes or request.provided else stack.imports,
@@ -74,45 +62,124 @@ def assemble(job: Job, answer: Answer, stack: Stack, plan: Plan) -> Outcome:
         waivers=request.waivers,
         overrides=tuple(sorted(map(recorded, request.overrides))),
         excludes=job.excludes,
+        warnings=tuple(_overlap_warnings(overlaps, comparison)),
     )
-    local = {f"wheels/{o.file.name}": local_path(o.file.url) for o in offers if o.file and o.origin == "file"}
-    return Outcome(answer, lock, {name: path for name, path in local.items() if isinstance(path, Path)})
+    return Outcome(answer, lock, dict(_local_files(candidates)))
 
 
-def _with_builds(steps: tuple[Step, ...], build_packages: tuple[LockedPackage, ...]) -> Iterator[Step]:
-    earlier: tuple[str, ...] = ()
-    for step in steps:
-        yield replace(step, build_packages=build_packages, match_runtime=earlier) if step.kind == "build" else step
-        earlier += step.packages
-
-
-def _refuse_yanked(job: Job, offers: list[Candidate]) -> None:
-    for offer in offers:
-        if offer.file and offer.file.yanked and YANKED_RULE not in job.request.waivers:
-            hint = f"Move off it with `--upgrade-package {offer.name}`, or keep it with `--waive {YANKED_RULE}`."
-            raise OutsideError(f"the index has yanked {offer.name} {offer.version}", hint=hint)
-
-
-def _via(resolution: Resolution, name: str) -> str:
-    parents = sorted(resolution.parents[name])
-    more = f" and {len(parents) - _MOST_PARENTS} more" if len(parents) > _MOST_PARENTS else ""
-    return f"required by {', '.join(parents[:_MOST_PARENTS])}{more}"
-
-
-def _locked(sources: Sources, offer: Candidate, why: str) -> LockedPackage:
-    file = offer.file and LockedFile(
-        name=offer.file.name,
-        sha256=sources.sha256(offer.file),
-        size=offer.file.size,
-        url=None if offer.origin == "file" else without_credentials(offer.file.url).replace(" ", "%20"),
-        path=f"wheels/{offer.file.name}" if offer.origin == "file" else None,
+def _target(job: Job, stack: Stack) -> LockTarget:
+    profile = job.request.profile
+    assert profile
+    return LockTarget(
+        profile=profile.name,
+        vendor=profile.vendor,
+        chips=profile.chips,
+        python=stack.python,
+        arch=stack.arch,
+        glibc=stack.glibc,
+        driver=job.request.driver,
+        features=tuple(sorted(job.request.target.features)),
     )
+
+
+def _refuse_yanked(job: Job, candidates: Sequence[Candidate]) -> None:
+    for candidate in candidates:
+        if candidate.file and candidate.file.yanked and YANKED_RULE not in job.request.waivers:
+            hint = f"Move off it with `--upgrade-package {candidate.name}`, or keep it with `--waive {YANKED_RULE}`."
+            raise OutsideError(f"the index has yanked {candidate.name} {candidate.version}", hint=hint)
+
+
+def _why(name: str, job: Job, stack: Stack, plan: Plan) -> str:
+    if name in stack.why:
+        return stack.why[name]
+    asked = [requirement for requirement in job.request.requirements if requirement.name == name]
+    if asked:
+        return f"asked for: {recorded(asked[-1])}"
+    if plan.required_by[name]:
+        return f"required by {_some(plan.required_by[name])}"
+    return f"needed to build {_some([built for built, build in plan.builds.items() if name in build.match_runtime])}"
+
+
+def _some(names: Collection[str]) -> str:
+    named = ", ".join(sorted(names)[:_MOST_DEPENDENTS_NAMED])
+    others = len(names) - _MOST_DEPENDENTS_NAMED
+    return f"{named} and {others} more" if others > 0 else named
+
+
+def _locked(sources: Sources, candidate: Candidate) -> LockedPackage:
+    file = None
+    if candidate.file:
+        is_local = candidate.origin == "file"
+        file = LockedFile(
+            name=candidate.file.name,
+            sha256=sources.sha256(candidate.file),
+            size=candidate.file.size,
+            url=None if is_local else without_credentials(candidate.file.url).replace(" ", "%20"),
+            path=f"wheels/{candidate.file.name}" if is_local else None,
+        )
     return LockedPackage(
-        name=offer.name,
-        version=offer.version,
-        origin=offer.origin,
-        index=offer.index,
+        name=candidate.name,
+        version=candidate.version,
+        origin=candidate.origin,
+        index=candidate.index,
         file=file,
-        git=offer.git,
-        why=why,
+        git=candidate.git,
     )
+
+
+def _local_files(candidates: Sequence[Candidate]) -> Iterator[tuple[str, Path]]:
+    for candidate in candidates:
+        if candidate.origin == "file" and candidate.file and (path := local_path(candidate.file.url)):
+            yield f"wheels/{candidate.file.name}", path
+
+
+def _build_step(sources: Sources, source: Candidate, build: Build) -> Step:
+    settings = build.settings
+    tools = ("git", *settings.tools) if source.git else settings.tools
+    return Step(
+        name=f"build-{source.name}",
+        kind="build",
+        layer="app",
+        packages=(source.name,),
+        reason="built from source, against the locked packages" if build.match_runtime else "built from source",
+        index=source.index,
+        build_packages=tuple(_locked(sources, candidate) for candidate in build.own_packages),
+        match_runtime=build.match_runtime,
+        variables=settings.variables,
+        path=settings.path,
+        tools=tuple(dict.fromkeys(tools)),
+    )
+
+
+def _compare(job: Job, plan: Plan) -> Comparison:
+    if job.inspect == "none":
+        return Comparison()
+    wheels = {
+        name: Download.from_index(candidate.file)
+        for name, candidate in plan.runtime.offers.items()
+        if candidate.file and not candidate.is_source
+    }
+    return compare_wheels(wheels, plan.runtime.view.sources.store, job.catalog.known_issues)
+
+
+def _overlap_warnings(overlaps: Sequence[Overlap], comparison: Comparison) -> Iterator[Reason]:
+    """The catalog's winners are known to be right, and stray files harm nothing. All else is worth a word."""
+    matters: Mapping[frozenset[str], bool] = {frozenset(one.packages): one.matters for one in comparison.shared}
+    for overlap in overlaps:
+        winner, loser = overlap.winner, overlap.loser
+        if overlap.decided_by == "catalog" or not matters[frozenset((winner, loser))]:
+            continue
+        files = f"{counted(overlap.count, 'file')}, such as {overlap.paths[0].removeprefix('../../../')}"
+        if overlap.decided_by == "requirement":
+            message = f"{winner} requires {loser} and replaces its {files}. It is installed last"
+        else:
+            message = (
+                f"{winner} and {loser} differ in {files}. {winner} is installed last, so {loser} may not work. "
+                "If you need only one of them, `--exclude` the other"
+            )
+        yield Reason(
+            rule="shared-files", message=message, source="the wheels", known="read-in-wheel", packages=(winner, loser)
+        )
+    for name, cause in comparison.unread:
+        message = f"{name} may share files with another package, since its wheel could not be read: {cause}"
+        yield Reason(rule="shared-files", message=message, source="the index", packages=(name,))

@@ -1,57 +1,175 @@
-"""What the source packages of a resolution need in order to be built."""
+"""What each source package of a resolution needs in order to be built.
+
+Each build's requirements are resolved apart from the run time and from other builds. Only a build that compiles
+against the accelerator stack is tied to the run-time pins, and only for that stack.
+"""
 
 from __future__ import annotations
 
-from collections.abc import Mapping
+from collections.abc import Collection, Mapping
 from dataclasses import dataclass
 
 from provisioner.catalog.source_builds import SourceBuild
 from provisioner.distributions.candidates import Candidate
+from provisioner.lockfile.order import requirements_of, with_requirements
 from provisioner.locking.engines import Engine, NoSolutionError, Resolution
+from provisioner.locking.job import Job
 from provisioner.locking.policy import Order
 from provisioner.locking.view import View
+from provisioner.model.requirement import parse_dependency, required_name
+
+Ranges = Mapping[str, Mapping[str, str]]  # package: each package that requires it, with the range that it asks for
+
+
+@dataclass(frozen=True)
+class Build:
+    """One source build: its settings, the wheels that only it gets, and the run-time packages that it uses."""
+
+    settings: SourceBuild
+    own_packages: tuple[Candidate, ...]
+    match_runtime: tuple[str, ...]
 
 
 @dataclass(frozen=True)
 class Plan:
+    """The run-time packages, and a build for each of them that has no wheel."""
+
     runtime: Resolution
-    with_builds: Resolution  # holds `runtime`, at the same versions
-    builds: Mapping[str, SourceBuild]
-
-    @property
-    def build_only(self) -> list[Candidate]:
-        offers = self.with_builds.offers.values()
-        return [offer for offer in offers if offer.name not in self.runtime.offers and offer.origin != "provided"]
+    required_by: Ranges
+    builds: Mapping[str, Build]
 
 
-def resolve_with_builds(engine: Engine, view: View, order: Order, preferred: Mapping[str, str]) -> Plan:
-    """Builds run without isolation, so one version of each package must suit them and the run time alike."""
-    foreseen = order.foreseen_builds
-    both = engine.resolve(view, [*order.lines, *_lines(foreseen)], order.limits, preferred)
-    runtime = engine.resolve(view, order.lines, _pinned(both), {}) if _lines(foreseen) else both
-    builds = {name: _build_of(view, offer) for name, offer in runtime.offers.items() if offer.is_source}
-    if _lines(builds) != _lines(foreseen):
-        sources = [f"{name}=={runtime.offers[name].version}" for name in builds]
-        lines, kept = [*order.lines, *_lines(builds)], {**preferred, **runtime.versions}
-        both = engine.resolve(view, lines, [*order.limits, *sources], kept)
-        if not runtime.versions.items() <= both.versions.items():
-            runtime = engine.resolve(view, order.lines, _pinned(both), {})
-    plan = Plan(runtime, both, {name: build for name, build in builds.items() if name in runtime.offers})
-    for offer in both.offers.values():
-        if offer.is_source and offer.name not in builds:
-            raise NoSolutionError(f"A source build needs `{offer.name}`, which has no wheel itself")
-    return plan
+class _NotAtRunTimeError(Exception):
+    """A build needs packages that must be locked for the run time too."""
+
+    def __init__(self, names: Collection[str]) -> None:
+        self.names = sorted(names)
 
 
-def _build_of(view: View, offer: Candidate) -> SourceBuild:
-    if declared := view.declaration(offer):
-        return declared
-    return SourceBuild(package=offer.name, build_requires=view.metadata(offer).build_requires)
+def kept_build_pins(job: Job) -> dict[str, dict[str, str]]:
+    """Return the pins of each build of the previous lock, without those that the user wants upgraded."""
+    return {
+        step.packages[0]: {package.name: package.version for package in step.build_packages if job.keeps(package.name)}
+        for step in (job.previous.steps if job.previous else ())
+    }
 
 
-def _lines(builds: Mapping[str, SourceBuild]) -> list[str]:
-    return sorted({line for build in builds.values() for line in build.build_requires})
+def resolve_with_builds(
+    engine: Engine,
+    view: View,
+    order: Order,
+    preferred: Mapping[str, str],
+    build_pins: Mapping[str, Mapping[str, str]] | None = None,
+) -> Plan:
+    """Resolve the run time, and then each source build. `build_pins` holds the versions that each build prefers."""
+    lines = list(order.lines)
+    while True:
+        runtime = engine.resolve(view, lines, order.limits, preferred)
+        required_by = _required_by(runtime, lines)
+        resolver = _BuildResolver(engine, order, runtime, required_by)
+        try:
+            builds = {
+                name: resolver.build_of(candidate, (build_pins or {}).get(name, {}))
+                for name, candidate in runtime.offers.items()
+                if candidate.is_source
+            }
+        except _NotAtRunTimeError as missing:
+            lines += missing.names
+        else:
+            return Plan(runtime, required_by, builds)
 
 
-def _pinned(resolution: Resolution) -> list[str]:
-    return [f"{name}=={version}" for name, version in resolution.versions.items()]
+class _BuildResolver:
+    def __init__(self, engine: Engine, order: Order, runtime: Resolution, required_by: Ranges) -> None:
+        self._engine, self._order, self._runtime, self._view = engine, order, runtime, runtime.view
+        self._required_by = required_by
+        self._requirements = requirements_of(runtime.parents)
+        self._provided = {name for name, fixed in self._view.policy.fixed.items() if fixed.origin == "provided"}
+        stack = {*map(required_name, order.stack_lines), *self._view.policy.pinned, *self._provided}
+        self._stack = stack & runtime.offers.keys()
+
+    def build_of(self, source: Candidate, kept: Mapping[str, str]) -> Build:
+        declared = self._view.declaration(source)
+        settings = declared or SourceBuild(
+            package=source.name, build_requires=self._view.metadata(source).build_requires
+        )
+        # A declaration need not list torch among its build requirements: it has always seen the stack.
+        tied = self._declared_ties(settings) if declared else set()
+        resolution = self._resolve(settings, tied, kept)
+        if found := self._ties_in(source, resolution) - tied:
+            tied |= found
+            resolution = self._resolve(settings, tied, kept)
+            tied |= self._ties_in(source, resolution)
+
+        installed = set(with_requirements(tied, self._requirements)) - {source.name}
+        shared = {name for name in installed if resolution.offers.get(name) == self._runtime.offers[name]}
+        own = [candidate for name, candidate in resolution.offers.items() if name not in shared]
+        for candidate in own:
+            if candidate.is_source:
+                raise NoSolutionError(f"The build of `{source.name}` needs `{candidate.name}`, which has no wheel")
+        named = set(map(required_name, settings.build_requires))
+        return Build(settings, tuple(own), tuple(sorted(tied | (shared & named))))
+
+    def _declared_ties(self, settings: SourceBuild) -> set[str]:
+        if missing := set(settings.match_runtime) - self._runtime.offers.keys() - set(self._view.policy.excludes):
+            raise _NotAtRunTimeError(missing)
+        dependents = set(with_requirements([settings.package], self._runtime.parents))
+        required = set(with_requirements([settings.package], self._requirements))
+        wheels = {name for name in self._stack if not self._runtime.offers[name].is_source}
+        wanted = (wheels - dependents) | (self._stack & required) | set(settings.match_runtime)
+        return (wanted & self._runtime.offers.keys()) - {settings.package}
+
+    def _ties_in(self, source: Candidate, resolution: Resolution) -> set[str]:
+        """Return the packages of a build's resolution that only the run time can supply."""
+        names = resolution.offers.keys() - {source.name}
+        if missing := (names & {*self._view.policy.shallow, *self._provided}) - self._runtime.offers.keys():
+            raise _NotAtRunTimeError(missing)
+        built = {name for name, candidate in self._runtime.offers.items() if candidate.is_source}
+        return names & (self._stack | built)
+
+    def _resolve(self, settings: SourceBuild, tied: Collection[str], kept: Mapping[str, str]) -> Resolution:
+        versions = self._runtime.versions
+        pins = [f"{name}=={versions[name]}" for name in sorted(self._with_exact_pins(tied))]
+        # The run time's versions come first, since a shared package then needs no second copy.
+        visible = with_requirements(tied, self._requirements)
+        preferred = {**versions, **kept, **{name: versions[name] for name in visible}}
+        try:
+            return self._engine.resolve(self._view, settings.build_requires, pins, preferred)
+        except NoSolutionError as error:
+            raise NoSolutionError(f"The build requirements of `{settings.package}` cannot be met. {error}") from error
+
+    def _with_exact_pins(self, names: Collection[str]) -> set[str]:
+        """Add what these packages pin to one version, as torch does its CUDA wheels."""
+        pinned_by = {
+            name: [dependent for dependent, versions in ranges.items() if "==" in versions]
+            for name, ranges in self._required_by.items()
+        }
+        return set(with_requirements(names, requirements_of(pinned_by)))
+
+
+def _required_by(resolution: Resolution, lines: Collection[str]) -> Ranges:
+    """The engine says who requires whom. The ranges come from the metadata, under the extras that are in use."""
+    view = resolution.view
+    ranges: dict[str, dict[str, list[str]]] = {
+        name: {dependent: [] for dependent in dependents} for name, dependents in resolution.parents.items()
+    }
+    waiting = [(name, "") for name in resolution.offers]
+    for root in filter(None, map(parse_dependency, lines)):
+        waiting += [(root.name, extra) for extra in root.extras]
+    seen = set()
+    while waiting:
+        dependent, extra = waiting.pop()
+        if (dependent, extra) in seen or dependent not in resolution.offers:
+            continue
+        seen.add((dependent, extra))
+        for line in view.metadata(resolution.offers[dependent]).requires:
+            name = required_name(line)
+            is_locked = name == dependent or dependent in ranges.get(name, ())
+            requirement = parse_dependency(line) if is_locked else None
+            if requirement and requirement.applies({**view.policy.platform.markers, "extra": extra}):
+                ranges[name].get(dependent, []).extend(filter(None, requirement.versions.split(",")))
+                waiting += [(name, wanted) for wanted in requirement.extras]
+    return {
+        name: {dependent: ",".join(dict.fromkeys(clauses)) for dependent, clauses in sorted(asked.items())}
+        for name, asked in ranges.items()
+    }

@@ -13,7 +13,7 @@ from provisioner.distributions.sources import Sources
 from provisioner.index.settings import DEFAULT_INDEX
 from provisioner.locking.assembly import assemble
 from provisioner.locking.audit import locked_request
-from provisioner.locking.builds import Plan, resolve_with_builds
+from provisioner.locking.builds import Plan, kept_build_pins, resolve_with_builds
 from provisioner.locking.engines import Engine, NoSolutionError, Resolution
 from provisioner.locking.history import starting_request, upgrade_notes
 from provisioner.locking.job import Job, Outcome
@@ -35,7 +35,7 @@ class Locker:
     def __init__(self, catalog: Catalog, job: Job, sources: Sources, engine: Engine, report: Reporter) -> None:
         self._catalog, self._job, self._sources, self._engine, self._report = catalog, job, sources, engine, report
         self._request = starting_request(catalog, job)
-        before = (*job.previous.build_packages, *job.previous.packages) if job.previous else ()
+        before = job.previous.packages if job.previous else ()
         self._preferred = {package.name: package.version for package in before if job.keeps(package.name)}
         self._setbacks: list[Reason] = []  # why each better stack was given up
         self._absent: OutsideError | None = None
@@ -136,7 +136,8 @@ class Locker:
     def _resolve(self, order: Order) -> Plan:
         if not (self._resolved and _still_holds(self._resolved[0], self._resolved[1].runtime, order)):
             view = View(self._sources, order.policy)
-            self._resolved = order, resolve_with_builds(self._engine, view, order, self._preferred)
+            plan = resolve_with_builds(self._engine, view, order, self._preferred, kept_build_pins(self._job))
+            self._resolved = order, plan
         return self._resolved[1]
 
     def _admit_newcomers(self, stack: Stack, resolution: Resolution) -> bool:
@@ -201,7 +202,9 @@ class Locker:
             *silent_downgrades(order, resolution, kept=self._preferred),
             *idle_requests(stack, order, resolution),
         ]
-        warnings = _once_each(*(w for w in answer.warnings if w not in settled), *audit.warnings)
+        warnings = _once_each(
+            *(w for w in answer.warnings if w not in settled), *audit.warnings, *outcome.lock.warnings
+        )
         answer = replace(
             answer,
             verdict="unknown" if unknowns else "supported",

@@ -121,6 +121,7 @@ def _declarations(job: Job, stack: Stack) -> dict[str, SourceBuild]:
                     *before.build_requires,
                     *(str(stack.requirement(line)) for line in build.build_requires),
                 ),
+                match_runtime=before.match_runtime + build.match_runtime,
                 variables={**before.variables, **build.variables},
                 path=before.path + build.path,
                 tools=before.tools + build.tools,

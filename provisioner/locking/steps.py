@@ -1,119 +1,162 @@
-"""The order of installation: the heavy stack first, builds after what they build against, a twin's winner last."""
+"""The order of installation: the heavy stack first, a build after what it compiles against, and of two packages
+that share files the winner last.
+"""
 
 from __future__ import annotations
 
 from collections import defaultdict
-from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
-from dataclasses import replace
-from graphlib import CycleError, TopologicalSorter
-from typing import Literal
+from collections.abc import Collection, Iterator, Mapping, Sequence
+from dataclasses import dataclass, replace
+from graphlib import TopologicalSorter
+from typing import get_args
 
 from provisioner.catalog.known_issues import WriteOrder
-from provisioner.catalog.source_builds import SourceBuild
 from provisioner.index.settings import DEFAULT_INDEX
-from provisioner.lockfile.model import LockedPackage, Step
+from provisioner.lockfile.model import DecidedBy, Layer, LockedPackage, Overlap, Step
+from provisioner.lockfile.order import requirements_first, requirements_of, with_requirements
+from provisioner.locking.overlaps import SharedPaths
 
-Layer = Literal["stack", "app"]
-
-
-def required_by(roots: Iterable[str], parents: Mapping[str, Collection[str]]) -> set[str]:
-    """The roots, and all that they require."""
-    children = defaultdict(list)
-    for name, theirs in parents.items():
-        for parent in theirs:
-            children[parent].append(name)
-    found, waiting = set(), list(roots)
-    while waiting:
-        if (name := waiting.pop()) not in found:
-            found.add(name)
-            waiting += children[name]
-    return found
+_PATHS_RECORDED = 3
 
 
-def plan_steps(
-    packages: Sequence[LockedPackage],
-    parents: Mapping[str, Collection[str]],
-    heavy: Collection[str],
-    builds: Mapping[str, SourceBuild],
-    orders: Sequence[WriteOrder],
-) -> tuple[Step, ...]:
-    """`heavy` names the stack's own packages, and `builds` those that have no wheel."""
-    twins = [(order.winner, *order.losers) for order in orders]
-    in_stack = required_by(heavy, parents)
-    in_stack = required_by([*in_stack, *(n for pair in twins if in_stack.intersection(pair) for n in pair)], parents)
-    steps: list[Step] = []
-    layers: tuple[Layer, ...] = ("stack", "app")
-    for layer in layers:
-        members = [p for p in packages if p.origin != "provided" and (p.name in in_stack) == (layer == "stack")]
-        steps += _layer_steps(layer, members, parents, builds, {order.winner: order for order in orders})
-    return tuple(steps)
+@dataclass(frozen=True)
+class _Win:
+    loser: str
+    decided_by: DecidedBy
+    reason: str
 
 
-def _layer_steps(
-    layer: Layer,
-    packages: Sequence[LockedPackage],
-    parents: Mapping[str, Collection[str]],
-    builds: Mapping[str, SourceBuild],
-    winners: Mapping[str, WriteOrder],
-) -> Iterator[Step]:
-    alone = {package.name: package for package in packages if package.name in builds or package.name in winners}
-    groups: dict[str | None, list[str]] = defaultdict(list)
-    for package in packages:
-        if package.name not in alone:
-            groups[package.index].append(package.name)
-    for index in sorted(groups, key=lambda index: (index != DEFAULT_INDEX, index is None, index or "")):
-        plain = "the accelerator stack" if layer == "stack" else "the other requirements"
-        suffix, reason = {
-            DEFAULT_INDEX: ("", plain),
-            None: ("-files", "wheels from a file or a URL"),
-        }.get(index, (f"-{index}", f"only from the `{index}` index"))
-        yield Step(
-            name=layer + suffix, kind="install", layer=layer, packages=tuple(groups[index]), reason=reason, index=index
-        )
+class StepPlanner:
+    """Puts a lock's packages in order.
 
-    for name in _in_order(alone, parents, builds, winners):
-        order = winners.get(name)
-        step = Step(
+    `heavy` names the stack's own packages, and `builds` holds the step of each source package but for its layer.
+    """
+
+    def __init__(
+        self,
+        packages: Sequence[LockedPackage],
+        heavy: Collection[str],
+        builds: Mapping[str, Step],
+        orders: Sequence[WriteOrder],
+        shared: Sequence[SharedPaths],
+    ) -> None:
+        self._packages = {package.name: package for package in packages if package.origin != "provided"}
+        self._builds, self._shared = builds, shared
+        self._requirements = requirements_of({package.name: package.required_by for package in packages})
+        self._in_stack = self._stack_layer(heavy, orders)
+        self._after: dict[str, set[str]] = defaultdict(set)  # package: those that must be installed before it
+        self._wins: dict[str, list[_Win]] = defaultdict(list)
+        # The strongest claims come first. A later one that goes against them is dropped.
+        for order in orders:
+            for loser in order.losers:
+                self._let_win(order.winner, _Win(loser, "catalog", order.reason))
+        self._order_builds()
+        self._order_overlaps()
+
+    def steps(self) -> tuple[Step, ...]:
+        """Return the steps, first to last."""
+        return tuple(step for layer in get_args(Layer) for step in self._layer_steps(layer))
+
+    def overlaps(self, steps: Sequence[Step]) -> Iterator[Overlap]:
+        """Say of each pair of wheels that share paths whose bytes these steps leave on disk."""
+        order = [name for step in steps for name in step.packages]
+        for shared in self._shared:
+            loser, winner = sorted(shared.packages, key=order.index)
+            causes = (win.decided_by for win in self._wins.get(winner, ()) if win.loser == loser)
+            yield Overlap(
+                winner=winner,
+                loser=loser,
+                decided_by=next(causes, "order"),
+                count=len(shared.paths),
+                paths=shared.paths[:_PATHS_RECORDED],
+            )
+
+    def _stack_layer(self, heavy: Collection[str], orders: Sequence[WriteOrder]) -> set[str]:
+        needs = {name: set(required) for name, required in self._requirements.items()}
+        for name, step in self._builds.items():
+            needs.setdefault(name, set()).update(step.match_runtime)
+        for order in orders:
+            for loser in order.losers:
+                needs.setdefault(order.winner, set()).add(loser)
+                needs.setdefault(loser, set()).add(order.winner)
+        return set(with_requirements(heavy, needs))
+
+    def _order_builds(self) -> None:
+        for name, step in sorted(self._builds.items()):
+            for needed in (*step.match_runtime, *with_requirements([name, *step.match_runtime], self._requirements)):
+                self._put_after(name, needed)
+
+    def _order_overlaps(self) -> None:
+        """A package that requires the other is made to lie over it. Failing that, the name that sorts last wins."""
+        pairs = [shared.packages for shared in self._shared if shared.matters]
+        for pair in pairs:
+            overlays = [(top, base) for top, base in (pair, pair[::-1]) if self._requires(top, base)]
+            if len(overlays) == 1:
+                top, base = overlays[0]
+                self._let_win(top, _Win(base, "requirement", f"It requires {base}, and replaces some of its files"))
+        for pair in pairs:
+            loser, winner = sorted(pair, key=lambda name: (name not in self._in_stack, name))
+            self._let_win(
+                winner, _Win(loser, "order", f"It shares files with {loser}, and no rule says which is right")
+            )
+
+    def _requires(self, name: str, other: str) -> bool:
+        return other in with_requirements([name], self._requirements)
+
+    def _let_win(self, winner: str, win: _Win) -> None:
+        is_decided = any(earlier.loser == win.loser for earlier in self._wins.get(winner, ()))
+        if not is_decided and self._put_after(winner, win.loser):
+            self._wins[winner].append(win)
+
+    def _put_after(self, name: str, earlier: str) -> bool:
+        """Note that `name` must follow `earlier`, unless the opposite is settled. Returns whether it does."""
+        if name in with_requirements([earlier], self._after):
+            return False
+        self._after[name].add(earlier)
+        return True
+
+    def _layer_steps(self, layer: Layer) -> Iterator[Step]:
+        names = [name for name in self._packages if (name in self._in_stack) == (layer == "stack")]
+        alone = {name for name in names if name in self._builds or name in self._wins}
+        by_index: dict[str | None, list[str]] = defaultdict(list)
+        for name in requirements_first(set(names) - alone, self._requirements):
+            by_index[self._packages[name].index].append(name)
+        for index in sorted(by_index, key=lambda index: (index != DEFAULT_INDEX, index is None, index or "")):
+            yield _group_step(layer, index, by_index[index])
+        for name in self._in_order(alone):
+            yield self._own_step(layer, name)
+
+    def _in_order(self, names: set[str]) -> Iterator[str]:
+        sorter = TopologicalSorter({name: self._after.get(name, set()) & names for name in names})
+        sorter.prepare()
+        ready: list[str] = []
+        while sorter.is_active():
+            ready = sorted((*ready, *sorter.get_ready()), key=lambda name: (name in self._builds, name))
+            yield ready[0]
+            sorter.done(ready.pop(0))
+
+    def _own_step(self, layer: Layer, name: str) -> Step:
+        wins = self._wins.get(name, [])
+        losers = tuple(win.loser for win in wins)
+        if name in self._builds:
+            return replace(self._builds[name], layer=layer, overwrites=losers)
+        reasons = ". ".join(dict.fromkeys(win.reason for win in wins))
+        return Step(
             name=f"last-{name}",
             kind="install",
             layer=layer,
             packages=(name,),
-            reason=f"installed after {', '.join(order.losers)}. {order.reason}" if order else "",
-            index=alone[name].index,
-            overwrites=order.losers if order else (),
+            reason=f"installed after {', '.join(losers)}. {reasons}",
+            index=self._packages[name].index,
+            overwrites=losers,
         )
-        if build := builds.get(name):
-            tools = tuple(dict.fromkeys((*(["git"] if alone[name].git else []), *build.tools)))
-            reason = "built from source, against the locked packages"
-            step = replace(step, name=f"build-{name}", kind="build", reason=reason, tools=tools)
-            step = replace(step, variables=build.variables, path=build.path)
-        yield step
 
 
-def _in_order(
-    names: Collection[str],
-    parents: Mapping[str, Collection[str]],
-    builds: Collection[str],
-    winners: Mapping[str, WriteOrder],
-) -> list[str]:
-    after_losers = {name: set(winners[name].losers if name in winners else ()) & set(names) for name in sorted(names)}
-    after_needs = {
-        name: before | ((required_by([name], parents) & set(names)) - {name} if name in builds else set())
-        for name, before in after_losers.items()
-    }
-    try:
-        return _sorted(after_needs, builds)
-    except CycleError:  # Packages may require each other; who overwrites whom never loops.
-        return _sorted(after_losers, builds)
-
-
-def _sorted(before: Mapping[str, set[str]], builds: Collection[str]) -> list[str]:
-    sorter = TopologicalSorter(before)
-    sorter.prepare()
-    ordered: list[str] = []
-    ready: list[str] = []
-    while sorter.is_active():
-        ready = sorted((*ready, *sorter.get_ready()), key=lambda name: (name in builds, name))
-        ordered.append(ready.pop(0))
-        sorter.done(ordered[-1])
-    return ordered
+def _group_step(layer: Layer, index: str | None, names: Sequence[str]) -> Step:
+    if index == DEFAULT_INDEX:
+        suffix, reason = "", "the accelerator stack" if layer == "stack" else "the other requirements"
+    elif index is None:
+        suffix, reason = "-files", "wheels from a file or a URL"
+    else:
+        suffix, reason = f"-{index}", f"only from the `{index}` index"
+    return Step(name=layer + suffix, kind="install", layer=layer, packages=tuple(names), reason=reason, index=index)

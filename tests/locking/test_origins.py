@@ -114,9 +114,9 @@ def test_a_dependency_cannot_send_the_engine_to_a_url(lock, index, vendor_index)
 def test_pure_source_is_locked_with_what_builds_it(lock, index):
     index.add(sdist("pure", "1.0", requires=["lib"], build_requires=["backend", "lib<2"]), wheel("backend", "1.0"))
     index.add(wheel("lib", "1.0"), wheel("lib", "2.0"))
-    assert lock("pure").json["pins"] == {"lib": "1.0", "pure": "1.0"}
+    assert lock("pure").json["pins"] == {"lib": "2.0", "pure": "1.0"}
     locked = read_lock(Path("out"))
-    assert [package.name for package in locked.build_packages] == ["backend"]
+    assert [package.name for package in locked.build_packages] == ["backend", "lib"]
     assert [step.kind for step in locked.steps] == ["install", "build"]
     assert "backend==1.0 --hash" in Path("out/build-requirements.txt").read_text()
 

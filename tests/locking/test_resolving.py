@@ -201,7 +201,7 @@ def test_the_cu13_twin_is_installed_last_and_the_app_apart(lock, index):
     index.add(wheel(base, "4.4.1"), wheel(cu13, "4.4.1"))
     lock("nvidia-cutlass-dsl[cu13]==4.4.1", "app")
     assert [(step.layer, step.packages, step.overwrites) for step in read_lock(Path("out")).steps] == [
-        ("stack", ("nvidia-cutlass-dsl", base), ()),
+        ("stack", (base, "nvidia-cutlass-dsl"), ()),
         ("stack", (cu13,), (base,)),
         ("app", ("app",), ()),
     ]

@@ -10,7 +10,7 @@ from provisioner._base.files import read_small
 from provisioner.environment.collector.packages import Installed
 
 MODULE_FILE = re.compile(r"\.(py|so(\.\d\w*)*)$")
-_MAX_STUB_BYTES = 1024  # with a licence in its comments
+MAX_STUB_BYTES = 1024  # with a licence in its comments
 _STUB_WORDS = frozenset(
     {"from", "import", "__import__", "try", "except", "ImportError", "ModuleNotFoundError", "pass", "__path__"}
     | {"__name__", "pkgutil", "extend_path", "pkg_resources", "declare_namespace"}
@@ -19,9 +19,14 @@ _STUB_WORDS = frozenset(
 
 def is_namespace_stub(path: str, sizes: list[int]) -> bool:
     """It only joins a namespace, and no owner recorded a file too large to be the same in other words."""
-    if not path.endswith("/__init__.py") or max(sizes) > _MAX_STUB_BYTES:
+    if not path.endswith("/__init__.py") or max(sizes) > MAX_STUB_BYTES:
         return False
-    code = re.sub(r"(?s)#[^\n]*|\"{3}.*?\"{3}|'{3}.*?'{3}", "", read_small(path, _MAX_STUB_BYTES) or "")
+    return is_namespace_code(read_small(path, MAX_STUB_BYTES) or "")
+
+
+def is_namespace_code(text: str) -> bool:
+    """Say whether this `__init__.py` does nothing but join a namespace package."""
+    code = re.sub(r"(?s)#[^\n]*|\"{3}.*?\"{3}|'{3}.*?'{3}", "", text)
     words = set(re.findall(r"\w+", code))
     return words <= _STUB_WORDS and bool(words & {"extend_path", "declare_namespace"})
 

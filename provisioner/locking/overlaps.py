@@ -1,0 +1,140 @@
+"""Finding the wheels of a lock that hold the same paths with different bytes."""
+
+from __future__ import annotations
+
+import configparser
+import re
+from collections import defaultdict
+from collections.abc import Collection, Hashable, Mapping
+from dataclasses import dataclass
+from itertools import combinations
+
+from provisioner._base.errors import OutsideError
+from provisioner._base.parallel import map_in_threads
+from provisioner.catalog.known_issues import KnownIssues, is_code
+from provisioner.distributions.archive import WheelArchive
+from provisioner.distributions.store import Download, Store, fact
+from provisioner.environment.collector.sharing import MAX_STUB_BYTES, is_namespace_code
+
+_SCRIPTS = "../../../bin/"  # as RECORD spells the way from site-packages
+_DATA = re.compile(r"[^/]+\.data/(?P<scheme>[^/]+)/(?P<path>.+)")
+_SITE_PACKAGES = re.compile(r"lib/python[\d.]+/site-packages/")
+_LARGEST_DOWNLOAD_BYTES = 64 * 2**20  # from a server that serves no ranges
+_THREADS = 16
+
+
+@dataclass(frozen=True)
+class SharedPaths:
+    """The paths, from site-packages, that two packages would both write, each with other bytes."""
+
+    packages: tuple[str, str]  # sorted
+    paths: tuple[str, ...]  # those that matter first
+    matters: bool  # some are code or commands
+
+
+@dataclass(frozen=True)
+class Comparison:
+    """What comparing the wheels showed."""
+
+    shared: tuple[SharedPaths, ...] = ()
+    unread: tuple[tuple[str, str], ...] = ()  # a package, and why its wheel could not be read
+
+
+def compare_wheels(wheels: Mapping[str, Download], store: Store, known: KnownIssues) -> Comparison:
+    """Compare the directories of these wheels, by package name. A file counts by its size and its CRC."""
+    if len(wheels) < 2:
+        return Comparison()
+    archives = {name: _open(store, wheel) for name, wheel in wheels.items()}
+    unread: dict[str, str] = {}
+
+    def read(name: str) -> dict[str, Hashable]:
+        try:
+            return _contents(archives[name])
+        except OutsideError as error:
+            unread[name] = str(error)
+            return {}
+
+    contents = dict(zip(wheels, map_in_threads(read, wheels, threads=_THREADS), strict=True))
+    shared = []
+    for packages, paths in sorted(_differing_paths(contents).items()):
+        important = [path for path in paths if _matters(path, [archives[name] for name in packages], known)]
+        ordered = dict.fromkeys([*sorted(important), *sorted(paths)])
+        shared.append(SharedPaths(packages, tuple(ordered), matters=bool(important)))
+    return Comparison(tuple(shared), tuple(sorted(unread.items())))
+
+
+def _open(store: Store, wheel: Download) -> WheelArchive:
+    return WheelArchive(store, wheel, may_download=lambda: (wheel.size or 0) <= _LARGEST_DOWNLOAD_BYTES)
+
+
+def _contents(archive: WheelArchive) -> dict[str, Hashable]:
+    """Return each path that installing the wheel writes, with a value that is equal where the bytes are."""
+    contents: dict[str, Hashable] = {}
+    has_entry_points = False
+    for path, member in archive.directory().members.items():
+        top, _, rest = path.partition("/")
+        if top.endswith(".dist-info"):
+            has_entry_points |= rest == "entry_points.txt"
+            continue
+        place = _installed_path(path) if top.endswith(".data") else path
+        if place and "__pycache__/" not in place:
+            contents[place] = (member.size, member.crc)
+    if has_entry_points:
+        commands = fact(archive.file.sha256, "commands-1", lambda: _commands(archive))
+        contents.update({_SCRIPTS + name: function for name, function in commands.items()})
+    return contents
+
+
+def _installed_path(path: str) -> str | None:
+    """Headers go into a folder of the package's own, so they give None."""
+    match = _DATA.fullmatch(path)
+    if not match or match["scheme"] == "headers":
+        return None
+    if match["scheme"] == "scripts":
+        return _SCRIPTS + match["path"]
+    if match["scheme"] == "data":
+        in_site = _SITE_PACKAGES.match(match["path"])
+        return match["path"][in_site.end() :] if in_site else f"../../../{match['path']}"
+    return match["path"]
+
+
+def _commands(archive: WheelArchive) -> dict[str, str]:
+    """Return each console or GUI script, with the function that it calls."""
+    parser = configparser.ConfigParser(delimiters="=", interpolation=None, strict=False)
+    parser.optionxform = str  # type: ignore[assignment,method-assign]
+    try:
+        parser.read_string(archive.metadata_text("entry_points.txt"))
+    except configparser.Error:
+        return {}  # The installer reports it.
+    return {
+        name: "".join(function.partition("[")[0].split())
+        for section in ("console_scripts", "gui_scripts")
+        if parser.has_section(section)
+        for name, function in parser.items(section)
+    }
+
+
+def _differing_paths(contents: Mapping[str, Mapping[str, Hashable]]) -> dict[tuple[str, str], list[str]]:
+    owners = defaultdict(list)
+    for name in sorted(contents):
+        for path in contents[name]:
+            owners[path].append(name)
+    differing = defaultdict(list)
+    for path, names in owners.items():
+        for one, other in combinations(names, 2):
+            if contents[one][path] != contents[other][path]:
+                differing[one, other].append(path)
+    return differing
+
+
+def _matters(path: str, archives: Collection[WheelArchive], known: KnownIssues) -> bool:
+    if not is_code(path) or known.harmless_entry(path):
+        return False
+    return not (path.endswith("/__init__.py") and all(_only_joins_a_namespace(path, one) for one in archives))
+
+
+def _only_joins_a_namespace(path: str, archive: WheelArchive) -> bool:
+    member = archive.directory().members.get(path)
+    if member is None or member.size > MAX_STUB_BYTES:
+        return False
+    return member.size == 0 or is_namespace_code(archive.read(member).decode(errors="replace"))
