@@ -7,7 +7,7 @@ import pytest
 from hypothesis import settings
 
 from provisioner.cli import run
-from tests.support.index import LoopbackIndex
+from tests.support.index import LoopbackIndex, PyTorchIndex
 
 settings.register_profile("seeded", derandomize=True, deadline=None, database=None)
 settings.load_profile("seeded")
@@ -84,5 +84,5 @@ def index():
 
 @pytest.fixture
 def vendor_index():
-    with LoopbackIndex() as server:
+    with PyTorchIndex() as server:
         yield server

@@ -7,6 +7,7 @@ import re
 from pathlib import Path
 
 from provisioner._base.errors import InputError
+from provisioner._base.masking import hide_secrets as hide_secrets
 
 MAX_TEXT_BYTES = 16 * 1024 * 1024
 
@@ -18,8 +19,6 @@ _BYTE_ORDER_MARKS = (
 )
 _TERMINAL_CODE = re.compile(r"\x1b(?:\[[0-?]*[ -/]*[@-~]|\][^\x07\x1b\n]*(?:\x07|\x1b\\)|\([A-Z0-9])")
 _CONTROL = re.compile("[\x00-\x08\x0b-\x1f\x7f-\x9f\u2028\u2029\u202a-\u202e\u2066-\u2069\ud800-\udfff]")
-_URL_CREDENTIALS = re.compile(r"(?<=://)[^/\s]*@")
-_URL_QUERY = re.compile(r"(://[^\s?]*)\?[^\s#`'\")]+")
 
 
 def read_bytes(path: Path, *, limit: int = MAX_TEXT_BYTES) -> bytes:
@@ -71,11 +70,6 @@ def _legacy_line(line: bytes) -> str:
     return line.decode("latin-1")
 
 
-def hide_secrets(text: str) -> str:
-    """Mask the credentials and the query of every URL in `text`."""
-    return _URL_QUERY.sub(r"\1?****", _URL_CREDENTIALS.sub("****@", text))
-
-
 def printable(text: str) -> str:
     """Spell out control characters, so that outside text cannot steer a terminal."""
     return _CONTROL.sub(lambda match: match[0].encode("unicode_escape").decode(), hide_secrets(text))
@@ -84,7 +78,7 @@ def printable(text: str) -> str:
 def single_line(text: str, what: str) -> str:
     """Return `text` if it cannot break out of one line of a generated file."""
     if "\n" in text or _CONTROL.search(text):
-        raise InputError(f"{what} holds a line break or a control character: {text[:200]!r}")
+        raise InputError(f"{what} holds a line break or a control character: {hide_secrets(repr(text))[:200]}")
     return text
 
 

@@ -18,7 +18,7 @@ from provisioner.images.build_context import fetched_files, folder_files
 from provisioner.images.builder import run_build
 from provisioner.images.hardware import container_needs, default_tag, docker_arch, image_name, run_command, why_no_base
 from provisioner.index.client import IndexClient
-from provisioner.index.settings import Indexes
+from provisioner.index.settings import Indexes, beside_lock
 from provisioner.install.folder import is_bundle
 from provisioner.lockfile.files import open_lock
 from provisioner.lockfile.model import Lock
@@ -65,7 +65,7 @@ def build(
     dockerfile = read_text(folder / "Dockerfile")
     base = _base(dockerfile, base_image, pin_base, locked, catalog)
     options: dict[str, Any] = {"network_mode": network and checked(network, "network name")}
-    index_client = None if is_bundle(folder) else IndexClient(indexes or Indexes(), locked.indexes)
+    index_client = None if is_bundle(folder) else IndexClient(beside_lock(indexes, folder), locked.indexes)
 
     with engine.connect() as client:
         _check_cpu(client, locked)

@@ -10,7 +10,7 @@ from provisioner._base.events import Reporter, ignore
 from provisioner.catalog.loader import load_catalog
 from provisioner.images.bundle import SBOM_FILE, write_bundle
 from provisioner.index.client import IndexClient
-from provisioner.index.settings import Indexes
+from provisioner.index.settings import Indexes, beside_lock
 from provisioner.lockfile.files import open_lock
 
 
@@ -35,7 +35,7 @@ def bundle(
 ) -> BundleResult:
     """Fetch every file of a lock, for its target, into a folder that installs with no network."""
     locked, folder = open_lock(lock)
-    client = IndexClient(indexes or Indexes(), locked.indexes)
+    client = IndexClient(beside_lock(indexes, folder), locked.indexes)
     written = write_bundle(locked, folder, Path(out), load_catalog(catalogs), client, report)
     files = sorted(written.folder / path for path in written.hashes if path.startswith("wheels/"))
     return BundleResult(

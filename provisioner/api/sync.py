@@ -21,7 +21,7 @@ from provisioner.doctor.requirements import overridden_by_lock
 from provisioner.environment.local import describe, find_interpreter
 from provisioner.environment.snapshot import Interpreter
 from provisioner.environment.state import state_folder
-from provisioner.index.settings import Indexes
+from provisioner.index.settings import Indexes, announce_index, beside_lock
 from provisioner.lockfile.files import open_lock
 from provisioner.lockfile.model import Lock
 from provisioner.repair.boundary import Boundary
@@ -50,7 +50,9 @@ def sync(
     Packages that no sync installed stay, unless `prune` is set.
     """
     locked, folder = open_lock(lock)
-    job = _Sync(locked, folder, load_catalog(catalogs), indexes or Indexes(), prune, report)
+    indexes = beside_lock(indexes, folder)
+    announce_index(indexes, report)
+    job = _Sync(locked, folder, load_catalog(catalogs), indexes, prune, report)
     place = Path(os.path.abspath(os.path.expanduser(env)))
     by_name = str(env).startswith("python") and "/" not in str(env) and not place.exists()
     if is_vacant(place) and not by_name and not (place.parent.name == "bin" and place.name.startswith("python")):

@@ -14,7 +14,6 @@ from provisioner._base.text import hide_secrets
 from provisioner.catalog.source_builds import COMMIT, git_url, inner_path
 from provisioner.distributions.metadata import Metadata
 from provisioner.distributions.sdist import WANTED, tree_metadata
-from provisioner.index.http import without_credentials
 
 _TIME_LIMIT = 600
 
@@ -26,11 +25,6 @@ def split_git_url(url: str) -> tuple[str, str, str | None]:
     folder = parse_qs(parts.fragment).get("subdirectory")
     repository = git_url(f"{parts.scheme}://{parts.netloc}{path if at else parts.path}")
     return repository, revision if at else "HEAD", inner_path(folder[0]) if folder else None
-
-
-def public_url(url: str) -> str:
-    """Without credentials. An ssh user is part of the address."""
-    return url if url.startswith("ssh:") and urlsplit(url).password is None else without_credentials(url)
 
 
 def commit_of(url: str, revision: str) -> str:

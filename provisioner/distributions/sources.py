@@ -26,6 +26,7 @@ class Sources:
 
     def __init__(self, client: IndexClient, report: Reporter = ignore) -> None:
         self.client = client
+        self.report = report
         self.store = Store(lambda: client, report)
         self._choices: Once[Choice] = Once()
         self._metadata: Once[Metadata] = Once()

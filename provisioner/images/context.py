@@ -25,6 +25,11 @@ if TYPE_CHECKING:
     from provisioner.catalog.model import Catalog
 
 INSTALLER = Path(portable.__file__).parent
+_SHARED_WITH_INSTALLER = ("_base/masking.py", "index/discovery.py", "index/tool_settings.py")
+_INSTALLER_FILES = [
+    *sorted(INSTALLER.glob("*.[ps][yh]")),
+    *(INSTALLER.parents[1] / name for name in _SHARED_WITH_INSTALLER),
+]
 MAX_DOCKERFILE_BYTES = 1024 * 1024
 _PREFIX = "/opt/venv"
 _USER_ID = 10001
@@ -40,7 +45,7 @@ def render_context(lock: Lock, catalog: Catalog, *, bundled: Bundled | None = No
         "Dockerfile": _dockerfile(lock, templates, values),
         "manifest.json": render_manifest(lock, container_needs(lock, catalog.images), bundled),
         **{f"steps/{step.name}/step.json": render_step(lock, step, bundled) for step in lock.steps},
-        **{f"installer/{path.name}": path.read_text("utf-8") for path in sorted(INSTALLER.glob("*.[ps][yh]"))},
+        **{f"installer/{path.name}": path.read_text("utf-8") for path in _INSTALLER_FILES},
     }
     if values["scripts"]:
         files["installer/environment.sh"] = templates.get_template("environment.sh.j2").render(values)

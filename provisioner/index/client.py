@@ -2,52 +2,54 @@
 
 from __future__ import annotations
 
-import os
 import re
 from collections.abc import Mapping
-from urllib.parse import quote
+from urllib.parse import quote, unquote, urlsplit
 
 from provisioner._base.errors import OutsideError, unknown_name
+from provisioner._base.masking import hide_url
 from provisioner._base.parallel import Once
+from provisioner.index.discovery import find_mirror, page_url
 from provisioner.index.http import Http, HttpError, local_path
 from provisioner.index.pages import ACCEPT, IndexFile, parse_page
-from provisioner.index.settings import DEFAULT_INDEX, Indexes, as_url, discover_connection, mirror_variable
+from provisioner.index.settings import DEFAULT_INDEX, Indexes, as_url, discover_connection
+
+_ARCHIVES = (".whl", ".tar.gz", ".tgz", ".tar.bz2", ".zip")
 
 
 class IndexClient:
     """`vendor_urls` names the vendors' indexes; a mirror replaces one. Safe to share between threads."""
 
     def __init__(self, indexes: Indexes, vendor_urls: Mapping[str, str]) -> None:
-        connection = discover_connection(indexes.index_url)
+        connection = discover_connection(indexes.index_url, indexes.settings_folder)
+        assert connection.index_url
         self.http = Http(connection)
         for name in indexes.mirrors:
             if name not in vendor_urls:
                 raise unknown_name("vendor index", name, vendor_urls)
-        urls = {
-            name: as_url(indexes.mirrors.get(name) or os.environ.get(mirror_variable(name)) or url)
-            for name, url in vendor_urls.items()
-        }
-        urls[DEFAULT_INDEX] = connection.index_url
-        self.urls = {name: self.http.remember_credentials(url).rstrip("/") for name, url in urls.items()}
-        self._find_links = [self.http.remember_credentials(as_url(place)) for place in indexes.find_links]
+        mirrors = {name: url for name in vendor_urls if (url := find_mirror(name, indexes.mirrors))}
+        urls = {DEFAULT_INDEX: connection.index_url, **vendor_urls, **mirrors}
+        self.urls = {name: self._address(url).rstrip("/") for name, url in urls.items()}
+        self._may_be_flat = {*mirrors, *([DEFAULT_INDEX] if connection.index_is_flat else [])}
+        self._turned_off = urls.keys() - mirrors.keys() if connection.no_index else set()
+        self._find_links = [self._address(place) for place in indexes.find_links]
         self._pages: Once[list[IndexFile]] = Once()
 
     def files(self, project: str, index: str = DEFAULT_INDEX) -> list[IndexFile]:
-        """The project's files on that index; empty if it does not have the project."""
-        url = f"{self.urls[index]}/{project}/"
+        """Return the project's files on that index, or none if it does not have the project."""
+        if index in self._turned_off:
+            return []
         try:
-            return self._pages.get(url, lambda: self._read_page(url))
+            return self._project_files(project, index)
         except HttpError as error:
-            if error.status == 404:
-                return []
-            if index != DEFAULT_INDEX and error.hint is None:
+            is_blocked = error.status == 403 and not error.sent_login
+            if index != DEFAULT_INDEX and (error.hint is None or is_blocked):
                 error.hint = f"`{project}` comes only from the `{index}` index. To use a mirror: --mirror {index}=URL"
             raise
 
     def linked_files(self, project: str) -> list[IndexFile]:
-        """The project's files in the `--find-links` places."""
-        prefix = re.compile(re.escape(project).replace(r"\-", "[-_.]+") + r"-\d", re.IGNORECASE)
-        return [file for place in self._find_links for file in self._linked(place) if prefix.match(file.name)]
+        """Return the project's files in the `--find-links` places."""
+        return [file for place in self._find_links for file in _of_project(project, self._page(place))]
 
     def locate(self, project: str, file_name: str, index: str = DEFAULT_INDEX, sha256: str | None = None) -> IndexFile:
         """Find a known file by name: in the `--find-links` places first, so that they work offline."""
@@ -56,20 +58,60 @@ class IndexClient:
                 if file.name == file_name and (sha256 is None or file.sha256 in (None, sha256)):
                     return file
         which = " with the expected hash" if sha256 else ""
-        raise OutsideError(f"{self.urls[index]} does not list `{file_name}`{which}")
+        if index in self._turned_off:
+            raise OutsideError(f"no index is in use, and no `--find-links` place has `{file_name}`{which}")
+        raise OutsideError(f"{hide_url(self.urls[index])} does not list `{file_name}`{which}")
 
-    def _linked(self, place: str) -> list[IndexFile]:
-        return self._pages.get(place, lambda: self._read_page(place))
+    def _address(self, location: str) -> str:
+        return self.http.remember_credentials(as_url(location))
+
+    def _project_files(self, project: str, index: str) -> list[IndexFile]:
+        try:
+            return self._page(page_url(self.urls[index], project))
+        except HttpError as error:
+            # An index in a storage bucket, as PyTorch's is, answers 403 for a page that it lacks.
+            may_be_absent = error.status == 403 and index != DEFAULT_INDEX and not error.sent_login
+            if error.status != 404 and not may_be_absent:
+                raise
+            denial = error if may_be_absent else None
+        if not denial and index not in self._may_be_flat:
+            return []
+        try:
+            return _of_project(project, self._page(page_url(self.urls[index])))
+        except HttpError as error:
+            if denial and error.status != 404:  # Its own page is denied too, as by a firewall.
+                raise denial from None
+            if error.status not in (403, 404):
+                raise
+            return []
+
+    def _page(self, url: str) -> list[IndexFile]:
+        return self._pages.get(url, lambda: self._read_page(url))
 
     def _read_page(self, url: str) -> list[IndexFile]:
         path = local_path(url)
-        if path is None:
-            reply = self.http.get(url, {"Accept": ACCEPT, "Accept-Encoding": "gzip"})
-            return parse_page(reply.url, reply.headers.get("Content-Type", ""), reply.body)
-        if not path.exists():
+        if path is not None and not path.exists():
             raise HttpError(url, "no such folder", 404)
+        name = unquote(urlsplit(url).path).rpartition("/")[2]
+        if name.endswith(_ARCHIVES):  # As in pip, a place may be one file.
+            return [IndexFile(name, url, url)]
+        if path is None:
+            return self._fetch_page(url)
         page = path / "index.html" if path.is_dir() else path
         if page.is_file():
             return parse_page(page.as_uri(), "text/html", page.read_bytes())
         entries = sorted(entry for entry in path.iterdir() if entry.is_file())
         return [IndexFile(e.name, path.as_uri() + "/", quote(e.name), size=e.stat().st_size) for e in entries]
+
+    def _fetch_page(self, url: str) -> list[IndexFile]:
+        reply = self.http.get(url, {"Accept": ACCEPT, "Accept-Encoding": "gzip"})
+        files = parse_page(reply.url, reply.headers.get("Content-Type", ""), reply.body)
+        for file in files:
+            if file.other_hash:
+                self.http.expect_hash(file.url, file.other_hash)
+        return files
+
+
+def _of_project(project: str, files: list[IndexFile]) -> list[IndexFile]:
+    prefix = re.compile(re.escape(project).replace(r"\-", "[-_.]+") + r"-\d", re.IGNORECASE)
+    return [file for file in files if prefix.match(file.name)]

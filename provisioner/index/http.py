@@ -1,70 +1,84 @@
-"""HTTP with the user's credentials, proxy and certificates. Passing faults are retried; the rest are named."""
+"""Pages, byte ranges and downloads over HTTP. A passing fault is tried again; any other is named."""
 
 from __future__ import annotations
 
-import base64
-import netrc
-import os
+import hashlib
+import re
+import shutil
 import ssl
 import threading
-from collections.abc import Callable, Generator, Mapping
+import time
+import warnings
+from collections.abc import Callable, Generator, Iterator, Mapping
+from contextlib import contextmanager
 from dataclasses import dataclass
 from pathlib import Path
-from typing import TypeVar
-from urllib.parse import unquote, urljoin, urlsplit
-from urllib.request import getproxies, proxy_bypass, url2pathname
+from urllib.parse import urlsplit
+from urllib.request import url2pathname
 
-import urllib3
-from urllib3 import BaseHTTPResponse
+import requests
+from urllib3 import exceptions as faults
 
-from provisioner._base.errors import InputError, OutsideError
+from provisioner._base.errors import OutsideError
+from provisioner._base.masking import hide_secrets, hide_url
 from provisioner._base.storage import sha256_of
-from provisioner._base.text import hide_secrets
-from provisioner.index.settings import Connection
+from provisioner.index.discovery import Connection
+from provisioner.index.transport import Transport, causes_of, is_lasting, pause_before_try
 
-T = TypeVar("T")
 MAX_BODY_BYTES = 256 * 1024 * 1024
-_PASSING_STATUSES = {408, 429, 500, 502, 503, 504}
+_CHUNK = 1024 * 1024
 _MAX_REDIRECTS = 10
-_LONGEST_WAIT = 30.0
+_SLOWEST_BYTES_PER_SECOND = 256
+_CONTENT_RANGE = re.compile(r"bytes (\d{1,18})-\d+/(\d{1,18})")
+_LOGIN_HINT = "Put credentials in the index URL or in `~/.netrc`, and check that they are valid."
+_TOKEN_HINT = "If the file's address needs a token, which no lock holds, give the whole address with `--find-links`."
 
 
 class HttpError(OutsideError):
-    def __init__(self, url: str, cause: str, status: int | None = None) -> None:
-        denied = status in (401, 403)
-        hint = "Put credentials in the index URL or in `~/.netrc`, and check that they are valid." if denied else None
-        super().__init__(hide_secrets(f"cannot fetch {url}: {cause}"), hint=hint)
+    """An address cannot be fetched. `status` is set if the server answered."""
+
+    def __init__(self, url: str, cause: str, status: int | None = None, *, hint: str | None = None) -> None:
+        super().__init__(f"cannot fetch {hide_url(url)}: {hide_secrets(cause)}", hint=hint)
         self.status = status
+        self.sent_login = False
+
+
+class _BrokenBodyError(Exception):
+    """An answer began well and did not end. urllib3 retries only up to the headers."""
 
 
 @dataclass(frozen=True)
 class Reply:
+    """A whole answer."""
+
     url: str  # after redirects
     status: int
     headers: Mapping[str, str]
     body: bytes
 
 
-def without_credentials(url: str) -> str:
-    parts = urlsplit(url)
-    return parts._replace(netloc=parts.netloc.rpartition("@")[2]).geturl() if "@" in parts.netloc else url
-
-
 def local_path(url: str) -> Path | None:
+    """Return the path of a `file:` URL, and None for any other."""
     return Path(url2pathname(urlsplit(url).path)) if url.startswith("file:") else None
 
 
 class Http:
-    """Safe to share between threads."""
+    """Fetches with the user's logins, proxy and certificates. Safe to share between threads."""
 
     def __init__(self, connection: Connection) -> None:
         self._connection = connection
-        self._credentials: dict[tuple[str, str], str] = {}
-        self._pools: dict[tuple[str, str], urllib3.PoolManager] = {}
-        self._contexts: dict[bool, ssl.SSLContext] = {}
-        self._mutex = threading.Lock()
         self._cancelled = threading.Event()
+        self._transport = Transport(connection, self._cancelled)
+        self._session = requests.Session()
+        self._session.trust_env = False  # The transport reads the environment, once for each server.
+        self._session.max_redirects = _MAX_REDIRECTS
+        self._session.mount("http://", self._transport)
+        self._session.mount("https://", self._transport)
+        self._listed_hashes: dict[str, str] = {}
+        self._mutex = threading.Lock()
         self.bytes_received = 0
+        if connection.trusted_hosts:
+            warnings.filterwarnings("ignore", category=faults.InsecureRequestWarning)
 
     def cancel(self) -> None:
         """Make other threads' transfers end soon, as after Ctrl-C."""
@@ -72,225 +86,258 @@ class Http:
 
     def remember_credentials(self, url: str) -> str:
         """Keep the URL's credentials for its host alone, and return it without them."""
-        parts = urlsplit(url)
-        if parts.username is not None:
-            site = (parts.scheme, parts.netloc.rpartition("@")[2])
-            self._credentials[site] = _basic(unquote(parts.username), unquote(parts.password or ""))
-        return without_credentials(url)
+        try:
+            return self._transport.take_login(self._connection.with_login(url))
+        except ValueError:
+            raise HttpError(url, "the address is malformed") from None
+
+    def expect_hash(self, url: str, listed: str) -> None:
+        """Check any download of `url` against a hash such as `md5=...`, from an index that lists no SHA-256."""
+        self._listed_hashes[url] = listed
 
     def get(self, url: str, headers: Mapping[str, str] | None = None) -> Reply:
-        return self._retrying(url, headers or {}, self._read_whole)
+        """Fetch a whole answer into memory."""
+        reply = self._get(url, headers or {}, lambda response: True)
+        assert reply
+        return reply
 
     def get_range(self, url: str, start: int, end: int | None = None) -> Reply | None:
-        """Bytes `start` to `end`, or the last `-start`. None if the server does not do ranges."""
-
-        def read(final_url: str, response: BaseHTTPResponse) -> Reply | None:
-            return self._read_whole(final_url, response) if response.status == 206 else None
-
-        span = f"{start}" if start < 0 else f"{start}-{'' if end is None else end - 1}"
-        try:
-            return self._retrying(url, {"Range": f"bytes={span}"}, read)
-        except HttpError as error:
-            if error.status in (400, 405, 416, 501):
+        """Fetch the bytes from `start` up to `end`, or the last `-start`. Return None if the server will not."""
+        if start < 0:
+            # Servers answer a range such as `-100` with 404, 500 or 501, so the size is asked for first.
+            probe = self.get_range(url, 0, 1)
+            span = probe and _CONTENT_RANGE.fullmatch(probe.headers.get("Content-Range", ""))
+            if not span:
                 return None
-            raise
+            start, end = max(int(span[2]) + start, 0), int(span[2])
+        try:
+            return self._get(url, _range(start, end), lambda response: _first_byte(response) == start)
+        except HttpError as error:
+            if error.status is None:
+                raise
+            return None  # If the file itself cannot be had, the download that follows says why.
 
     def stream(self, url: str, start: int = 0, end: int | None = None) -> Generator[bytes, None, None]:
-        """Yield the bytes from `start` up to `end`, in chunks. Close the generator to stop early."""
-        url = self.remember_credentials(url)
-        span = {"Range": f"bytes={start}-{'' if end is None else end - 1}"} if start or end else {}
-        _, response = self._open(url, span)
-        try:
-            if response.status >= 300:
-                raise HttpError(url, f"HTTP {response.status}", response.status)
-            position = start if response.status == 206 else 0
-            while (end is None or position < end) and (chunk := response.read1(1 << 20)):
-                self._count(url, len(chunk))
-                wanted = chunk[max(start - position, 0) : None if end is None else end - position]
-                position += len(chunk)
-                if wanted:
-                    yield wanted
-        except urllib3.exceptions.HTTPError as error:
-            raise HttpError(url, self._describe(error)) from error
-        finally:
-            response.close()
+        """Yield the bytes from `start` up to `end`, in chunks. Close the generator to stop early.
+
+        A cut transfer resumes. If the server does not answer ranges, what lies before `start` is read and dropped.
+        """
+        failures = 0
+        while end is None or start < end:
+            try:
+                for chunk in self._stream_once(url, start, end):
+                    start += len(chunk)
+                    yield chunk
+                return
+            except _BrokenBodyError as fault:
+                failures += 1
+                self._wait_or_give_up(url, fault, failures)
 
     def download(self, url: str, to: Path, sha256: str | None, on_bytes: Callable[[int], None] | None = None) -> str:
         """Fetch to `to`, resuming `to.part`, and return the SHA-256. A file with another hash is never kept."""
-        if sha256 and to.is_file() and sha256_of(to) == sha256:
-            return sha256
         to.parent.mkdir(parents=True, exist_ok=True)
         partial = to.with_name(to.name + ".part")
+        for finished in (to, partial):
+            if sha256 and finished.is_file() and sha256_of(finished) == sha256:
+                finished.replace(to)
+                return sha256
         if not sha256:
             partial.unlink(missing_ok=True)
         for _ in range(2):  # The first mismatch may come from a stale partial file or one bad transfer.
             self._fill(url, partial, on_bytes)
             found = sha256_of(partial)
-            if sha256 in (None, found):
+            if sha256 not in (None, found):
+                mismatch: str | None = f"their SHA-256 is {found}, and should be {sha256}"
+            else:
+                mismatch = None if sha256 else _mismatch(partial, self._listed_hashes.get(url))
+            if not mismatch:
                 partial.replace(to)
                 return found
             partial.unlink()
-        raise HttpError(url, f"wrong bytes: their SHA-256 is {found}, and should be {sha256}")
+        raise HttpError(url, f"wrong bytes: {mismatch}")
 
     def _fill(self, url: str, partial: Path, on_bytes: Callable[[int], None] | None) -> None:
         if source := local_path(url):
-            from shutil import copyfile
-
             if not source.is_file():
                 raise HttpError(url, "no such file", 404)
-            copyfile(source, partial)
+            shutil.copyfile(source, partial)
             return
-        headers: dict[str, str] = {}
-
-        def resume() -> None:
-            if partial.exists() and (size := partial.stat().st_size):
-                headers["Range"] = f"bytes={size}-"
-
-        def save(final_url: str, response: BaseHTTPResponse) -> None:
-            try:
-                with partial.open("ab" if response.status == 206 else "wb") as stream:
-                    while chunk := response.read1(1 << 20, decode_content=False):
-                        self._count(url, len(chunk))
-                        stream.write(chunk)
-                        if on_bytes:
-                            on_bytes(len(chunk))
-            finally:
-                resume()
-
-        resume()
         try:
-            self._retrying(url, headers, save)
+            with partial.open("ab") as file:
+                for chunk in self.stream(url, file.tell()):
+                    file.write(chunk)
+                    if on_bytes:
+                        on_bytes(len(chunk))
         except HttpError as error:
-            if error.status != 416:  # The partial file is already as long as the whole; its hash decides.
-                raise
+            if not partial.stat().st_size:
+                partial.unlink()
+            if error.status in (401, 403) or (error.status == 404 and "/****/" in url):
+                error.hint = f"{error.hint or ''} {_TOKEN_HINT}".strip()
+            raise
 
-    def _read_whole(self, url: str, response: BaseHTTPResponse) -> Reply:
-        body = bytearray()
-        for chunk in response.stream(1 << 20):
-            self._count(url, len(chunk))
-            body += chunk
-            if len(body) > MAX_BODY_BYTES:
+    def _get(self, url: str, headers: Mapping[str, str], wanted: Callable[[requests.Response], bool]) -> Reply | None:
+        failures = 0
+        while True:
+            try:
+                with self._open(url, headers) as response:
+                    return self._read_whole(url, response) if wanted(response) else None
+            except _BrokenBodyError as fault:
+                failures += 1
+                self._wait_or_give_up(url, fault, failures)
+
+    def _read_whole(self, url: str, response: requests.Response) -> Reply:
+        chunks, size = [], 0
+        for chunk in self._chunks(url, response, decode=True):
+            chunks.append(chunk)
+            size += len(chunk)
+            if size > MAX_BODY_BYTES:
                 raise HttpError(url, f"the answer is larger than the limit of {MAX_BODY_BYTES >> 20} MiB")
-        return Reply(url, response.status, response.headers, bytes(body))
+        return Reply(response.url, response.status_code, response.headers, b"".join(chunks))
 
-    def _count(self, url: str, size: int) -> None:
+    def _stream_once(self, url: str, start: int, end: int | None) -> Iterator[bytes]:
+        response, position = self._open_at(url, start, end)
+        # Some servers call a .tar.gz "encoded with gzip". Its hash is that of the packed bytes.
+        decode = not urlsplit(url).path.endswith((".gz", ".tgz"))
+        with response:
+            for chunk in self._chunks(url, response, decode=decode):
+                wanted = chunk[max(start - position, 0) : None if end is None else max(end - position, 0)]
+                position += len(chunk)
+                if wanted:
+                    yield wanted
+                if end is not None and position >= end:
+                    return
+
+    def _open_at(self, url: str, start: int, end: int | None) -> tuple[requests.Response, int]:
+        """Return an answer that holds the range, and the place in the file at which it begins."""
+        if start or end:
+            try:
+                response = self._open(url, _range(start, end))
+            except HttpError as error:
+                if error.status is None:
+                    raise
+            else:
+                if response.status_code == 200:
+                    return response, 0
+                if _first_byte(response) == start:
+                    return response, start
+                response.close()
+        return self._open(url, {}), 0
+
+    def _chunks(self, url: str, response: requests.Response, *, decode: bool) -> Iterator[bytes]:
+        """The time limit covers one read, so a server that drips bytes is caught by its rate."""
+        waited, received = 0.0, 0
+        while True:
+            began = time.monotonic()
+            try:
+                chunk = response.raw.read1(_CHUNK, decode_content=decode)
+            except (faults.HTTPError, OSError) as error:
+                raise _BrokenBodyError(self._describe(error)) from error
+            if not chunk:
+                return
+            if self._cancelled.is_set():
+                raise HttpError(url, "cancelled")
+            waited += time.monotonic() - began
+            received += len(chunk)
+            if waited >= self._connection.timeout:
+                if received < waited * _SLOWEST_BYTES_PER_SECOND:
+                    raise _BrokenBodyError(f"timed out: only {received} bytes came in {waited:.0f} s")
+                waited, received = 0.0, 0
+            with self._mutex:
+                self.bytes_received += len(chunk)
+            yield chunk
+
+    def _wait_or_give_up(self, url: str, fault: _BrokenBodyError, failures: int) -> None:
+        if failures > self._connection.retries or self._cancelled.wait(pause_before_try(failures)):
+            raise HttpError(url, f"{fault}{_tried(failures)}") from None
+
+    def _open(self, url: str, headers: Mapping[str, str]) -> requests.Response:
+        """Return a successful answer whose body is still to be read."""
         if self._cancelled.is_set():
             raise HttpError(url, "cancelled")
-        with self._mutex:
-            self.bytes_received += size
-
-    def _retrying(self, url: str, headers: Mapping[str, str], read: Callable[[str, BaseHTTPResponse], T]) -> T:
-        url = self.remember_credentials(url)
-        for attempt in range(self._connection.retries + 1):
-            wait, status = 0.25 * 2**attempt, None
-            try:
-                final_url, response = self._open(url, headers)
-                try:
-                    if response.status < 300:
-                        return read(final_url, response)
-                finally:
-                    if not response.isclosed():  # type: ignore[attr-defined]
-                        response.close()
-                    response.release_conn()
-                status, cause = response.status, f"HTTP {response.status} {response.reason or ''}".strip()
-                if status not in _PASSING_STATUSES:
-                    raise HttpError(url, cause, status)
-                if (asked := response.headers.get("Retry-After", "")).isdecimal():
-                    wait = float(asked)
-            except urllib3.exceptions.SSLError as error:
-                if "CERTIFICATE" in str(error):
-                    raise HttpError(url, f"{error}; point PIP_CERT or SSL_CERT_FILE at your CA bundle") from error
-                cause = str(error)
-            except urllib3.exceptions.HTTPError as error:
-                cause = self._describe(error)
-            if attempt == self._connection.retries or self._cancelled.wait(min(wait, _LONGEST_WAIT)):
-                break
-        raise HttpError(url, f"{cause} (tried {attempt + 1} times)" if attempt else cause, status)
-
-    def _describe(self, error: urllib3.exceptions.HTTPError) -> str:
-        if isinstance(error, urllib3.exceptions.NewConnectionError):
-            return f"no connection: {error.__cause__ or error}"
-        if isinstance(error, urllib3.exceptions.TimeoutError):
-            return f"timed out after {self._connection.timeout:g} s"
-        if isinstance(error, urllib3.exceptions.ProtocolError):
-            return f"the connection was cut: {error.args[-1]!r}"
-        return str(error)
-
-    def _open(self, url: str, headers: Mapping[str, str]) -> tuple[str, BaseHTTPResponse]:
-        for _ in range(_MAX_REDIRECTS):
-            parts = urlsplit(url)
-            if parts.scheme not in ("http", "https"):
-                raise HttpError(url, "not an http or https address")
-            pool = self._pool(parts.scheme, parts.netloc)
+        request = requests.PreparedRequest()
+        with self._naming_faults(url):
             sent = {"User-Agent": "provisioner", "Accept-Encoding": "identity", **headers}
-            if authorization := self._credentials.get((parts.scheme, parts.netloc)):
-                sent["Authorization"] = authorization
-            response = pool.request(
-                "GET", url, headers=sent, redirect=False, retries=False, preload_content=False,
-                timeout=self._connection.timeout,
-            )  # fmt: skip
-            location = response.get_redirect_location()
-            if not location:
-                return url, response
-            response.drain_conn()
-            url = self.remember_credentials(urljoin(url, location))
-        raise HttpError(url, "too many redirects")
+            request.prepare("GET", self.remember_credentials(url), sent)
+            response = self._session.send(request, stream=True, proxies={})
+        if response.status_code < 300:
+            return response
+        raise self._refusal(url, response)
 
-    def _pool(self, scheme: str, site: str) -> urllib3.PoolManager:
-        with self._mutex:
-            if (scheme, site) not in self._pools:
-                host = urlsplit(f"//{site}").hostname or ""
-                if login := _netrc_login(host):
-                    self._credentials.setdefault((scheme, site), login)
-                self._pools[scheme, site] = self._new_pool(scheme, site, host)
-            return self._pools[scheme, site]
+    def _refusal(self, url: str, response: requests.Response) -> HttpError:
+        status = response.status_code
+        if len(response.headers.get("Content-Length", "unknown")) < 5:
+            response.raw.drain_conn()  # Reading a short body keeps the connection for the next request.
+        response.close()
+        tries = len(response.raw.retries.history) + 1 if response.raw.retries else 1
+        error = HttpError(url, f"HTTP {status} {response.reason or ''}".strip() + _tried(tries), status)
+        error.sent_login = "Authorization" in response.request.headers
+        if status in (401, 403):
+            problem = self._transport.netrc_problem
+            error.hint = f"{problem}, so its logins were not used." if problem else _LOGIN_HINT
+        elif status == 407:
+            error.hint = "Put the proxy's user and password in its address."
+        return error
 
-    def _new_pool(self, scheme: str, site: str, host: str) -> urllib3.PoolManager:
-        trusted = bool({site, host} & set(self._connection.trusted_hosts))
-        if scheme == "https" and trusted not in self._contexts:
-            self._contexts[trusted] = self._tls(trusted)
-        tls = {"ssl_context": self._contexts.get(trusted), "cert_reqs": "CERT_NONE" if trusted else "CERT_REQUIRED"}
-        proxies = {} if proxy_bypass(site) else getproxies()
-        proxy = self._connection.proxy or proxies.get(scheme) or proxies.get("all")
-        if not proxy:
-            return urllib3.PoolManager(maxsize=32, **tls)  # type: ignore[arg-type]
-        parts = urlsplit(proxy if "://" in proxy else f"http://{proxy}")
-        login = _basic(unquote(parts.username), unquote(parts.password or "")) if parts.username else None
-        return urllib3.ProxyManager(
-            without_credentials(parts.geturl()),
-            proxy_headers={"Proxy-Authorization": login} if login else None,
-            maxsize=32,
-            **tls,  # type: ignore[arg-type]
-        )
-
-    def _tls(self, trusted: bool) -> ssl.SSLContext:
-        context = ssl.SSLContext(ssl.PROTOCOL_TLS_CLIENT)
-        bundle, certificate = self._connection.ca_bundle, self._connection.client_certificate
+    @contextmanager
+    def _naming_faults(self, url: str) -> Iterator[None]:
+        """The libraries' own errors quote addresses whole, so they are not passed on."""
         try:
-            if trusted:
-                context.check_hostname = False
-                context.verify_mode = ssl.CERT_NONE
-            elif bundle:
-                context.load_verify_locations(*((None, bundle) if os.path.isdir(bundle) else (bundle, None)))
-            else:
-                import certifi
+            yield
+        except requests.TooManyRedirects:
+            raise HttpError(url, "too many redirects") from None
+        except requests.exceptions.InvalidSchema:
+            raise HttpError(url, "it is not, or does not lead to, an http or https address") from None
+        except (requests.ConnectionError, requests.Timeout, faults.HTTPError) as error:
+            tries = 1 if is_lasting(error) else self._connection.retries + 1
+            raise HttpError(url, self._describe(error) + _tried(tries)) from None
+        except (requests.RequestException, ValueError) as error:
+            raise HttpError(url, f"it is, or leads to, a malformed address ({type(error).__name__})") from None
 
-                context.load_default_certs()
-                context.load_verify_locations(certifi.where())
-            if certificate:
-                context.load_cert_chain(certificate)
-        except OSError as error:
-            raise InputError(f"cannot load the certificates in `{certificate or bundle}`: {error}") from error
-        return context
+    def _describe(self, error: BaseException) -> str:
+        causes = causes_of(error)
+        root = causes[-1]
+
+        def among(kind: type[BaseException]) -> bool:
+            return any(isinstance(cause, kind) for cause in causes)
+
+        if among(ssl.SSLCertVerificationError):
+            return f"{root}; point PIP_CERT or SSL_CERT_FILE at your CA bundle"
+        if among(ssl.SSLError) and is_lasting(error):
+            return f"{root}; point PIP_CLIENT_CERT at your certificate and its key"
+        if among(faults.ProxyError) or any(type(cause).__module__ == "socks" for cause in causes):
+            return f"the proxy failed: {root}"
+        if among(TimeoutError):
+            return f"timed out after {self._connection.timeout:g} s"
+        if among(faults.NewConnectionError):
+            return f"no connection: {root}"
+        if among(faults.ProtocolError):
+            return f"the connection was cut: {root!r}"
+        return str(root)
 
 
-def _basic(user: str, password: str) -> str:
-    return "Basic " + base64.b64encode(f"{user}:{password}".encode()).decode()
+def _range(start: int, end: int | None) -> dict[str, str]:
+    return {"Range": f"bytes={start}-{'' if end is None else end - 1}"}
 
 
-def _netrc_login(host: str) -> str | None:
-    try:
-        entry = netrc.netrc(os.environ.get("NETRC")).authenticators(host)
-    except (OSError, netrc.NetrcParseError):
+def _first_byte(response: requests.Response) -> int | None:
+    """A range of a compressed answer is not that range of the file."""
+    if response.status_code != 206 or response.headers.get("Content-Encoding", "identity") != "identity":
         return None
-    return _basic(entry[0], entry[2] or "") if entry else None
+    span = _CONTENT_RANGE.fullmatch(response.headers.get("Content-Range", ""))
+    return int(span[1]) if span else None
+
+
+def _tried(times: int) -> str:
+    return f" (tried {times} times)" if times > 1 else ""
+
+
+def _mismatch(path: Path, listed: str | None) -> str | None:
+    if listed is None:
+        return None
+    algorithm, _, expected = listed.partition("=")
+    digest = hashlib.new(algorithm, usedforsecurity=False)
+    with path.open("rb") as file:
+        while chunk := file.read(_CHUNK):
+            digest.update(chunk)
+    found = digest.hexdigest()
+    return None if found == expected else f"their {algorithm} is {found}, and the index lists {expected}"

@@ -4,15 +4,17 @@ from __future__ import annotations
 
 import json
 import re
+from collections.abc import Iterable
 from html.parser import HTMLParser
 from typing import Any, NamedTuple
-from urllib.parse import unquote, urldefrag, urljoin, urlsplit
+from urllib.parse import unquote, urljoin, urlsplit
 
 from provisioner.index.http import HttpError
 
 ACCEPT = "application/vnd.pypi.simple.v1+json, application/vnd.pypi.simple.v1+html;q=0.2, text/html;q=0.1"
 _SAFE_FILE_NAME = re.compile(r"[A-Za-z0-9][A-Za-z0-9._+!-]*")
 _SHA256 = re.compile(r"[0-9a-f]{64}")
+_OTHER_HASH = re.compile(r"(?:sha512|sha384|sha224|sha1|md5)=[0-9a-f]{32,128}")
 
 
 class IndexFile(NamedTuple):
@@ -27,10 +29,16 @@ class IndexFile(NamedTuple):
     yanked: bool = False
     has_metadata: bool = False
     upload_time: str | None = None  # as the index wrote it, in ISO 8601
+    other_hash: str | None = None  # such as `md5=...`, where the index lists no SHA-256
 
     @property
     def url(self) -> str:
-        url = urldefrag(urljoin(self.page, self.link)).url
+        """The file's whole address. It may hold a secret, so only `recordable_url` of it is ever written."""
+        try:
+            url = urljoin(self.page, self.link).partition("#")[0]
+            urlsplit(url)
+        except ValueError:
+            raise HttpError(self.page, f"its link to `{self.name}` is malformed") from None
         if url.startswith("file:") and not self.page.startswith("file:"):
             raise HttpError(self.page, f"it links `{self.name}` to a local file")
         return url
@@ -43,6 +51,7 @@ class IndexFile(NamedTuple):
 
 
 def parse_page(url: str, content_type: str, body: bytes) -> list[IndexFile]:
+    """Return the files that a page lists, less those whose names are unsafe."""
     try:
         if "json" in content_type:
             files = [_from_json(url, entry) for entry in json.loads(body)["files"]]
@@ -52,25 +61,32 @@ def parse_page(url: str, content_type: str, body: bytes) -> list[IndexFile]:
             files = parser.files
         return [file for file in files if _SAFE_FILE_NAME.fullmatch(file.name)]
     except (ValueError, KeyError, TypeError, AttributeError, AssertionError, RecursionError) as error:
-        raise HttpError(url, f"the answer is not a package index page ({error!r})") from error
+        raise HttpError(url, f"the answer is not a package index page ({type(error).__name__})") from error
 
 
 def _checked_hash(value: str | None) -> str | None:
     return value.lower() if value and _SHA256.fullmatch(value.lower()) else None
 
 
+def _other_hash(listed: Iterable[str]) -> str | None:
+    return next((text for text in map(str.lower, listed) if _OTHER_HASH.fullmatch(text)), None)
+
+
 def _from_json(page: str, entry: dict[str, Any]) -> IndexFile:
     size, python, uploaded = entry.get("size"), entry.get("requires-python"), entry.get("upload-time")
+    hashes = entry.get("hashes", {})
+    sha256 = _checked_hash(hashes.get("sha256"))
     return IndexFile(
         entry["filename"],
         page,
         str(entry["url"]),
-        _checked_hash(entry.get("hashes", {}).get("sha256")),
+        sha256,
         size if type(size) is int else None,
         python if type(python) is str else None,
         bool(entry.get("yanked")),
         bool(entry.get("core-metadata") or entry.get("dist-info-metadata")),
         uploaded if type(uploaded) is str else None,
+        None if sha256 else _other_hash(f"{name}={value}" for name, value in hashes.items()),
     )
 
 
@@ -98,5 +114,6 @@ class _Links(HTMLParser):
                     yanked="data-yanked" in found,
                     has_metadata=metadata not in (None, "false"),
                     upload_time=found.get("data-upload-time"),
+                    other_hash=_other_hash([parts.fragment]),
                 )
             )

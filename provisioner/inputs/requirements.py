@@ -28,7 +28,7 @@ _VALUE_OPTIONS = {
     *_SHORT_OPTIONS.values(), "--extra-index-url", "--trusted-host", "--no-binary", "--only-binary", "--use-feature",
     "--global-option", "--install-option", "--all-releases", "--only-final", "--hash",
 }  # fmt: skip
-_FLAGS = {"--no-index", "--pre", "--prefer-binary", "--require-hashes"}
+_FLAGS = {"--no-index", "--pre", "--prefer-binary", "--require-hashes", "--no-require-hashes"}
 _COMMENT = re.compile(r"(?:^|\s)#")
 _HASH = re.compile(r"\s--hash[=\s]\s*\w+:\w+", re.IGNORECASE)
 _FIRST_OPTION = re.compile(r"(?:^|\s)(?=--[A-Za-z]|-C)|^(?=-)")
@@ -122,7 +122,9 @@ class _Includes:
                 yield Entry(role, requirement.strip(), place, folder, hashed=hashes > 0)
             for option, value in _options("".join(options), place):
                 if option in ("--requirement", "--constraint"):
-                    yield from self._include(value, place, chain, role if option == "--requirement" else "constraint")
+                    # As in pip, `-r` gives requirements even inside a file of constraints.
+                    is_required = option == "--requirement"
+                    yield from self._include(value, place, chain, "requirement" if is_required else "constraint")
                 elif option == "--editable":
                     yield Entry("editable", value, place, folder)
                 else:
@@ -165,6 +167,12 @@ def _joined(lines: Sequence[str]) -> Iterator[tuple[int, str]]:
             first, parts = 0, []
 
 
+def _spelt_out(option: str) -> str:
+    """pip takes any start of an option's name that fits only one."""
+    fitting = [name for name in _FLAGS | _VALUE_OPTIONS if name.startswith(option)]
+    return fitting[0] if len(fitting) == 1 else option
+
+
 def _options(text: str, place: str) -> Iterator[tuple[str, str]]:
     """Each option by its long name, with its value."""
     if not text:
@@ -180,7 +188,7 @@ def _options(text: str, place: str) -> Iterator[tuple[str, str]]:
             option, value = _SHORT_OPTIONS[word[:2]], word[2:].removeprefix("=")
         else:
             option, _, value = word.partition("=")
-            option = option.lower().replace("_", "-")
+            option = _spelt_out(option.lower().replace("_", "-"))
         if option in _FLAGS:
             yield option, ""
         elif option in _VALUE_OPTIONS:

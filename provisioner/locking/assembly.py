@@ -7,12 +7,14 @@ from dataclasses import replace
 from pathlib import Path
 
 from provisioner._base.errors import OutsideError
+from provisioner._base.events import Event, Reporter
+from provisioner._base.masking import needs_secret, recordable_url
 from provisioner._base.parallel import map_in_threads
 from provisioner._base.text import counted
 from provisioner.distributions.candidates import Candidate
 from provisioner.distributions.sources import Sources
 from provisioner.distributions.store import Download
-from provisioner.index.http import local_path, without_credentials
+from provisioner.index.http import local_path
 from provisioner.lockfile.model import Lock, LockedFile, LockedPackage, LockTarget, Overlap, Step
 from provisioner.locking.builds import Build, Plan
 from provisioner.locking.job import Job, Outcome, recorded
@@ -31,6 +33,7 @@ def assemble(job: Job, answer: Answer, stack: Stack, plan: Plan) -> Outcome:
     for_builds = [candidate for build in plan.builds.values() for candidate in build.own_packages]
     candidates = [*plan.runtime.offers.values(), *for_builds]
     _refuse_yanked(job, candidates)
+    _warn_of_secrets(candidates, sources.report)
     map_in_threads(sources.sha256, [one.file for one in candidates if one.file and not one.file.sha256])
 
     packages = tuple(
@@ -89,6 +92,17 @@ def _refuse_yanked(job: Job, candidates: Sequence[Candidate]) -> None:
             raise OutsideError(f"the index has yanked {candidate.name} {candidate.version}", hint=hint)
 
 
+def _warn_of_secrets(candidates: Sequence[Candidate], report: Reporter) -> None:
+    hidden = [one for one in candidates if one.file and one.origin != "file" and needs_secret(one.file.url)]
+    if not hidden:
+        return
+    names = _some({one.name for one in hidden})
+    message = f"A lock holds no token, so pip and uv may not find {names} by pylock.toml. Use `sync` or install.sh"
+    if linked := {one.name for one in hidden if one.origin == "url"}:
+        message += f", and give them the whole address of {_some(linked)} with `--find-links`"
+    report(Event("warning", message + "."))
+
+
 def _why(name: str, job: Job, stack: Stack, plan: Plan) -> str:
     if name in stack.why:
         return stack.why[name]
@@ -114,7 +128,7 @@ def _locked(sources: Sources, candidate: Candidate) -> LockedPackage:
             name=candidate.file.name,
             sha256=sources.sha256(candidate.file),
             size=candidate.file.size,
-            url=None if is_local else without_credentials(candidate.file.url).replace(" ", "%20"),
+            url=None if is_local else recordable_url(candidate.file.url).replace(" ", "%20"),
             path=f"wheels/{candidate.file.name}" if is_local else None,
         )
     return LockedPackage(

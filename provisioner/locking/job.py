@@ -11,7 +11,7 @@ from pathlib import Path
 
 from provisioner._base.errors import InputError, unknown_name
 from provisioner._base.events import Reporter
-from provisioner._base.text import hide_secrets
+from provisioner._base.masking import fingerprinted_url
 from provisioner.catalog.loader import load_catalog
 from provisioner.catalog.model import Catalog
 from provisioner.lockfile.model import Lock
@@ -109,7 +109,7 @@ def recorded(requirement: Requirement) -> str:
     if not requirement.url:
         return requirement.written()
     is_local = requirement.url.startswith("file:")
-    where = requirement.url.rpartition("/")[2] if is_local else hide_secrets(requirement.url)
+    where = requirement.url.rpartition("/")[2] if is_local else fingerprinted_url(requirement.url)
     return requirement.written(versions=f" @ {where}")
 
 

@@ -7,9 +7,10 @@ from dataclasses import dataclass, replace
 from urllib.parse import unquote, urldefrag, urlsplit
 
 from provisioner._base.errors import InputError
+from provisioner._base.masking import recordable_url
 from provisioner.catalog.source_builds import SourceBuild
 from provisioner.distributions.candidates import Candidate, choose_files
-from provisioner.distributions.git import commit_of, git_metadata, public_url, split_git_url
+from provisioner.distributions.git import commit_of, git_metadata, split_git_url
 from provisioner.distributions.sources import LINKS, Sources
 from provisioner.index.http import local_path
 from provisioner.index.pages import IndexFile
@@ -133,7 +134,7 @@ def _from_git_declarations(declared: dict[str, SourceBuild]) -> Iterator[tuple[s
     for name, build in declared.items():
         if build.git and build.commit and build.version:
             commit = commit_of(build.git, build.commit)
-            git = GitSource(url=public_url(build.git), commit=commit, subdirectory=build.subdirectory)
+            git = GitSource(url=recordable_url(build.git), commit=commit, subdirectory=build.subdirectory)
             yield (
                 name,
                 Candidate(name=name, version=normal_version(build.version) or build.version, origin="git", git=git),
@@ -172,5 +173,5 @@ def _from_git(job: Job, requirement: Requirement, declared: dict[str, SourceBuil
             problem = metadata.obstacle or "states its version only when it is built"
             raise InputError(f"cannot lock `{name}` from git: its source {problem}", hint=_DECLARE)
         declared[name] = SourceBuild(package=name, requires=metadata.requires, build_requires=metadata.build_requires)
-    git = GitSource(url=public_url(url), commit=commit, subdirectory=subdirectory)
+    git = GitSource(url=recordable_url(url), commit=commit, subdirectory=subdirectory)
     return Candidate(name=name, version=normal_version(version) or version, origin="git", git=git)

@@ -8,6 +8,7 @@ from provisioner._base.events import Reporter
 from provisioner._base.parallel import map_in_threads
 from provisioner.distributions.sources import Sources
 from provisioner.index.client import IndexClient
+from provisioner.index.settings import announce_index
 from provisioner.locking.engines import make_engine
 from provisioner.locking.history import check_upgrades
 from provisioner.locking.job import Job, Outcome
@@ -26,6 +27,7 @@ def lock_side_by_side(jobs: Sequence[Job], report: Reporter) -> list[Outcome]:
         indexes = job.project.indexes
         key = (indexes.index_url, *indexes.find_links, *indexes.mirrors.items(), job.catalog.digest)
         if key not in shared:
+            announce_index(indexes, report)
             shared[key] = Sources(IndexClient(indexes, job.catalog.indexes), report)
         return shared[key]
 

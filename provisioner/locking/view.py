@@ -61,7 +61,9 @@ class View:
         if index != DEFAULT_INDEX:  # A build label shows that a file is no namesake from PyPI.
             linked = {version: offer for version, offer in linked.items() if "+" in version}
         if pin is None:
-            return self._on(name, index) | linked
+            # The vendor's index may be out of reach, so it is not asked if the links hold the rest of its stack.
+            is_replaced = linked and index != DEFAULT_INDEX and self._links_hold_pins_of(index)
+            return linked if is_replaced else self._on(name, index) | linked
         pin = normal_version(pin) or pin
         if pin in linked:
             return {pin: linked[pin]}
@@ -69,6 +71,10 @@ class View:
         if pin in listed or index == DEFAULT_INDEX:
             return {pin: listed[pin]} if pin in listed else {}
         return {version: offer for version, offer in listed.items() if version.partition("+")[0] == pin}
+
+    def _links_hold_pins_of(self, index: str) -> bool:
+        pins = {name: pin for name, pin in self.policy.pinned.items() if self.policy.bound.get(name) == index}
+        return bool(pins) and all(normal_version(pin) in self._on(name, LINKS) for name, pin in pins.items())
 
     def _on(self, name: str, index: str) -> dict[str, Candidate]:
         choice = self.sources.choice(name, index, self.policy.platform)

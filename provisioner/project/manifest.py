@@ -109,6 +109,7 @@ def _project(table: Table, home: Path) -> Project:
             index_url and place(index_url),
             [place(text) for text in table.texts("find-links")],
             {name: place(url) for name, url in table.mapping("mirrors").items()},
+            settings_folder=home,
         ),
         catalogs=[home / name for name in table.texts("catalogs")],
         exclude_newer=read_cutoff(table),

@@ -10,6 +10,7 @@ from pathlib import Path
 
 from provisioner._base.errors import InputError, OutsideError
 from provisioner._base.events import Event, Reporter
+from provisioner._base.masking import recordable_url
 from provisioner._base.text import single_line
 from provisioner.catalog.hardware import Hardware
 from provisioner.hardware.model import Detection
@@ -50,7 +51,7 @@ def start_project(
     else:
         targets, files = _detected_target(detect(), folder, report)
     saved_profile = next(iter(files), None)
-    files[manifest] = _render([single_line(text, "a requirement") for text in requirements], targets, python)
+    files[manifest] = _render([_without_secrets(text, report) for text in requirements], targets, python)
     _create_all(files)
     return Starter(manifest=manifest, targets=tuple(targets), saved_profile=saved_profile)
 
@@ -84,6 +85,16 @@ def _detected_target(
         return {profile.name: {"profile": f"./{file}"}}, {folder / file: render_profile(profile)}
     facts = {"profile": profile.name, "arch": detection.arch, "glibc": detection.glibc, "driver": detection.driver}
     return {profile.name: {key: value for key, value in facts.items() if value}}, {}
+
+
+def _without_secrets(requirement: str, report: Reporter) -> str:
+    """People commit the manifest."""
+    text = single_line(requirement, "a requirement")
+    public = re.sub(r"[a-z][a-z0-9+]*://\S+", lambda url: recordable_url(url[0]), text, flags=re.IGNORECASE)
+    if public != text:
+        advice = "Keep a login in ~/.netrc, or give an address with a token to `lock` itself."
+        report(Event("warning", f"The manifest holds `{public}`, without the secret of its address. {advice}"))
+    return public
 
 
 def _render(requirements: list[str], targets: Mapping[str, Mapping[str, str]], python: str | None) -> str:

@@ -108,3 +108,13 @@ def test_include_limits():
     many = {f"m{number}": "" for number in range(module.MAX_FILES + 1)}
     with pytest.raises(InputError, match="more files"):
         read("\n".join(f"-r {name}.txt" for name in many), **many)
+
+
+def test_what_pip_also_takes():
+    Path("main.txt").write_text("--no-require-hashes\n--extra-index https://extra.example\n--constr pins.txt\n")
+    Path("pins.txt").write_text("one<2\n-r more.txt\n")
+    Path("more.txt").write_text("two\n")
+    found = read_requirements(Path("main.txt"))
+    assert [line.text for line in (*found.requirements, *found.constraints)] == ["two", "one<2"]
+    assert len(found.requirements) == 1
+    assert "--extra-index-url" in found.notes[1]

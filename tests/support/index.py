@@ -1,17 +1,21 @@
 """A package index on loopback, which can be told to misbehave."""
 
 import base64
+import gzip
+import hashlib
+import io
 import json
 import re
 import threading
+import zipfile
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
-from urllib.parse import quote, unquote
+from urllib.parse import quote, unquote, urlsplit
 
 from packaging.utils import canonicalize_name
 
 
 class LoopbackIndex:
-    def __init__(self):
+    def __init__(self, tls=None):
         self.artifacts = {}
         self.yanked = set()
         self.requests = []
@@ -20,11 +24,24 @@ class LoopbackIndex:
         self.lists_hashes = True
         self.ranges = True
         self.login = None  # "user:password"
+        self.prefix = ""  # a path that stands before every other, such as a token
+        self.signature = None  # a query that the links carry and each file demands
+        self.flat = False  # the index's own page lists every file, and projects have no pages
+        self.hash_name = "sha256"
+        self.suffix_range_status = None  # the answer to a range such as `bytes=-100`
+        self.gzips_files = False
+        self.missing_status = 404
+        self.logins_seen = []
         self._faults = []
         self._closing = threading.Event()
         self._server = _Server(("127.0.0.1", 0), _Handler)
         self._server.index = self
-        self.url = f"http://127.0.0.1:{self._server.server_port}/simple"
+        self._server.tls = tls
+        self.origin = f"{'https' if tls else 'http'}://127.0.0.1:{self._server.server_port}"
+
+    @property
+    def url(self):
+        return f"{self.origin}{self.prefix}/simple"
 
     def __enter__(self):
         threading.Thread(target=self._server.serve_forever, args=(0.01,), daemon=True).start()
@@ -40,10 +57,27 @@ class LoopbackIndex:
         return self
 
     def file_url(self, artifact):
-        return self.url.replace("/simple", f"/files/{quote(artifact.name)}")
+        return f"{self.origin}{self.prefix}{self._file_path(artifact)}"
+
+    def _file_path(self, artifact):
+        return f"/files/{quote(artifact.name)}" + (f"?{self.signature}" if self.signature else "")
+
+    def _hashes(self, artifact):
+        return {self.hash_name: hashlib.new(self.hash_name, artifact.data).hexdigest()} if self.lists_hashes else {}
+
+    def _link(self, artifact):
+        href = f"{self.prefix}{self._file_path(artifact)}"
+        href += "".join(f"#{name}={value}" for name, value in self._hashes(artifact).items())
+        return f'<a href="{href}"{" data-yanked" if artifact.name in self.yanked else ""}>{artifact.name}</a>'
+
+    def _listed(self, project):
+        return [artifact for artifact in self.artifacts.values() if canonicalize_name(artifact.project) == project]
 
     def fail(self, fault, *, path="", times=10**6):
-        """Answer paths that hold `path` with a status number, or with "hang", "cut" or "wrong-bytes"."""
+        """Answer paths that hold `path` with a status number, or with "hang", "drip", "cut" or "wrong-bytes".
+
+        A fault that is an address is a redirect to it.
+        """
         self._faults.append([fault, path, times])
 
     def _next_fault(self, path):
@@ -54,8 +88,63 @@ class LoopbackIndex:
         return None
 
 
+class PyTorchIndex(LoopbackIndex):
+    """Shaped like download.pytorch.org, which is a storage bucket with generated pages.
+
+    It has only HTML pages, with metadata files, and its files are on another host. It answers 403 for what it lacks,
+    and for a `+` that is not written as `%2B`. The files in `root_level` are listed for every build, and those in
+    `unhashed` have no hash.
+    """
+
+    def __init__(self):
+        super().__init__()
+        self.html_only = True
+        self.missing_status = 403
+        self.root_level = set()
+        self.unhashed = set()
+        self.has_metadata_files = True
+        self._files_server = _Server(("127.0.0.1", 0), _Handler)
+        self._files_server.index = self
+
+    def __enter__(self):
+        threading.Thread(target=self._files_server.serve_forever, args=(0.01,), daemon=True).start()
+        return super().__enter__()
+
+    def __exit__(self, *_):
+        super().__exit__()
+        self._files_server.shutdown()
+        self._files_server.server_close()
+
+    def add_root_level(self, *artifacts):
+        self.root_level.update(artifact.name for artifact in artifacts)
+        return self.add(*artifacts)
+
+    def file_url(self, artifact):
+        return f"http://localhost:{self._files_server.server_port}{self._file_path(artifact)}"
+
+    def _link(self, artifact):
+        hashed = self.lists_hashes and artifact.name not in self.unhashed
+        attributes = f'href="{self.file_url(artifact)}{f"#sha256={artifact.sha256}" if hashed else ""}"'
+        if artifact.name.endswith(".whl") and artifact.name not in self.root_level:
+            digest = hashlib.sha256(_metadata_of(artifact)).hexdigest()
+            attributes += f' data-dist-info-metadata="sha256={digest}" data-core-metadata="sha256={digest}"'
+        return f"<a {attributes}{' data-yanked' if artifact.name in self.yanked else ''}>{artifact.name}</a><br/>"
+
+
+def _metadata_of(artifact):
+    with zipfile.ZipFile(io.BytesIO(artifact.data)) as archive:
+        return archive.read(next(name for name in archive.namelist() if name.endswith(".dist-info/METADATA")))
+
+
 class _Server(ThreadingHTTPServer):
     request_queue_size = 128
+    tls = None
+
+    def finish_request(self, request, client_address):
+        if not self.tls:
+            return super().finish_request(request, client_address)
+        with self.tls.wrap_socket(request, server_side=True) as secured:
+            return super().finish_request(secured, client_address)
 
     def handle_error(self, request, client_address):
         """Clients hang up on purpose."""
@@ -67,40 +156,54 @@ class _Handler(BaseHTTPRequestHandler):
 
     def do_GET(self):
         index = self.server.index
-        path = unquote(self.path)
+        address = urlsplit(self.path)
+        path = unquote(address.path)
+        index.logins_seen.append(self.headers["Authorization"])
         index.requests.append(path)
         self.fault = index._next_fault(path)
         expected = index.login and "Basic " + base64.b64encode(index.login.encode()).decode()
-        kind, _, name = path.strip("/").partition("/")
+        kind, _, name = path.removeprefix(index.prefix).strip("/").partition("/")
+        is_bucket = isinstance(index, PyTorchIndex)
+        is_misspelt = not path.startswith(index.prefix + "/") or (is_bucket and "+" in address.path)
         if self.fault == "hang":
             index._closing.wait(30)
         elif isinstance(self.fault, int):
             self._send(self.fault, headers={"Retry-After": "0"})
+        elif self.fault and "://" in self.fault:
+            self._send(302, headers={"Location": self.fault})
         elif expected and self.headers["Authorization"] != expected:
             self._send(401, headers={"WWW-Authenticate": "Basic"})
+        elif is_misspelt or (kind == "files" and index.signature not in (None, address.query)):
+            self._send(403)
         elif kind == "files" and name in index.artifacts:
             self._send_file(index, index.artifacts[name].data)
-        elif files := [a for a in index.artifacts.values() if canonicalize_name(a.project) == name]:
+        elif is_bucket and index.has_metadata_files and name.removesuffix(".metadata") in index.artifacts:
+            self._send(200, _metadata_of(index.artifacts[name.removesuffix(".metadata")]))
+        elif (kind, name) == ("simple", "") and index.flat:
+            self._send_html(map(index._link, index.artifacts.values()))
+        elif (kind, name) == ("simple", "") and is_bucket:
+            projects = sorted({canonicalize_name(artifact.project) for artifact in index.artifacts.values()})
+            self._send_html(f'<a href="{project}/">{project}</a>' for project in projects)
+        elif not index.flat and (files := index._listed(name)):
             self._send_page(index, name, files)
         else:
-            self._send(404)
+            self._send(index.missing_status)
 
     do_HEAD = do_GET
 
+    def _send_html(self, links):
+        page = f"<!DOCTYPE html><html><body>{''.join(links)}</body></html>"
+        self._send(200, page.encode(), {"Content-Type": "text/html"})
+
     def _send_page(self, index, name, files):
         if index.html_only or "json" not in self.headers.get("Accept", ""):
-            links = "".join(
-                f'<a href="../../files/{quote(a.name)}{f"#sha256={a.sha256}" if index.lists_hashes else ""}"'
-                f"{' data-yanked' if a.name in index.yanked else ''}>{a.name}</a>"
-                for a in files
-            )
-            self._send(200, f"<!DOCTYPE html><html><body>{links}</body></html>".encode(), {"Content-Type": "text/html"})
+            self._send_html(map(index._link, files))
             return
         entries = [
             {
                 "filename": a.name,
                 "url": index.file_url(a),
-                "hashes": {"sha256": a.sha256} if index.lists_hashes else {},
+                "hashes": index._hashes(a),
                 "size": len(a.data),
                 "yanked": a.name in index.yanked,
             }
@@ -112,6 +215,12 @@ class _Handler(BaseHTTPRequestHandler):
     def _send_file(self, index, data):
         if self.fault == "wrong-bytes":
             data = bytes(byte ^ 0x55 for byte in data)
+        if index.gzips_files:
+            self._send(200, gzip.compress(data), {"Content-Encoding": "gzip"})
+            return
+        if index.suffix_range_status and self.headers.get("Range", "").startswith("bytes=-"):
+            self._send(index.suffix_range_status)
+            return
         span = index.ranges and re.fullmatch(r"bytes=(\d*)-(\d*)", self.headers.get("Range", ""))
         if not span:
             self._send(200, data, {"Accept-Ranges": "bytes"} if index.ranges else {})
@@ -131,4 +240,7 @@ class _Handler(BaseHTTPRequestHandler):
         if self.command == "GET":
             body = body[: len(body) // 2] if self.fault == "cut" else body
             self.server.index.bytes_sent += len(body)
+            while self.fault == "drip" and body and not self.server.index._closing.wait(0.05):
+                self.wfile.write(body[:1])
+                body = body[1:]
             self.wfile.write(body)

@@ -2,25 +2,22 @@
 
 from __future__ import annotations
 
-import ast
 import os
-import re
 import subprocess
 import sys
 import sysconfig
 import tempfile
 from collections.abc import Mapping, Sequence
+from contextlib import suppress
 from functools import cached_property
 from importlib.util import find_spec
 from pathlib import Path
 
+from provisioner._base.masking import hide_secrets
+
+from .network import OTHER_CERTIFICATE_VARIABLES, Network
 from .steps import BAD_INPUT, OUTSIDE_FAILURE, Failure, Package, Step, digest_of
 
-# All that is taken from the user's settings. Extra indexes, wheel folders and constraints are not.
-_KEPT_SETTINGS = (
-    "index-url", "cert", "client-cert", "trusted-host", "proxy", "timeout", "default-timeout", "retries",
-    "keyring-provider", "cache-dir", "no-cache-dir",
-)  # fmt: skip
 _RUN_PIP = "import runpy, sys; sys.path.insert(0, sys.argv.pop(1)); runpy.run_module('pip', run_name='__main__')"
 
 
@@ -36,9 +33,8 @@ class Sources:
     ) -> None:
         self.scratch = scratch
         self._root = root
-        self._index_url = index_url or os.environ.get("UV_DEFAULT_INDEX") or os.environ.get("UV_INDEX_URL")
-        self._mirrors = mirrors
-        self._link_pages = [place for place in find_links if "://" in place]
+        link_pages = [place for place in find_links if "://" in place]
+        self._network = Network(root, scratch, index_url, mirrors, link_pages)
         self._link_folders = [Path(place).resolve() for place in find_links if "://" not in place]
         for folder in self._link_folders:
             if not folder.is_dir():
@@ -72,33 +68,33 @@ class Sources:
         environ: Mapping[str, str] | None = None,
     ) -> None:
         """Run `pip ACTION` on exactly these files."""
-        at_hand, lines, needs_index, settings = self.new_folder(), [], False, {}
+        at_hand = self.new_folder()
+        by_name, by_address, on_index = [], [], []
         for package in packages:
-            # `===`, since `==2.9.1` would also match another build such as `2.9.1+cpu`.
-            wanted = f"{package.name}==={package.version}"
-            if file := self.local_file(step, package):
+            file = self.local_file(step, package) or self._linked_file(package)
+            if file:
                 (at_hand / package.file).symlink_to(file)
-            elif package.url:
-                wanted, settings = f"{package.name} @ {package.url}", dict(self._user_settings)
+            if file or not package.url:
+                by_name.append(_by_name(package))
             else:
-                needs_index, settings = True, dict(self._user_settings)
-            lines.append(f"{wanted} --hash=sha256:{package.sha256}\n")
-        requirements = self.new_folder() / "requirements.txt"
-        requirements.write_text("".join(lines), encoding="utf-8")
-        # Addresses travel in the environment, where other users cannot read their passwords.
-        settings["PIP_FIND_LINKS"] = " ".join([at_hand.as_uri(), *(self._link_pages if needs_index else [])])
-        if not needs_index:
-            settings["PIP_NO_INDEX"] = "1"
-        elif index_url := self._index_of(step):
-            settings["PIP_INDEX_URL"] = index_url
-        arguments = [*action, "--no-deps", "--require-hashes", "--requirement", str(requirements)]
+                url = self._network.whole_address(package.file) or package.url
+                by_address.append(f"{package.name} @ {url} --hash=sha256:{package.sha256}")
+            if not file and not package.url:
+                on_index.append(package.name)
+        if on_index:
+            settings = self._network_with_pip().for_index(step, on_index)
+        else:
+            settings = self._network_with_pip().for_links() if by_address else {"PIP_NO_INDEX": "1"}
+        settings["PIP_FIND_LINKS"] = f"{at_hand.as_uri()} {settings.get('PIP_FIND_LINKS', '')}".strip()
         try:
-            self.pip(arguments, python=python, environ=environ, settings=settings)
+            self.pip([*action, *self._exactly(by_name + by_address)], python=python, environ=environ, settings=settings)
         except Failure as failure:
-            if not (needs_index and step.index):
-                raise
-            hint = f"These come only from the `{step.index}` index. To use a mirror: --mirror {step.index}=URL"
-            raise Failure(f"{failure}\n{hint}", failure.status) from failure
+            hints = self._network.explain_failure() if on_index or by_address else ""
+            if on_index and step.index:
+                hints += f"\nThese come only from the `{step.index}` index. To use a mirror: --mirror {step.index}=URL"
+            if by_address:
+                hints += "\nIf a file's address needs a token, give the whole address with --find-links."
+            raise Failure(f"{failure}{hints}", failure.status) from failure
 
     def pip(
         self,
@@ -108,25 +104,44 @@ class Sources:
         environ: Mapping[str, str] | None = None,
         settings: Mapping[str, str] | None = None,
     ) -> None:
-        clean = {name: value for name, value in (environ or os.environ).items() if not name.startswith("PIP_")}
+        """Run pip with none of the user's settings but those in `settings`."""
+        dropped = ("PIP_", *(OTHER_CERTIFICATE_VARIABLES if "PIP_CERT" in (settings or {}) else ()))
+        clean = {name: value for name, value in (environ or os.environ).items() if not name.startswith(dropped)}
         fixed = {
             "PIP_CONFIG_FILE": os.devnull,
             "PIP_DISABLE_PIP_VERSION_CHECK": "1",
             "PIP_NO_INPUT": "" if sys.stdin and sys.stdin.isatty() else "1",
+            "PIP_PROGRESS_BAR": "off",
+            "COLUMNS": "1000",  # An address that pip wraps could not be masked.
             "PIP_ROOT_USER_ACTION": "ignore",
             "PIP_BREAK_SYSTEM_PACKAGES": "1",  # `check` has already demanded --system.
         }
         command = [python, "-I", "-c", _RUN_PIP, self._pip_home, *arguments]
         environment = {**clean, **fixed, **(settings or {})}
-        if subprocess.run(command, env=environment, stdout=sys.stderr).returncode:
+        if _run_masked(command, environment):
             raise Failure(f"`pip {arguments[0]}` failed; its reason is above.", OUTSIDE_FAILURE)
 
-    def _index_of(self, step: Step) -> str | None:
-        url = self._index_url and re.sub(r"^[\w.-]+=", "", self._index_url)
-        if step.index:
-            variable = "PROVISIONER_MIRROR_" + re.sub(r"\W", "_", step.index.upper())
-            url = self._mirrors.get(step.index) or os.environ.get(variable) or step.index_url
-        return Path(url).resolve().as_uri() if url and "://" not in url else url
+    def _exactly(self, lines: Sequence[str]) -> list[str]:
+        requirements = self.new_folder() / "requirements.txt"
+        requirements.write_text("\n".join(lines) + "\n", encoding="utf-8")
+        return ["--no-deps", "--require-hashes", "--requirement", str(requirements)]
+
+    def _linked_file(self, package: Package) -> Path | None:
+        """As in `sync`, a `--find-links` address wins over a file's recorded one, which may lack its token."""
+        if not package.url or not package.file.endswith(".whl") or not self._network.link_pages:
+            return None
+        folder = self.new_folder()
+        settings = self._network_with_pip().for_links()
+        action = ["download", "--quiet", "--quiet", "--quiet", "--dest", str(folder)]
+        with suppress(Failure):
+            self.pip([*action, *self._exactly([_by_name(package)])], settings=settings)
+        return folder / package.file if (folder / package.file).is_file() else None
+
+    def _network_with_pip(self) -> Network:
+        """The settings need pip's TOML reader and certificates, even in an environment that has no pip."""
+        if not find_spec("pip"):
+            sys.path.append(self._pip_home)
+        return self._network
 
     @cached_property
     def _pip_home(self) -> str:
@@ -141,16 +156,31 @@ class Sources:
                 return str(wheel)
         raise Failure(f"{sys.executable} has no pip and no ensurepip. On Debian and Ubuntu, install python3-venv.")
 
-    @cached_property
-    def _user_settings(self) -> dict[str, str]:
-        command = [sys.executable, "-I", "-c", _RUN_PIP, self._pip_home, "config", "list"]
-        listing = subprocess.run(command, capture_output=True, text=True, errors="replace")
-        if listing.returncode:
-            raise Failure("pip cannot read its settings; `pip config list` says why.", BAD_INPUT)
-        found = dict(line.partition("=")[::2] for line in listing.stdout.splitlines())
-        return {
-            "PIP_" + key.upper().replace("-", "_"): ast.literal_eval(found[f"{section}.{key}"])
-            for section in ("global", "install", ":env:")
-            for key in _KEPT_SETTINGS
-            if found.get(f"{section}.{key}", "''") != "''"  # To pip, an empty value is no value.
-        }
+
+def _by_name(package: Package) -> str:
+    """`===`, since `==2.9.1` would also match another build such as `2.9.1+cpu`."""
+    return f"{package.name}==={package.version} --hash=sha256:{package.sha256}"
+
+
+def _run_masked(command: Sequence[str], environment: Mapping[str, str]) -> int:
+    """Run pip and return its status. It prints addresses with their tokens, so its output is masked."""
+    with subprocess.Popen(command, env=environment, stdout=subprocess.PIPE, stderr=subprocess.STDOUT) as process:
+        assert process.stdout
+        pending = b""
+        try:
+            while chunk := os.read(process.stdout.fileno(), 1 << 16):
+                pending += chunk
+                # Text that ends in a colon is a question for a user name, which cannot wait for its line's end.
+                end = len(pending) if pending.endswith(b": ") else pending.rfind(b"\n") + 1
+                _show(pending[:end])
+                pending = pending[end:]
+        except BaseException:
+            process.terminate()
+            raise
+        _show(pending)
+    return process.returncode
+
+
+def _show(output: bytes) -> None:
+    sys.stderr.write(hide_secrets(output.decode(errors="replace")))
+    sys.stderr.flush()

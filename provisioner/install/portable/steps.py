@@ -10,6 +10,8 @@ from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
 
+from provisioner._base.masking import hide_secrets
+
 FORMAT = 1
 FAULT, BAD_INPUT, OUTSIDE_FAILURE = 1, 2, 3
 
@@ -79,5 +81,5 @@ def digest_of(path: Path, algorithm: str = "sha256") -> bytes:
 
 
 def say(message: str) -> None:
-    sys.stderr.write(re.sub(r"(?<=://)[^/\s]*@", "****@", message) + "\n")
+    sys.stderr.write(hide_secrets(message) + "\n")
     sys.stderr.flush()
