@@ -2,8 +2,8 @@
 
 from __future__ import annotations
 
-from collections.abc import Mapping
-from dataclasses import dataclass
+from collections.abc import Iterable, Mapping
+from dataclasses import dataclass, replace
 
 from provisioner.binaries import names
 from provisioner.binaries.model import Machine, Needs
@@ -48,7 +48,7 @@ def judge_release(
     is_only_driver = True
     for rule in rules_of(catalog, needs, machine, is_dependency=is_dependency):
         verdict, message = rule.verdict, rule.detail or rule.message
-        if verdict in ("refused", "unknown") and rule.id in machine.waivers:
+        if verdict in ("refused", "unknown") and not {rule.id, rule.waived_with}.isdisjoint(machine.waivers):
             verdict, message = "warning", f"Waived: {message}"
         elif rule.about_wheels and is_installed:
             verdict = "warning"
@@ -59,10 +59,7 @@ def judge_release(
             is_only_driver &= verdict != "refused" or bool(on_driver)
             packages = {needs.package, *(c.variable for c in (*rule.when, *rule.require) if c.variable in values)}
             packages &= {needs.package, *(frameworks or ())}
-            reason = Reason(
-                rule=rule.id, message=message, source=rule.source, known=rule.known, packages=tuple(sorted(packages))
-            )
-            found[verdict].append(reason)
+            found[verdict].append(replace(reason_from(rule, packages), message=message))
     driver = max(floors, key=vendor_version, default=None)
     is_unread = any(reason.rule == rule_id(needs.package, NOT_READ) for reason in found["unknown"])
     return Judgement(
@@ -74,6 +71,12 @@ def judge_release(
         driver=driver,
         lifted_by=driver if found["refused"] and is_only_driver else None,
     )
+
+
+def reason_from(rule: Rule, packages: Iterable[str]) -> Reason:
+    """Return the reason that a broken rule gives."""
+    message = rule.detail or rule.message
+    return Reason(rule=rule.id, message=message, source=rule.source, known=rule.known, packages=tuple(sorted(packages)))
 
 
 def _values(catalog: Catalog, machine: Machine, frameworks: Mapping[str, Release]) -> dict[str, list[Release]]:

@@ -3,11 +3,12 @@
 from __future__ import annotations
 
 import re
-from dataclasses import dataclass
+from collections.abc import Iterator
+from dataclasses import dataclass, replace
 from functools import lru_cache
 
 from provisioner.catalog.binaries import Binaries, Runtime, RuntimeWheel, matches
-from provisioner.model.requirement import parse_requirement, required_name
+from provisioner.model.requirement import Requirement, parse_requirement, required_name
 from provisioner.model.versions import version_range
 
 # Tools that copy a library into a wheel put a hash into its name: `libfoo-c64a25f3.so.12` or `libfoo.3eda8113.so.12`.
@@ -102,6 +103,18 @@ def runtime_in_label(binaries: Binaries, label: str) -> tuple[Runtime, str | Non
         if runtime.label and (match := re.match(runtime.label, label)):
             return runtime, version_in(match)
     return None
+
+
+def siblings_of(binaries: Binaries, requirement: Requirement) -> Iterator[Requirement]:
+    """Yield the requirements that give the same product for other run times: with its versions, and then without."""
+    for family in binaries.siblings:
+        members = [parse_requirement(text) for text in family]
+        own = next((m for m in members if m.name == requirement.name and {*m.extras} <= {*requirement.extras}), None)
+        for member in members if own and not requirement.url else ():
+            if own and member != own:
+                extras = tuple(sorted({*requirement.extras, *member.extras} - {*own.extras}))
+                renamed = replace(requirement, name=member.name).with_extras(extras)
+                yield from dict.fromkeys((renamed, renamed.with_versions("")))
 
 
 def version_in(match: re.Match[str]) -> str | None:

@@ -6,34 +6,37 @@ The solver adds the release to each rule's `when`, and `judgement` tests the rul
 from __future__ import annotations
 
 import re
+from collections import defaultdict
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, replace
 from functools import partial
 from typing import Any
 
-from provisioner._base.text import counted, listed
+from provisioner._base.text import listed
 from provisioner.binaries import chips, names
 from provisioner.binaries.model import Build, FrameworkNeed, Machine, Needs
 from provisioner.catalog.components import UNRECORDED, Release
 from provisioner.catalog.conditions import Condition
 from provisioner.catalog.model import DRIVER, Catalog
 from provisioner.catalog.rules import Rule
+from provisioner.model.requirement import requirement_on
 from provisioner.model.versions import package_version, vendor_version, version_range
 
 NOT_READ = "not-read"
-# A rule's id is the package's name and one of these. Each sentence covers all releases that break the rule.
-KINDS = {
-    "hardware": "is built for another vendor's hardware",
-    "runtime": "is built for a run time that this driver or chip cannot use",
-    "gpu-code": "has no code for this chip",
-    "ptx": "has PTX that this driver cannot compile",
-    "glibc": "needs a newer glibc",
-    "libstdcxx": "needs a newer libstdc++",
-    "shared-runtime": "must be built for the same run time as its framework",
-    "symbols": "needs symbols that its framework does not define",
-    "libraries": "needs libraries that nothing supplies",
-    NOT_READ: "uses the accelerator, and its binaries were not read",
-}
+_MOST_LISTED = 3
+# A rule's id is the package's name and one of these.
+KINDS = (
+    "hardware",
+    "runtime",
+    "gpu-code",
+    "ptx",
+    "glibc",
+    "libstdcxx",
+    "shared-runtime",
+    "symbols",
+    "libraries",
+    NOT_READ,
+)
 # Mangled names that differ between the two C++ ABIs, since they hold a string or a list.
 _ABI_DEPENDENT = re.compile(r"Ss|cxx11|St4list")
 
@@ -83,6 +86,27 @@ def runtime_limits(catalog: Catalog, build: Build, variable: str) -> list[tuple[
     ]
 
 
+def not_read_rule(catalog: Catalog, needs: Needs) -> Rule:
+    """Return the rule that makes the verdict unknown for an accelerator package that was not read."""
+    titles = listed([catalog.binaries.runtimes[build.runtime].title for build in needs.builds]) or "the accelerator"
+    detail = f"uses {titles}, and the catalog has no facts of its wheel. `lock` and `check --online` read them"
+    return _rule(needs, NOT_READ, detail, verdict="unknown")
+
+
+def _rule(needs: Needs, kind: str, detail: str, *require: Condition, **fields: Any) -> Rule:
+    is_read = needs.extent in ("start", "whole")
+    return Rule(
+        id=rule_id(needs.package, kind),
+        message=f"{needs} {detail}. Its other releases do not fit either",
+        detail=f"{needs} {detail}",
+        source=f"the {'binaries' if is_read else 'name'} of {needs}",
+        known="read-in-wheel" if is_read else "derived",
+        require=require,
+        from_wheel=True,
+        **fields,
+    )
+
+
 def _at_least(variable: str, version: str) -> Condition:
     return Condition(variable=variable, ranges=(version_range(f">={version}", pep440=False),))
 
@@ -95,20 +119,8 @@ class _Writer:
         self._capabilities = [chip.capability for chip in machine.chips if chip.capability]
         self._builds = needs.builds_for(machine.vendor)
         fitting = [build for build in self._builds if all(self._runs_on(build, c) for c in self._capabilities)]
+        self._rule = partial(_rule, needs)
         self._usable = fitting or list(self._builds)
-
-    def _rule(self, kind: str, detail: str, *require: Condition, **fields: Any) -> Rule:
-        needs = self._needs
-        is_read = needs.extent in ("start", "whole")
-        return Rule(
-            id=rule_id(needs.package, kind),
-            message=f"Each {needs.package} that would fit otherwise {KINDS[kind]}",
-            detail=f"{needs} {detail}",
-            source=f"the {'binaries' if is_read else 'name'} of {needs}",
-            known="read-in-wheel" if is_read else "derived",
-            require=require,
-            **fields,
-        )
 
     def _title(self, builds: Sequence[Build]) -> str:
         title = self._catalog.binaries.runtimes[builds[0].runtime].title
@@ -143,7 +155,7 @@ class _Writer:
         if not self._builds:
             return
         if needs.extent == "none":
-            yield self._rule(NOT_READ, f"{self._built_for(self._builds)}, but was not read", verdict="unknown")
+            yield not_read_rule(self._catalog, needs)
         first = self._usable[0]
         is_versioned = self._catalog.binaries.runtimes[first.runtime].wheels
         if is_versioned and first.version is None and first.unread:
@@ -164,7 +176,7 @@ class _Writer:
         vendor = Condition(variable="vendor", patterns=needs.vendors)
         is_accelerated = needs.framework and needs.framework.accelerated
         fails_to_load = is_accelerated or all(build.wanted or build.needs_driver for build in needs.builds)
-        if fails_to_load or needs.extent == "none":
+        if fails_to_load or needs.extent in ("none", "name"):
             yield self._rule("hardware", f"{self._built_for(first)}, which this hardware cannot use", vendor)
         elif self._machine.vendor and not self._is_dependency:
             detail = f"{self._built_for(first)}, so it cannot use this accelerator"
@@ -179,19 +191,16 @@ class _Writer:
         limits = runtime_limits(self._catalog, build, "capability")
         return all(condition.holds(Release(version=capability)) for _, condition in limits)
 
-    def _waived_with(self, cause: Rule, rule: Rule) -> Rule:
-        """Who waives the catalog's rule on a run time waives it for every package."""
-        return replace(rule, id=cause.id) if cause.id in self._machine.waivers else rule
-
     def _on_runtime(self) -> Iterator[Rule]:
         """The builds are in order of version, so the first asks the least of the driver and takes the oldest chips."""
         oldest = self._usable[0]
         runtime = self._catalog.binaries.runtimes[oldest.runtime]
         for variable, builds in ((DRIVER, self._usable), ("capability", self._builds)):
             for cause, condition in runtime_limits(self._catalog, builds[0], variable):
-                detail = f"{self._built_for(builds)}. {cause.message}"
-                rule = self._rule("runtime", detail, condition, about_wheels=self._needs.is_runtime)
-                yield self._waived_with(cause, rule)
+                detail = f"{self._built_for(builds)}. {cause.message}{self._sibling(builds[0])}"
+                yield self._rule(
+                    "runtime", detail, condition, about_wheels=self._needs.is_runtime, waived_with=cause.id
+                )
         if runtime.component is None or runtime.component not in self._catalog.components:
             return
         listed_versions = {names.major_of(row.version) for row in self._catalog.releases[runtime.component]}
@@ -200,6 +209,15 @@ class _Writer:
             yield self._rule("runtime", detail, verdict="unknown")
         if oldest.wanted and not runtime.wheels:
             yield self._rule("libraries", self._built_for([oldest]), needs=(Condition(variable=runtime.component),))
+
+    def _sibling(self, build: Build) -> str:
+        """Name the same product for an older run time. The user may have only asked for something that needs it."""
+        binaries = self._catalog.binaries
+        for other in names.siblings_of(binaries, requirement_on(self._needs.package)):
+            runtime, version = names.runtime_in_name(binaries, other.name) or (None, None)
+            if runtime and version and vendor_version(version) < vendor_version(names.major_of(build.version or "0")):
+                return f". {other.name} is the package for {runtime.title} {version}"
+        return ""
 
     def _on_code(self) -> Iterator[Rule]:
         builds = [build for build in self._usable if all(self._runtime_runs_on(build, c) for c in self._capabilities)]
@@ -285,7 +303,7 @@ class _Writer:
         if versions and runtime.wheels and component:
             same = (Condition(variable=component.name, ranges=tuple(map(component.range, versions))),)
         if need is None or not need.is_required:
-            if same and (borrows or self._needs.extent == "none"):
+            if same and (borrows or self._needs.extent in ("none", "name")):
                 # A second run time can be installed beside the first, so one for all is only the better choice.
                 wish = partial(self._rule, "shared-runtime", self._built_for(builds), verdict=None)
                 yield wish(prefer=same) if self._is_dependency else wish(*same, avoid=True)
@@ -315,22 +333,18 @@ class _Writer:
         if need.unread and need.is_required and not need.is_pinned:
             detail = f"does not pin {package}, and the symbols of `{need.unread[0]}` were not read"
             yield self._rule(NOT_READ, detail, verdict="unknown")
-        fitting = sorted(need.releases, key=package_version)
         takes = f"No {package} that the catalog lists defines all that it needs"
-        if fitting:
-            span = listed(fitting) if len(fitting) <= 3 else f"{fitting[0]} to {fitting[-1]}"
-            takes = f"It fits {package} {span}"
+        if need.releases:
+            takes = f"It fits {package} {_span(need.releases)}"
+        alike: dict[tuple[str, str, bool], list[str]] = defaultdict(list)
         for version, missing in need.missing.items():
-            symbols = missing.symbols
-            detail = (
-                f"needs {counted(len(symbols), 'symbol')} that {package} {version} does not define "
-                f"(`{missing.library}` needs {symbols[0]}). {takes}"
-            )
-            is_fatal = need.is_required and not (need.is_pinned and missing.is_partial)
-            differs = Predicate(variable=package, test=partial(self._escapes, need, version))
-            rule = self._rule("symbols", detail, differs, verdict="refused" if is_fatal else "warning")
-            summary = f"{self._needs} needs symbols that only some releases of {package} define (`{missing.library}`)"
-            yield replace(rule, message=f"{summary}. {takes}", if_unrecorded="warning")
+            alike[missing.library, missing.symbols[0], missing.is_partial].append(version)
+        for (library, symbol, is_partial), versions in alike.items():
+            detail = f"needs symbols that {package} {_span(versions)} does not define (`{library}` needs {symbol})"
+            is_fatal = need.is_required and not (need.is_pinned and is_partial)
+            differs = Predicate(variable=package, test=partial(self._escapes, need, frozenset(versions)))
+            rule = self._rule("symbols", f"{detail}. {takes}", differs, verdict="refused" if is_fatal else "warning")
+            yield replace(rule, if_unrecorded="warning")
         known = {*need.releases, *need.missing}
         if need.is_required and not need.is_pinned and not need.unread and (known or not need.is_stable):
             newest = max(known, key=package_version, default=None)
@@ -344,9 +358,10 @@ class _Writer:
             )
             yield self._rule("symbols", detail, Predicate(variable=package, test=is_covered), verdict="unknown")
 
-    def _escapes(self, need: FrameworkNeed, version: str, release: Release) -> bool:
-        """Say whether this build of the framework is not the one that is known to lack the symbols."""
-        if release.version != version:
+    def _escapes(self, need: FrameworkNeed, lacking: frozenset[str], release: Release) -> bool:
+        """Say whether this build of the framework is none of those that are known to lack the symbols."""
+        version = release.version
+        if version not in lacking:
             return True
         mixed_abi = self._catalog.binaries.frameworks[need.package].mixed_abi
         may_differ = release.labelled and mixed_abi is not None and mixed_abi.contains(version)
@@ -359,6 +374,11 @@ def unread_for(builds: Sequence[Build], capabilities: Sequence[str]) -> tuple[st
     if all(chips.isas_needed(containers, capability) for capability in capabilities):
         return ()
     return tuple(dict.fromkeys(path for build in reversed(builds) for path in build.unread))
+
+
+def _span(versions: Sequence[str]) -> str:
+    ordered = sorted(versions, key=package_version)
+    return listed(ordered) if len(ordered) <= _MOST_LISTED else f"{ordered[0]} to {ordered[-1]}"
 
 
 def _dotted(isa: chips.Isa) -> str:

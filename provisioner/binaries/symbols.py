@@ -71,7 +71,7 @@ def _with_symbols(
     framework = catalog.binaries.frameworks[need.package]
     if not any(library.undefined for library in libraries):
         return replace(need, is_stable=not need.unread)
-    exports = exports or shipped_exports(catalog, need.package)
+    exports = exports or catalog.exports(need.package)
     groups: dict[str, list[LibraryFacts]] = defaultdict(list)
     suppliers = {}
     for library in libraries:
@@ -94,12 +94,6 @@ def _with_symbols(
         missing=missing,
         is_stable=all(is_stable(symbol) for symbols in suppliers.values() for symbol in symbols),
     )
-
-
-def shipped_exports(catalog: Catalog, package: str) -> SymbolTable | None:
-    """Return the symbols that the catalog ships for a framework."""
-    reader = getattr(catalog, "exports", None)
-    return reader(package) if reader else None
 
 
 def _suppliers(

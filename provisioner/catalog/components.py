@@ -15,7 +15,7 @@ from provisioner.model.names import normalize_name, package_name
 from provisioner.model.versions import VersionRange, package_version, vendor_version, version_range
 
 UNRECORDED = "unknown"
-_PART_RANK = 5
+PART_RANK = 5
 FORMS = ("wheel", "source", "manual", "none")
 
 
@@ -30,6 +30,7 @@ class Component:
     open: bool = False  # any version is acceptable, and the engine picks it
     rank: int = 2  # among equally good stacks, the newest release of the lowest rank decides
     precision: int | None = None  # how many parts of a version matter
+    from_wheels: bool = False  # made for one request, from what its wheels show
     default_build: str | None = None
     follows: str | None = None  # comes from the same index as that component
     other_index: Mapping[str, str] = field(default_factory=dict)  # that component's build: the index to use instead
@@ -41,7 +42,7 @@ class Component:
     @property
     def is_part(self) -> bool:
         """It merely follows another component, as a library wheel follows its meta package."""
-        return self.rank >= _PART_RANK
+        return self.rank >= PART_RANK
 
     def index_beside(self, leader: Release) -> str | None:
         """Name the vendor's index that it comes from, beside this release of itself or of what it follows."""

@@ -47,6 +47,7 @@ class Rule:
     variables: Mapping[str, str] = field(default_factory=dict)
     imports: tuple[str, ...] = ()
     unless: tuple[str, ...] = ()  # its verdict is not given if the stack holds one of these components
+    from_wheel: bool = False  # it says what one release's binaries need
     waived_with: str | None = None  # waiving that rule waives this one too
 
 

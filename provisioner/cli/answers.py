@@ -58,6 +58,10 @@ def answer_json(answer: Answer) -> dict[str, Any]:
         "warnings": [reason_json(reason) for reason in answer.warnings],
         "notes": [reason_json(reason) for reason in answer.notes],
         "not_judged": answer.not_judged,
+        "held_back": [
+            {"package": held.package, "version": held.version, "newest": held.newest, "reason": held.reason}
+            for held in answer.held_back
+        ],
     }
 
 
@@ -111,6 +115,8 @@ def show_answer(answer: Answer, *, installs: bool = True) -> None:
         if answer.reasons:
             show()
         _show_stack(answer, installs=installs)
+    for held in answer.held_back:
+        _row("held back", f"{held.package} {held.version}, though {held.newest} is out: {held.reason}")
     if answer.not_judged and (not installs or answer.verdict != "refused"):
         hidden = len(answer.not_judged) - _MOST_LISTED
         more = f", and {hidden} more (see --json)" if hidden > 0 else ""

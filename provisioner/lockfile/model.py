@@ -18,6 +18,7 @@ from provisioner.catalog.source_builds import inner_path
 from provisioner.index.settings import DEFAULT_INDEX
 from provisioner.lockfile.validation import checked
 from provisioner.model.origin import GitSource, LocalProject, Origin
+from provisioner.model.reason import HeldBack as HeldBack
 from provisioner.model.versions import Need, package_version
 from provisioner.solver.answer import Reason
 
@@ -154,16 +155,6 @@ class Overlap:
     decided_by: DecidedBy
     count: int
     paths: tuple[str, ...]  # the first few
-
-
-@dataclass(frozen=True, kw_only=True)
-class HeldBack:
-    """A package that is locked below its newest release, and why."""
-
-    package: str
-    version: str
-    newest: str
-    reason: str
 
 
 @dataclass(frozen=True, kw_only=True)

@@ -16,7 +16,7 @@ from provisioner.solver.verdict import solve_stack
 
 
 def starting_request(catalog: Catalog, job: Job) -> Request:
-    request, previous = job.request, job.previous
+    request, previous = replace(job.request, locking=True), job.previous
     if previous is None or job.options.upgrade_all:
         return request
     if set(previous.requirements) <= set(map(recorded, request.requirements)) and previous.excludes == job.excludes:

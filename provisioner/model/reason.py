@@ -14,3 +14,13 @@ class Reason:
     source: str
     known: str = "derived"  # how the rule is known: vendor-table, read-in-wheel, reproduced, ...
     packages: tuple[str, ...] = ()
+
+
+@dataclass(frozen=True, kw_only=True)
+class HeldBack:
+    """A package that is kept below its newest release, and why."""
+
+    package: str
+    version: str
+    newest: str
+    reason: str

@@ -6,6 +6,7 @@ from collections.abc import Mapping
 from dataclasses import dataclass, field
 from typing import Literal
 
+from provisioner.model.reason import HeldBack
 from provisioner.model.reason import Reason as Reason
 
 Verdict = Literal["supported", "refused", "unknown"]
@@ -59,6 +60,7 @@ class Answer:
     notes: tuple[Reason, ...] = ()
     not_judged: tuple[str, ...] = ()  # requirements that no rule speaks of
     conflict_parts: tuple[RequestPart, ...] = ()  # `conflict`, as values
+    held_back: tuple[HeldBack, ...] = ()  # named packages that are below their newest release
 
 
 @dataclass(frozen=True, kw_only=True)

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
 from typing import Literal
 
@@ -55,7 +55,8 @@ def demands_of(catalog: Catalog, request: Request) -> list[Demand]:
         if component.name not in named:
             text = f"{component.title} {version} on this machine"
             demands.append(Demand(kind="site", variable=component.name, text=text, wanted=component.range(version)))
-    demands += [Demand(kind="entered", variable=n, text=f"{n}, as a dependency") for n in request.entered]
+    entered = (name for name in request.entered if name in catalog.components)
+    demands += [Demand(kind="entered", variable=name, text=f"{name}, as a dependency") for name in entered]
     demands += [feature_demand(name) for name in request.target.features]
 
     # A marker has been judged for some Python, so the stack must keep to that one.
@@ -69,6 +70,21 @@ def demands_of(catalog: Catalog, request: Request) -> list[Demand]:
         wanted = catalog.components[DRIVER].range(driver)
         demands.append(Demand(kind="target", variable=DRIVER, text=f"driver {driver}", wanted=wanted, literal=True))
     return demands
+
+
+def newest_demands(catalog: Catalog, request: Request, demands: Sequence[Demand]) -> Iterator[tuple[Demand, str]]:
+    """Yield a demand for the newest release of each named package that wheels may hold back, with that version."""
+    if request.existing or not any(component.from_wheels for component in catalog.components.values()):
+        return
+    for name in dict.fromkeys(demand.variable for demand in demands if demand.kind == "requirement"):
+        component = catalog.components[name]
+        if component.open or not (component.from_wheels or component.package in catalog.binaries.frameworks):
+            continue
+        ranges = [demand.wanted for demand in demands if demand.variable == name and demand.wanted]
+        admitted = (row for row in catalog.releases[name] if row.listed and all(r.contains(row.full) for r in ranges))
+        if not any(wanted.exact for wanted in ranges) and (row := next(admitted, None)):
+            wanted = component.range(f">={row.version}")
+            yield Demand(kind="constraint", variable=name, text=f"{name}{wanted}", wanted=wanted), row.version
 
 
 def feature_demand(name: str) -> Demand:

@@ -105,6 +105,6 @@ def _lift(problem: Problem, name: str, demand: Demand) -> str | None:
     for proposal in changed_demands(problem, problem.demands, keep=[demand]):
         target = proposal.request.target
         with_feature = replace(proposal.request, target=replace(target, features=(*target.features, name)))
-        for fix in proven(problem.catalog, [replace(proposal, request=with_feature)]):
+        for fix in proven(problem.written_catalog, [replace(proposal, request=with_feature)]):
             return listed(list(fix.changes), "and")
     return None

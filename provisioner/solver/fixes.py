@@ -7,6 +7,7 @@ from dataclasses import dataclass, replace
 from itertools import islice
 
 from provisioner._base.text import hide_secrets
+from provisioner.binaries.names import siblings_of
 from provisioner.catalog.model import DRIVER, Catalog
 from provisioner.model.requirement import Requirement, requirement_on
 from provisioner.solver.answer import Fix, RequestPart
@@ -29,9 +30,11 @@ class Proposal:
 
 
 def find_fixes(problem: Problem, clash: Clash | None) -> tuple[Fix, ...]:
-    """Other versions first, then other hardware, and last, doing without."""
-    catalog = problem.catalog
-    fixes: list[Fix] = []
+    """Other software first, then other hardware, and last, doing without."""
+    catalog = problem.written_catalog
+    fixes = list(islice(proven(catalog, _siblings(problem, clash)), 1)) if clash else []
+    if problem.has_wheels:
+        problem = Problem(catalog, problem.request, for_fixes=True)
     giving_up: list[Proposal] = []
     for proposal in changed_demands(problem, problem.demands):
         if proposal.gives_up:
@@ -55,14 +58,26 @@ def proven(catalog: Catalog, proposals: Sequence[Proposal]) -> Iterator[Fix]:
         assignment = problem.best(problem.demands)
         stack = None if assignment is None else Stack(problem, assignment, problem.demands)
         if stack and not stack.findings["unknown"]:
+            hidden = {DRIVER, *stack.left_open}
             yield Fix(
                 requirements=tuple(hide_secrets(r.text) for r in proposal.request.requirements),
                 target=tuple(proposal.request.target.arguments()),
                 changes=tuple(part.text for part in proposal.changes),
                 changed_parts=proposal.changes,
-                stack={name: release.version for name, release in stack.releases.items() if name != DRIVER},
-                warnings=stack.findings["warning"],
+                stack={name: release.version for name, release in stack.releases.items() if name not in hidden},
+                warnings=(*stack.findings["warning"], *problem.unread),
             )
+
+
+def _siblings(problem: Problem, clash: Clash) -> list[Proposal]:
+    """Propose the same product under the name or the extra that it has for another run time."""
+    request = problem.request
+    proposals = []
+    for before in dict.fromkeys(demand.requirement for demand in clash.demands if demand.kind == "requirement"):
+        for after in siblings_of(problem.catalog.binaries, before) if before else ():
+            requirements = tuple(after if other is before else other for other in request.requirements)
+            proposals.append(Proposal(replace(request, requirements=requirements), (requirement_change(after),)))
+    return proposals
 
 
 def changed_demands(problem: Problem, demands: Sequence[Demand], keep: Sequence[Demand] = ()) -> Iterator[Proposal]:

@@ -24,11 +24,12 @@ class Priority(IntEnum):
     KNOWN_SET = 2
     PAIRING = 3
     WISHED = 4
-    CLOSE_TO_DEMAND = 5
-    AVOID = 6
-    AS_BEFORE = 7
-    SMALLEST_CHANGE = 8
-    KNOWN = 9
+    NAMED_NEWEST = 5
+    CLOSE_TO_DEMAND = 6
+    AVOID = 7
+    AS_BEFORE = 8
+    SMALLEST_CHANGE = 9
+    KNOWN = 10
 
 
 def costs_of(compiler: Compiler, clauses: Sequence[Clause]) -> Iterator[Cost]:
@@ -87,6 +88,11 @@ def _of_releases(compiler: Compiler) -> Iterator[Cost]:
     for name in closed:
         if any(value.index is None for value in values[name]):
             yield Cost(Priority.NO_EXTRA_INDEX, 1, (compiler.where(name, lambda value: value.index),))
+    # A package that the user named does not give way to a known set, a pairing or the wish for one index.
+    asked = {demand.variable for demand in compiler.demands if demand.kind == "requirement"}
+    for name in (c.name for c in components if c.from_wheels and not c.open and c.name in asked):
+        closed.remove(name)
+        yield from (Cost(Priority.NAMED_NEWEST, n, ((name, frozenset([n])),)) for n in range(1, len(values[name])))
     # Each domain is in order of preference. The open variables cannot trade against each other, so they share a level.
     levels = [[name] for name in (*closed, *TARGET_VARIABLES)] + [[c.name for c in components if c.open]]
     for depth, names in enumerate(levels, 1):

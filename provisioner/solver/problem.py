@@ -7,12 +7,13 @@ from dataclasses import dataclass
 
 from provisioner.catalog.model import Catalog
 from provisioner.solver.clauses import Clause, Compiler, is_possible
-from provisioner.solver.demands import Demand, demands_of
+from provisioner.solver.demands import Demand, demands_of, newest_demands
 from provisioner.solver.domains import TARGET_VARIABLES, Domains
 from provisioner.solver.preferences import Priority, costs_of, known_set_choice
 from provisioner.solver.release_clauses import release_clauses
 from provisioner.solver.request import Request
 from provisioner.solver.search import Assignment, Cost, Search, Switch
+from provisioner.solver.wheels import with_wheels
 
 # What a fix pays to change a demand's version, and on top of that to drop it. Others cannot be changed.
 _CHANGE_COST = {"requirement": 2, "python": 2, "driver": 3, "site": 3, "glibc": 3, "arch": 5}
@@ -28,9 +29,16 @@ class DemandSwitches:
 class Problem:
     """`optional` demands are compiled too, and count only where a caller names them."""
 
-    def __init__(self, catalog: Catalog, request: Request, optional: Sequence[Demand] = ()) -> None:
-        self.catalog, self.request = catalog, request
+    def __init__(
+        self, catalog: Catalog, request: Request, optional: Sequence[Demand] = (), *, for_fixes: bool = False
+    ) -> None:
+        self.written_catalog, self.request = catalog, request
+        extended = with_wheels(catalog, request, every_release=for_fixes)
+        self.catalog = catalog = extended.catalog
+        self.unread = extended.unread
         self.demands = demands_of(catalog, request)
+        self.newest = dict(newest_demands(catalog, request, self.demands))
+        optional = [*optional, *self.newest]
         every_demand = [*self.demands, *optional]
         self.domains = Domains(catalog, request, every_demand)
         self.demands = [demand for demand in self.demands if demand.variable in self.domains.values]
@@ -49,6 +57,11 @@ class Problem:
             [self.base, *self.rule_switches.values(), *self.switches_of(self.demand_switches)],
             [*costs, *changes, *costs_of(compiler, self.clauses)],
         )
+
+    @property
+    def has_wheels(self) -> bool:
+        """Whether some package's releases come from its wheels."""
+        return any(component.from_wheels for component in self.catalog.components.values())
 
     def switches_of(self, demands: Iterable[Demand]) -> list[Switch]:
         return [s for d in demands for s in (self.demand_switches[d].presence, self.demand_switches[d].version)]

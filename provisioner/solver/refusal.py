@@ -74,7 +74,8 @@ def find_clash(problem: Problem, demands: Sequence[Demand]) -> Clash:
 
 def explain(problem: Problem, clash: Clash) -> tuple[Reason, ...]:
     by_rule: dict[str, list[Clause]] = defaultdict(list)
-    for clause in clash.clauses:
+    # What a release pins only leads to the cause, so it comes after.
+    for clause in sorted(clash.clauses, key=lambda clause: clause.is_link):
         by_rule[clause.rule.id].append(clause)
     reasons = []
     for clauses in by_rule.values():

@@ -96,13 +96,15 @@ def _namesakes(compiler: Compiler, component: Component, version: str) -> str:
 
 
 def _unlisted(compiler: Compiler, component: Component, values: Sequence[Release]) -> Iterator[Clause]:
+    if component.from_wheels and not compiler.request.must_judge(component.package or ""):
+        return
     for number, value in enumerate(values):
         if not value.listed:
             which = f"such a {component.title}" if value.version == UNRECORDED else f"{component.title} {value.pin}"
             rule = Rule(
                 id="not-in-catalog",
                 message=f"The catalog does not list {which}" + _namesakes(compiler, component, value.version),
-                source=f"`provisioner matrix {component.name}`",
+                source="the shipped wheels" if component.from_wheels else f"`provisioner matrix {component.name}`",
                 known="derived",
                 verdict="unknown",
             )

@@ -8,6 +8,9 @@ from dataclasses import dataclass, field, replace
 from pathlib import Path
 
 from provisioner._base.errors import InputError, did_you_mean, unknown_name
+from provisioner.binaries.model import Machine, Needs
+from provisioner.binaries.rules import is_rule_id
+from provisioner.catalog.components import Release
 from provisioner.catalog.hardware import ARCHES, Profile
 from provisioner.catalog.model import Catalog
 from provisioner.model.platform import marker_environment
@@ -52,6 +55,11 @@ class Request:
     provided: Mapping[str, str] = field(default_factory=dict)  # package or component: version
     waivers: tuple[str, ...] = ()
     python_patch: int | None = None  # the Z of `--python X.Y.Z`
+    wheels: tuple[Needs, ...] = ()  # releases that were read; they take the place of the shipped facts
+    extra_releases: Mapping[str, tuple[Release, ...]] = field(default_factory=dict)  # by component
+    # `lock` picks and reads the packages that are only known from wheels. So they steer the stack, but are not in it.
+    locking: bool = False
+    already_judged: frozenset[str] = frozenset()  # packages whose wheels a lock has read for this target
     # What `lock` has learnt, by component.
     entered: tuple[str, ...] = ()
     previous: Mapping[str, str] = field(default_factory=dict)
@@ -70,6 +78,16 @@ class Request:
     @property
     def driver(self) -> str | None:
         return self.target.driver or (self.profile.driver if self.profile else None)
+
+    @property
+    def machine(self) -> Machine:
+        """The target, as far as binaries depend on it."""
+        chips = self.profile.chips if self.profile else ()
+        return Machine(vendor=self.vendor, chips=chips, driver=self.driver, glibc=self.glibc, waivers=self.waivers)
+
+    def must_judge(self, package: str) -> bool:
+        """Say whether the verdict is unknown while this package's binaries are not read."""
+        return not self.locking and package not in self.already_judged
 
     @property
     def markers(self) -> dict[str, str]:
@@ -196,10 +214,19 @@ def _checked_waiver(catalog: Catalog, name: str) -> str:
     for component in catalog.components.values():
         pins = (*(release.pins for release in catalog.releases[component.name]), *component.labels.values())
         known |= {wheels_rule(component.name), *(pin_rule(component.name, other) for row in pins for other in row)}
-    if name.strip().lower() not in known:
+    wanted = name.strip().lower()
+    is_about_wheels = is_rule_id(wanted) or any(
+        wanted == wheels_rule(package) or wanted.startswith(pin_rule(package, ""))
+        for package in catalog.shipped_packages
+    )
+    if wanted not in known and not is_about_wheels and not re.fullmatch(pin_rule(".+", _frameworks(catalog)), wanted):
         hint = did_you_mean(name, known) or "A refusal gives each rule's id in parentheses."
         raise InputError(f"there is no rule `{name}` to waive", hint=hint)
-    return name.strip().lower()
+    return wanted
+
+
+def _frameworks(catalog: Catalog) -> str:
+    return f"(?:{'|'.join(map(re.escape, catalog.binaries.frameworks)) or '(?!)'})"
 
 
 def wheels_rule(component: str) -> str:

@@ -36,7 +36,7 @@ def reason_of(catalog: Catalog, clause: Clause, message: str | None = None) -> R
 class Stack:
     def __init__(self, problem: Problem, assignment: Assignment, demands: Sequence[Demand]) -> None:
         self.catalog, self.request, self.demands = problem.catalog, problem.request, demands
-        self._problem, self._assignment = problem, assignment
+        self._problem, self.assignment = problem, assignment
         values = problem.domains.values
         self.values = {name: values[name][number] for name, number in assignment.items() if name in values}
         self.components = [c for c in self.catalog.components.values() if c.name in self.values]
@@ -47,13 +47,15 @@ class Stack:
         self._loose = {c.name for c in self.components if c.open and c.name not in self.releases}
         self._loose -= {name for name, value in self.values.items() if value.version == UNRECORDED}
         self.active = [clause for clause in problem.clauses if self._surely(clause.when)]
+        # Of these the answer says nothing: only their names are known, or `lock` has yet to choose them.
+        self.left_open = {c.name for c in self.components if c.from_wheels and (c.open or self.request.locking)}
 
     def _settled_releases(self) -> dict[str, Release]:
         exact: dict[str, list[str]] = defaultdict(list)
         for demand in self.demands:
             exact[demand.variable] += [demand.exact] if demand.exact else []
         for clause in self._problem.clauses:
-            for need in clause.brings if holds(clause.when, self._assignment) else ():
+            for need in clause.brings if holds(clause.when, self.assignment) else ():
                 exact[need.variable] += [need.exact] if need.exact and need.holds(self.values[need.variable]) else []
         settled = {}
         for component in self.components:
@@ -67,7 +69,7 @@ class Stack:
 
     def _surely(self, conjunction: Conjunction) -> bool:
         sizes = self._problem.domains.values
-        return holds(conjunction, self._assignment) and not any(
+        return holds(conjunction, self.assignment) and not any(
             name in self._loose and len(values) < len(sizes[name]) for name, values in conjunction
         )
 
@@ -98,7 +100,8 @@ class Stack:
         found: dict[str, list[Reason]] = {"unknown": [], "warning": [], "note": [], "unjudged": []}
         for clause in self._problem.clauses:
             rule = clause.rule
-            if any(name in self.values for name in rule.unless):
+            # `lock` may take another release than the one that steered the stack. Its audit speaks of that one.
+            if any(name in self.values for name in rule.unless) or (rule.from_wheel and self.request.locking):
                 continue
             if rule.verdict in found and any(self._breaks(rule.verdict, broken) for broken in clause.broken):
                 found[rule.verdict].append(reason_of(self.catalog, clause))
@@ -109,7 +112,7 @@ class Stack:
         return {verdict: tuple(dict.fromkeys(reasons)) for verdict, reasons in found.items()}
 
     def _breaks(self, verdict: str | None, broken: Conjunction) -> bool:
-        return holds(broken, self._assignment) if verdict == "unknown" else self._surely(broken)
+        return holds(broken, self.assignment) if verdict == "unknown" else self._surely(broken)
 
     def limits(self, name: str) -> list[Condition]:
         """What the active rules ask of a variable whose version is left open."""
@@ -148,7 +151,7 @@ class Stack:
         """The settled components that are packages, with their package names."""
         for component in self.components:
             release = self.releases.get(component.name)
-            if component.package and release and release.form != "manual":
+            if component.package and release and release.form != "manual" and component.name not in self.left_open:
                 yield component, component.package, release
 
     @cached_property
@@ -156,6 +159,7 @@ class Stack:
         """The packages that the stack itself installs, and why. What a release pins comes by its own metadata."""
         found: dict[str, str] = {}
         packages = {c.name: c.package for c in self.components if self.values[c.name].form != "manual"}
+        packages = {name: package for name, package in packages.items() if name not in self.left_open}
         for demand in self.demands:
             if demand.brings and (package := packages.get(demand.variable)):
                 found.setdefault(package, f"asked for: {demand.text}" if demand.kind != "entered" else "a dependency")

@@ -6,6 +6,7 @@ from provisioner._base.text import hide_secrets, listed
 from provisioner.catalog.model import DRIVER, Catalog
 from provisioner.solver.answer import Answer
 from provisioner.solver.fixes import find_fixes
+from provisioner.solver.held_back import held_back
 from provisioner.solver.problem import Problem
 from provisioner.solver.refusal import Clash, explain, find_clash
 from provisioner.solver.request import Request
@@ -30,33 +31,35 @@ def solve_stack(catalog: Catalog, request: Request, *, with_fixes: bool = True) 
             conflict_parts=clash.parts,
             reasons=explain(problem, clash),
             fixes=find_fixes(problem, clash) if with_fixes else (),
-            not_judged=_not_judged(catalog, request),
+            not_judged=_not_judged(problem),
         ), None
     stack = Stack(problem, assignment, problem.demands)
-    unknown = stack.findings["unknown"]
-    releases = {name: release for name, release in stack.releases.items() if name != DRIVER}
+    unknown = (*stack.findings["unknown"], *problem.unread)
+    releases = {name: row for name, row in stack.releases.items() if name != DRIVER and name not in stack.left_open}
+    components = problem.catalog.components
     return Answer(
         verdict="unknown" if unknown else "supported",
         summary="the catalog does not cover this stack" if unknown else summary_of(stack),
         target=_target(request, stack),
         stack={name: release.version for name, release in releases.items()},
-        builds={n: r.build for n, r in releases.items() if r.build and r.build != catalog.components[n].default_build},
+        builds={n: r.build for n, r in releases.items() if r.build and r.build != components[n].default_build},
         pins={package: release.pin for _, package, release in stack.packaged},
         requirements=tuple(map(str, stack.requirements)),
         indexes={package: index for package, index in stack.indexes.items() if package in stack.why},
         needs={name: str(need) for name, need in stack.needs.items()},
         variables=stack.variables,
         reasons=unknown,
-        fixes=find_fixes(problem, None) if unknown and with_fixes else (),
+        fixes=find_fixes(problem, None) if stack.findings["unknown"] and with_fixes else (),
         warnings=stack.findings["warning"],
         notes=stack.findings["note"],
-        not_judged=_not_judged(catalog, request),
+        not_judged=_not_judged(problem),
+        held_back=tuple(held_back(problem, stack)),
     ), stack
 
 
 def summary_of(stack: Stack) -> str:
     """The leading components: those that a person would name the stack by."""
-    named = [c for c in stack.components if c.name in stack.releases and not c.open]
+    named = [c for c in stack.components if c.name in stack.releases and not c.open and c.name not in stack.left_open]
     leading = [component for component in named if not component.is_part] or named
     return ", ".join(f"{c.title} {stack.releases[c.name].pin}" for c in leading) or "no catalogued component is needed"
 
@@ -78,10 +81,17 @@ def _target(request: Request, stack: Stack | None) -> dict[str, str]:
     return {name: value for name, value in facts.items() if value}
 
 
-def _not_judged(catalog: Catalog, request: Request) -> tuple[str, ...]:
+def _not_judged(problem: Problem) -> tuple[str, ...]:
+    catalog, request = problem.catalog, problem.request
     markers = request.markers
+    read = {needs.package for needs in request.wheels} | request.already_judged
+    unread = {package for reason in problem.unread for package in reason.packages}
+
+    def is_judged(name: str) -> bool:
+        return name in read or (name not in unread and catalog.find(name, request.vendor) is not None)
+
     return tuple(
         hide_secrets(requirement.text)
         for requirement in request.requirements
-        if not catalog.find(requirement.name, request.vendor) or not requirement.applies(markers)
+        if not is_judged(requirement.name) or not requirement.applies(markers)
     )

@@ -1,0 +1,45 @@
+"""The needs of the releases whose facts the catalog ships."""
+
+from __future__ import annotations
+
+from collections.abc import Iterable, Mapping, Sequence
+from functools import lru_cache
+
+from provisioner.binaries.model import Needs
+from provisioner.binaries.needs import needs_of
+from provisioner.catalog.model import Catalog
+from provisioner.catalog.shipped import ShippedWheel
+from provisioner.model.requirement import Requirement, parse_dependency
+from provisioner.model.versions import package_version
+
+
+def applying(lines: Iterable[str], markers: Mapping[str, str], extras: Sequence[str] = ()) -> tuple[Requirement, ...]:
+    """Parse the lines of Requires-Dist that hold for these marker values and extras."""
+    environment = tuple(markers.items())
+    found = (_if_it_applies(line, environment, tuple(extras) if "extra" in line else ()) for line in lines)
+    return tuple(filter(None, found))
+
+
+@lru_cache(maxsize=8192)
+def _if_it_applies(line: str, markers: tuple[tuple[str, str], ...], extras: tuple[str, ...]) -> Requirement | None:
+    requirement = parse_dependency(line)
+    if requirement and any(requirement.applies(dict(markers, extra=extra)) for extra in ("", *extras)):
+        return requirement
+    return None
+
+
+def wheel_needs(
+    catalog: Catalog, package: str, wheel: ShippedWheel, markers: Mapping[str, str], extras: Sequence[str] = ()
+) -> Needs:
+    """Return the needs of one shipped wheel."""
+    return needs_of(catalog, package, wheel.version, wheel.facts, applying(wheel.requires, markers, extras))
+
+
+def shipped_needs(
+    catalog: Catalog, package: str, version: str, markers: Mapping[str, str], extras: Sequence[str] = ()
+) -> Needs | None:
+    """Return the needs of PyPI's wheel of this release for the CPU in `markers`, if the catalog ships its facts."""
+    for wheel in catalog.shipped_wheels(package):
+        if wheel.arch == markers["platform_machine"] and package_version(wheel.version) == package_version(version):
+            return wheel_needs(catalog, package, wheel, markers, extras)
+    return None

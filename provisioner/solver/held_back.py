@@ -1,0 +1,47 @@
+"""Why a package that the user named is not at its newest release."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator
+
+from provisioner.catalog.model import DRIVER
+from provisioner.model.reason import HeldBack
+from provisioner.solver.demands import Demand
+from provisioner.solver.problem import Problem
+from provisioner.solver.refusal import explain, find_clash
+from provisioner.solver.search import Assignment, holds
+from provisioner.solver.stack import Stack
+
+
+def held_back(problem: Problem, stack: Stack) -> Iterator[HeldBack]:
+    """Ask for the newest release of each such package in turn, and report what stands in the way."""
+    for demand, newest in problem.newest.items():
+        component, chosen = problem.catalog.components[demand.variable], stack.releases.get(demand.variable)
+        if chosen is None or chosen in problem.domains.admitted(demand):
+            continue
+        demands = [*problem.demands, demand]
+        assignment = problem.best(demands)
+        reason = _refusal(problem, demand) if assignment is None else _drawback(problem, assignment, stack.assignment)
+        if reason:
+            yield HeldBack(
+                package=component.package or component.name, version=chosen.pin, newest=newest, reason=reason
+            )
+
+
+def _refusal(problem: Problem, newest: Demand) -> str:
+    demands = [*problem.demands, newest]
+    text = ". ".join(reason.message for reason in explain(problem, find_clash(problem, demands)))
+    others = [demand for demand in demands if demand.variable != DRIVER]
+    assignment = problem.best(others) if len(others) < len(demands) else None
+    need = Stack(problem, assignment, others).needs.get(DRIVER) if assignment else None
+    return f"{text}. Driver {need} would lift this" if need else text
+
+
+def _drawback(problem: Problem, worse: Assignment, best: Assignment) -> str | None:
+    """Find a rule that does not forbid the newest release, but that the solver avoids breaking."""
+    for clause in problem.clauses:
+        rule = clause.rule
+        breaks = [any(holds(broken, assignment) for broken in clause.broken) for assignment in (worse, best)]
+        if (rule.avoid or rule.verdict == "unknown") and breaks == [True, False]:
+            return rule.detail or rule.message
+    return None

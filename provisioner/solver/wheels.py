@@ -1,0 +1,262 @@
+"""Adds to the catalog, for one request, what the wheels of the requested packages show.
+
+A package whose wheels are shipped or were read becomes a component with one row for each release, and each row's
+needs become rules. So refusals, fixes and waivers need nothing of their own. Other packages are never looked at.
+"""
+
+from __future__ import annotations
+
+from collections import defaultdict
+from collections.abc import Callable, Iterator, Sequence
+from dataclasses import dataclass, replace
+
+from packaging.version import Version
+
+from provisioner.binaries import names
+from provisioner.binaries.judgement import reason_from
+from provisioner.binaries.model import Needs
+from provisioner.binaries.needs import must_be_read, needs_of
+from provisioner.binaries.rules import NOT_READ, Predicate, not_read_rule, rule_id, rules_of
+from provisioner.binaries.shipped import shipped_needs, wheel_needs
+from provisioner.catalog.components import PART_RANK, Component, Release
+from provisioner.catalog.conditions import Condition
+from provisioner.catalog.model import Catalog
+from provisioner.catalog.rules import Rule
+from provisioner.model.reason import Reason
+from provisioner.model.requirement import Requirement
+from provisioner.model.versions import package_version, version_range
+from provisioner.solver.new_releases import with_releases
+from provisioner.solver.request import Request
+
+
+@dataclass(frozen=True)
+class WheelCatalog:
+    """The catalog for one request, and the accelerator packages of which only the name is known."""
+
+    catalog: Catalog
+    unread: tuple[Reason, ...] = ()
+
+
+@dataclass(frozen=True)
+class _Row:
+    needs: Needs
+    release: Release
+
+
+def with_wheels(catalog: Catalog, request: Request, *, every_release: bool = False) -> WheelCatalog:
+    """Extend the catalog. Releases outside the requested ranges only matter to fixes, which ask for `every_release`."""
+    catalog = with_releases(catalog, request.extra_releases)
+    if request.audit or not catalog.binaries.runtimes:
+        return WheelCatalog(catalog)
+    return _Extension(catalog, request, every_release).finished()
+
+
+def _release(version: str, source: str) -> Release:
+    public, _, label = version.partition("+")
+    return Release(version=public, build=label or None, labelled=bool(label), source=source)
+
+
+class _Extension:
+    """Gathers the rows of each package that the request reaches, and then writes their rules."""
+
+    def __init__(self, catalog: Catalog, request: Request, every_release: bool) -> None:
+        self._catalog, self._request, self._every_release = catalog, request, every_release
+        self._markers, self._machine = request.markers, request.machine
+        self._asked: dict[str, list[Requirement]] = defaultdict(list)
+        for requirement in request.requirements:
+            if requirement.applies(self._markers) and not requirement.has_vendor_versions:
+                self._asked[requirement.name].append(requirement)
+        self._overrides: dict[str, Requirement] = {r.name: r for r in request.overrides if r.applies(self._markers)}
+        self._read: dict[str, list[Needs]] = defaultdict(list)
+        for needs in request.wheels:
+            self._read[needs.package].append(needs)
+        self._rows: dict[str, list[_Row]] = {}
+        self._components: dict[str, Component] = {}  # by package
+        self._rules: list[Rule] = []
+        self._unread: list[Reason] = []
+
+    def finished(self) -> WheelCatalog:
+        entered = (self._catalog.components.get(name) or name for name in self._request.entered)
+        packages = [*self._asked, *(c if isinstance(c, str) else c.package for c in entered)]
+        for package in dict.fromkeys(filter(None, packages)):
+            self._add(package)
+        self._follow_front_packages()
+        if not self._components and not self._rules:
+            return WheelCatalog(self._catalog)
+        required = {r.name for rows in self._rows.values() for row in rows for r in row.needs.requirements}
+        releases = {}
+        for package, rows in self._rows.items():
+            component = self._components[package]
+            is_dependency = package not in self._asked or (self._request.existing and package in required)
+            rows = [replace(row, release=replace(row.release, pins=self._pins(row.needs))) for row in rows]
+            releases[component.name] = tuple(row.release for row in rows)
+            for row in rows:
+                chosen = Predicate(variable=component.name, test=row.release.__eq__)
+                self._rules += self._rules_of(row.needs, (chosen,), is_dependency)
+        components = {component.name: component for component in self._components.values()}
+        catalog = replace(
+            self._catalog,
+            components={**self._catalog.components, **components},
+            releases={**self._catalog.releases, **dict.fromkeys(components, ()), **releases},
+            rules=(*self._written_rules(), *self._rules),
+        )
+        return WheelCatalog(catalog, tuple(self._unread))
+
+    def _written_rules(self) -> Iterator[Rule]:
+        """Leave out the rules on another vendor's package of the same name."""
+        hidden = {
+            name
+            for name in self._components
+            if name in self._catalog.components and not self._catalog.find(name, self._request.vendor)
+        }
+        for rule in self._catalog.rules:
+            if not hidden or hidden.isdisjoint((*(c.variable for c in (*rule.when, *rule.needs)), *rule.same_version)):
+                yield rule
+
+    def _add(self, package: str, wanted_by_others: Sequence[Requirement] = ()) -> None:
+        written = self._catalog.find(package, self._request.vendor)
+        is_shipped = package in self._catalog.shipped_packages and must_be_read(self._catalog, package, "")
+        if package in self._catalog.binaries.frameworks or package in self._request.provided:
+            return
+        if written and (written.follows or written.only_for or not written.open or not is_shipped):
+            self._add_rules_only(written, package)
+            return
+        wanted = [self._overrides[package]] if package in self._overrides else self._asked.get(package, [])
+        rows = self._rows_of(package, wanted, wanted_by_others, is_shipped)
+        is_accelerated = any(row.needs.touches_accelerator for row in rows)
+        if rows and (is_shipped or is_accelerated or any(row.needs.framework for row in rows)):
+            component = written or Component(name=package, title=package, package=package)
+            is_leading = package in self._asked and (is_accelerated or not self._request.existing)
+            rank = 0 if is_leading else PART_RANK
+            self._components[package] = replace(component, open=False, rank=rank, from_wheels=True)
+            self._rows[package] = rows
+        elif not written and not rows:
+            self._add_by_name(package, is_shipped)
+
+    def _rows_of(
+        self, package: str, wanted: Sequence[Requirement], wanted_by_others: Sequence[Requirement], is_shipped: bool
+    ) -> list[_Row]:
+        """List the releases that can be chosen, newest first."""
+        ranges = [version_range(requirement.versions, pep440=True) for requirement in wanted]
+        others = [version_range(requirement.versions, pep440=True) for requirement in wanted_by_others]
+        extras = sorted({extra for requirement in (*wanted, *wanted_by_others) for extra in requirement.extras})
+        is_pypis = is_shipped and not any(requirement.url for requirement in wanted)
+        rows = {}
+        for wheel in self._catalog.shipped_wheels(package) if is_pypis else ():
+            if wheel.arch != self._markers["platform_machine"]:
+                continue
+            is_wanted = all(wanted_range.contains(wheel.version) for wanted_range in ranges)
+            is_needed = not others or any(other.contains(wheel.version) for other in others)
+            if (is_wanted or self._every_release) and is_needed:
+                needs = wheel_needs(self._catalog, package, wheel, self._markers, extras)
+                release = _release(wheel.version, f"METADATA and file names of {needs}")
+                release = replace(release, arches=(wheel.arch,), python=wheel.python, glibc=wheel.glibc)
+                rows[package_version(wheel.version)] = _Row(needs, release)
+        exact = {text for wanted_range in (*ranges, *others) if (text := wanted_range.exact)}
+        if not self._request.existing:
+            rows = self._without_empty_releases(rows, exact)
+        for needs in self._read.get(package, ()):
+            rows[package_version(needs.version)] = _Row(needs, _release(needs.version, f"METADATA of {needs}"))
+        for version in sorted(exact) if is_shipped else ():
+            if not any(version_range(version, pep440=True).contains(str(known)) for known in rows):
+                needs = needs_of(self._catalog, package, version, None)
+                rows[package_version(version)] = _Row(needs, _release(version, "the request"))
+        return [rows[version] for version in sorted(rows, reverse=True)]
+
+    def _without_empty_releases(self, rows: dict[Version, _Row], exact: set[str]) -> dict[Version, _Row]:
+        """An old release that asks for nothing fits every machine, but it is not what the user means."""
+        frameworks = self._catalog.binaries.frameworks
+        full = [
+            version
+            for version, row in rows.items()
+            if row.needs.builds or any(requirement.name in frameworks for requirement in row.needs.requirements)
+        ]
+        named = set(map(package_version, exact))
+        return {v: row for v, row in rows.items() if not full or v in full or v > max(full) or v in named}
+
+    def _follow_front_packages(self) -> None:
+        """A package with no accelerator code of its own is judged by the packages that it pins."""
+        fronts = list(self._rows)
+        while fronts:
+            pinned: dict[str, list[Requirement]] = defaultdict(list)
+            for row in self._rows[fronts.pop(0)]:
+                for requirement in () if row.needs.builds else row.needs.requirements:
+                    is_bounded = "==" in requirement.versions or "<" in requirement.versions
+                    if is_bounded and requirement.name in self._catalog.shipped_packages:
+                        pinned[requirement.name].append(requirement)
+            for package, requirements in pinned.items():
+                if package not in self._components and package not in self._asked:
+                    self._add(package, requirements)
+                    fronts += [package] if package in self._rows else []
+
+    def _pins(self, needs: Needs) -> dict[str, str]:
+        """Keep what a release asks of its framework and of the other packages that are judged here."""
+        pins: dict[str, list[str]] = defaultdict(list)
+        for requirement in needs.requirements:
+            name, versions = requirement.name, requirement.versions
+            component = self._components.get(name) or self._catalog.find(name, self._request.vendor)
+            if component is None or requirement.has_vendor_versions or name == needs.package:
+                continue
+            is_follower = component.follows and name in self._asked
+            wanted = version_range(versions, pep440=True)
+            is_listed = any(wanted.contains(row.release.full) for row in self._rows.get(name, ()))
+            is_judged = name in self._rows and (is_listed or name in self._asked)
+            if name in self._catalog.binaries.frameworks or is_follower or is_judged:
+                pins[component.name].append(versions)
+        return {name: ",".join(filter(None, ranges)) for name, ranges in pins.items()}
+
+    def _add_rules_only(self, component: Component, package: str) -> None:
+        """The catalog chooses the versions of its own components, so a wheel only speaks for its own release."""
+        if component.package != package:
+            return
+        judged: list[tuple[Needs, tuple[Condition, ...]]] = [(needs, ()) for needs in self._read.get(package, ())]
+        if not judged and not component.only_for:
+            judged = list(self._pinned_shipped(component, package))
+        for needs, on_leader in judged:
+            is_it = Predicate(variable=component.name, test=_is_release(needs))
+            self._rules += self._rules_of(needs, (is_it, *on_leader), is_dependency=package not in self._asked)
+
+    def _pinned_shipped(self, component: Component, package: str) -> Iterator[tuple[Needs, tuple[Condition, ...]]]:
+        if package not in self._catalog.shipped_packages or not must_be_read(self._catalog, package, ""):
+            return
+        for requirement in self._asked.get(package, ()):
+            version = None if requirement.url else requirement.exact
+            needs = version and shipped_needs(self._catalog, package, version, self._markers)
+            if needs and component.follows and not self._request.existing:
+                is_pypis = Predicate(variable=component.follows, test=lambda row: not component.index_beside(row))
+                yield needs, (is_pypis,)
+            elif needs:
+                yield needs, ()
+
+    def _add_by_name(self, package: str, is_shipped: bool) -> None:
+        """Nothing was read, but a name such as `-cu13` or a label such as `+cu126` says which run time it needs."""
+        asked = self._asked.get(package, ())
+        version = next((requirement.exact for requirement in asked if requirement.exact), "")
+        needs = needs_of(self._catalog, package, version, None)
+        if not (needs.builds or is_shipped or names.is_tool(self._catalog.binaries, package)):
+            return
+        self._components[package] = Component(name=package, title=package, package=package, open=True, from_wheels=True)
+        self._rules += self._rules_of(replace(needs, extent="name"), (Condition(variable=package),), False)
+        if needs.extent == "none" and self._request.must_judge(package):
+            self._unread.append(reason_from(not_read_rule(self._catalog, needs), (package,)))
+
+    def _rules_of(self, needs: Needs, when: tuple[Condition, ...], is_dependency: bool) -> Iterator[Rule]:
+        rules = rules_of(self._catalog, needs, self._machine, is_dependency=is_dependency)
+        if needs.extent == "none" and not needs.builds:
+            rules.append(not_read_rule(self._catalog, needs))
+        is_ruled = self._catalog.find(needs.package, self._request.vendor) is not None
+        for rule in rules:
+            if rule.id == rule_id(needs.package, NOT_READ) and (
+                is_ruled or not self._request.must_judge(needs.package)
+            ):
+                continue
+            if rule.verdict == "unknown" and not self._request.must_judge(needs.package):
+                rule = replace(rule, verdict=None, avoid=True)
+            yield replace(rule, when=(*when, *rule.when))
+
+
+def _is_release(needs: Needs) -> Callable[[Release], bool]:
+    version = package_version(needs.version.partition("+")[0])
+    return lambda value: (
+        package_version(value.version) == version and (not value.labelled or value.build in needs.labels)
+    )
