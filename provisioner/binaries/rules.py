@@ -93,7 +93,7 @@ def not_read_rule(catalog: Catalog, needs: Needs) -> Rule:
     return _rule(needs, NOT_READ, detail, verdict="unknown")
 
 
-def _rule(needs: Needs, kind: str, detail: str, *require: Condition, **fields: Any) -> Rule:
+def _rule(needs: Needs, kind: str, detail: str, /, *require: Condition, **fields: Any) -> Rule:
     is_read = needs.extent in ("start", "whole")
     return Rule(
         id=rule_id(needs.package, kind),
@@ -197,7 +197,7 @@ class _Writer:
         runtime = self._catalog.binaries.runtimes[oldest.runtime]
         for variable, builds in ((DRIVER, self._usable), ("capability", self._builds)):
             for cause, condition in runtime_limits(self._catalog, builds[0], variable):
-                detail = f"{self._built_for(builds)}. {cause.message}{self._sibling(builds[0])}"
+                detail = f"{self._built_for(builds)}{self._sibling(builds[0])}. {cause.message}"
                 yield self._rule(
                     "runtime", detail, condition, about_wheels=self._needs.is_runtime, waived_with=cause.id
                 )
@@ -216,7 +216,7 @@ class _Writer:
         for other in names.siblings_of(binaries, requirement_on(self._needs.package)):
             runtime, version = names.runtime_in_name(binaries, other.name) or (None, None)
             if runtime and version and vendor_version(version) < vendor_version(names.major_of(build.version or "0")):
-                return f". {other.name} is the package for {runtime.title} {version}"
+                return f", and {other.name} is the package for {runtime.title} {version}"
         return ""
 
     def _on_code(self) -> Iterator[Rule]:
@@ -305,7 +305,8 @@ class _Writer:
         if need is None or not need.is_required:
             if same and (borrows or self._needs.extent in ("none", "name")):
                 # A second run time can be installed beside the first, so one for all is only the better choice.
-                wish = partial(self._rule, "shared-runtime", self._built_for(builds), verdict=None)
+                detail = f"{self._built_for(builds)}, so a stack for the same {runtime.title} suits it best"
+                wish = partial(self._rule, "shared-runtime", detail, verdict=None)
                 yield wish(prefer=same) if self._is_dependency else wish(*same, avoid=True)
             return
         present = (Condition(variable=need.package),)

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import re
 from collections.abc import Iterator
 
 from provisioner.catalog.model import DRIVER
@@ -34,7 +35,8 @@ def _refusal(problem: Problem, newest: Demand) -> str:
     others = [demand for demand in demands if demand.variable != DRIVER]
     assignment = problem.best(others) if len(others) < len(demands) else None
     need = Stack(problem, assignment, others).needs.get(DRIVER) if assignment else None
-    return f"{text}. Driver {need} would lift this" if need else text
+    floor = re.sub(r"^>=([\w.]+)$", r"\1 or later", str(need))
+    return f"{text}. Driver {floor} would lift this" if need else text
 
 
 def _drawback(problem: Problem, worse: Assignment, best: Assignment) -> str | None:
