@@ -57,3 +57,6 @@ from provisioner.solver.matrix_tables import Grid as Grid
 from provisioner.solver.request import Target as Target
 
 __version__: str
+from provisioner.api.why import why as why
+from provisioner.lockfile.explanation import Explanation as Explanation
+from provisioner.model.reason import HeldBack as HeldBack

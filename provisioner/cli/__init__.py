@@ -24,6 +24,7 @@ _COMMANDS = (
     "solve",
     "check",
     "lock",
+    "why",
     "dockerfile",
     "build",
     "bundle",

@@ -11,6 +11,7 @@ from typing import Any
 from provisioner._base.errors import ExitStatus
 from provisioner._base.events import Event
 from provisioner.cli.output import show, show_json, tell
+from provisioner.model.reason import HeldBack
 from provisioner.solver.answer import Answer, Fix, Reason
 
 _COLOURS = {"supported": "green", "refused": "red", "unknown": "yellow"}
@@ -58,11 +59,13 @@ def answer_json(answer: Answer) -> dict[str, Any]:
         "warnings": [reason_json(reason) for reason in answer.warnings],
         "notes": [reason_json(reason) for reason in answer.notes],
         "not_judged": answer.not_judged,
-        "held_back": [
-            {"package": held.package, "version": held.version, "newest": held.newest, "reason": held.reason}
-            for held in answer.held_back
-        ],
+        "held_back": [held_back_json(entry) for entry in answer.held_back],
     }
+
+
+def held_back_json(entry: HeldBack) -> dict[str, Any]:
+    """Return the JSON keys of a package that is held back."""
+    return {"package": entry.package, "version": entry.version, "newest": entry.newest, "reason": entry.reason}
 
 
 def reason_json(reason: Reason) -> dict[str, Any]:
@@ -97,7 +100,8 @@ def wrapped(text: str, first: str = "", indent: int | None = None) -> str:
     )
 
 
-def _row(label: str, text: str) -> None:
+def show_row(label: str, text: str) -> None:
+    """Print one labelled line."""
     show(wrapped(text, f"  {label:<{_LABEL}} "))
 
 
@@ -106,11 +110,11 @@ def show_answer(answer: Answer, *, installs: bool = True) -> None:
     show(wrapped(answer.summary, f"{answer.verdict}: ", 2), colour=_COLOURS[answer.verdict])
     show()
     for part in answer.conflict_parts:
-        _row("you asked for" if part.kind in ("requirement", "feature") else "given", part.text)
+        show_row("you asked for" if part.kind in ("requirement", "feature") else "given", part.text)
     first_word = "but" if answer.conflict else "because"
     for number, reason in enumerate(answer.reasons):
-        _row("and" if number else first_word, reason.message)
-        _row("", f"({reason.rule}: {reason.source})")
+        show_row("and" if number else first_word, reason.message)
+        show_row("", f"({reason.rule}: {reason.source})")
     if answer.verdict != "refused":
         if answer.reasons:
             show()
@@ -120,7 +124,7 @@ def show_answer(answer: Answer, *, installs: bool = True) -> None:
     if answer.not_judged and (not installs or answer.verdict != "refused"):
         hidden = len(answer.not_judged) - _MOST_LISTED
         more = f", and {hidden} more (see --json)" if hidden > 0 else ""
-        _row("not judged", ", ".join(answer.not_judged[:_MOST_LISTED]) + more)
+        show_row("not judged", ", ".join(answer.not_judged[:_MOST_LISTED]) + more)
     _show_fixes(answer.fixes)
     show_remarks(answer.warnings, answer.notes)
 
@@ -128,19 +132,19 @@ def show_answer(answer: Answer, *, installs: bool = True) -> None:
 def _show_stack(answer: Answer, *, installs: bool) -> None:
     labels = {"python": "Python ", "glibc": "glibc ", "driver": "driver "}
     if answer.target:
-        _row("target", ", ".join(labels.get(name, "") + value for name, value in answer.target.items()))
+        show_row("target", ", ".join(labels.get(name, "") + value for name, value in answer.target.items()))
     if answer.stack:
         builds = {name: f" ({build})" for name, build in answer.builds.items()}
         parts = (f"{name} {version}{builds.get(name, '')}" for name, version in answer.stack.items())
-        _row("stack" if installs else "judged as", ", ".join(parts))
+        show_row("stack" if installs else "judged as", ", ".join(parts))
     if installs and answer.requirements:
-        _row("installs", " ".join(answer.requirements))
+        show_row("installs", " ".join(answer.requirements))
     for index in sorted(set(answer.indexes.values())) if installs else ():
-        _row("from " + index, ", ".join(name for name, other in answer.indexes.items() if other == index))
+        show_row("from " + index, ", ".join(name for name, other in answer.indexes.items() if other == index))
     for name, wanted in answer.needs.items():
-        _row("needs", f"{name} {wanted}")
+        show_row("needs", f"{name} {wanted}")
     for name, value in answer.variables.items():
-        _row("set", f"{name}={value}")
+        show_row("set", f"{name}={value}")
 
 
 def _show_fixes(fixes: tuple[Fix, ...]) -> None:

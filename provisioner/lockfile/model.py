@@ -18,9 +18,8 @@ from provisioner.catalog.source_builds import inner_path
 from provisioner.index.settings import DEFAULT_INDEX
 from provisioner.lockfile.validation import checked
 from provisioner.model.origin import GitSource, LocalProject, Origin
-from provisioner.model.reason import HeldBack as HeldBack
+from provisioner.model.reason import HeldBack, Reason
 from provisioner.model.versions import Need, package_version
-from provisioner.solver.answer import Reason
 
 Layer = Literal["stack", "app"]  # the heavy accelerator stack, or the user's own packages
 StepKind = Literal["install", "build"]

@@ -13,7 +13,6 @@ from provisioner.catalog.hardware import ARCHES, Chip
 from provisioner.lockfile.migration import from_format_1
 from provisioner.lockfile.model import (
     DecidedBy,
-    HeldBack,
     ImageSettings,
     Inspect,
     Layer,
@@ -27,6 +26,7 @@ from provisioner.lockfile.model import (
     SystemLibrary,
 )
 from provisioner.model.origin import GitSource, LocalProject, Origin
+from provisioner.model.reason import HeldBack
 from provisioner.model.versions import Need, version_range
 from provisioner.solver.answer import Reason
 

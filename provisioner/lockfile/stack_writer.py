@@ -9,7 +9,6 @@ import tomlkit
 from tomlkit.items import Array, InlineTable
 
 from provisioner.lockfile.model import (
-    HeldBack,
     ImageSettings,
     Lock,
     LockedPackage,
@@ -19,6 +18,7 @@ from provisioner.lockfile.model import (
     SystemLibrary,
 )
 from provisioner.lockfile.stack_reader import FORMAT
+from provisioner.model.reason import HeldBack
 from provisioner.solver.answer import Reason
 
 _LONGEST_ONE_LINE_LIST = 90

@@ -1,16 +1,19 @@
-"""A finished lock as a request, so that the rules which chose its stack can judge what came of it."""
+"""A finished resolution as a request, so that the rules which chose its stack can judge what came of it."""
 
 from __future__ import annotations
 
+from collections.abc import Mapping
 from dataclasses import replace
 
 from provisioner.catalog.hardware import Profile
 from provisioner.catalog.model import Catalog
 from provisioner.lockfile.model import Lock
+from provisioner.model.requirement import requirement_on
 from provisioner.solver.request import Request, Target, make_request
 
 
 def locked_request(catalog: Catalog, lock: Lock) -> Request:
+    """Return the request that judges a lock's versions on its target."""
     locked = lock.target
     profile = Profile(
         name=locked.profile,
@@ -21,21 +24,23 @@ def locked_request(catalog: Catalog, lock: Lock) -> Request:
         glibc=locked.glibc,
         source="the lock",
     )
-    versions = lock.pins
-    for name, version in lock.stack.items():
+    features = [name for name in locked.features if name in catalog.features]
+    target = Target(profile, locked.python, locked.arch, locked.glibc, locked.driver, features)
+    provided = {package.name: package.version for package in lock.packages if package.origin == "provided"}
+    base = make_request(catalog, [], target, profile, overrides=lock.overrides, provided=provided, waivers=lock.waivers)
+    return audit_request(catalog, base, lock.pins, lock.stack, lock.builds)
+
+
+def audit_request(
+    catalog: Catalog, base: Request, pins: Mapping[str, str], stack: Mapping[str, str], builds: Mapping[str, str]
+) -> Request:
+    """Return `base` with these versions in place of its requirements. The stack adds build labels and toolkits."""
+    versions = dict(pins)
+    for name, version in stack.items():
         component = catalog.components.get(name)
         if component and not component.open:
-            build = lock.builds.get(name)
+            build = builds.get(name)
             versions[component.package or name] = f"{version}+{build}" if build else version
-    features = [name for name in locked.features if name in catalog.features]
-    request = make_request(
-        catalog,
-        [f"{name}=={version}" for name, version in versions.items()],
-        Target(profile, locked.python, locked.arch, locked.glibc, locked.driver, features),
-        profile,
-        existing=True,
-        overrides=lock.overrides,
-        provided={package.name: package.version for package in lock.packages if package.origin == "provided"},
-        waivers=lock.waivers,
-    )
-    return replace(request, audit=True)
+    requirements = tuple(requirement_on(name, f"=={version}") for name, version in versions.items())
+    provided = {name: version for name, version in base.provided.items() if name in pins}
+    return replace(base, requirements=requirements, constraints=(), provided=provided, existing=True, audit=True)

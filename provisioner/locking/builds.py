@@ -12,11 +12,12 @@ from dataclasses import dataclass
 from provisioner.catalog.source_builds import SourceBuild
 from provisioner.distributions.candidates import Candidate
 from provisioner.lockfile.order import requirements_of, with_requirements
-from provisioner.locking.engines import Engine, NoSolutionError, Resolution
+from provisioner.locking.engines import Engine, NoSolutionError
 from provisioner.locking.job import Job
 from provisioner.locking.policy import Order
+from provisioner.locking.resolution import Resolution
 from provisioner.locking.view import View
-from provisioner.model.requirement import parse_dependency, required_name
+from provisioner.model.requirement import required_name
 
 Ranges = Mapping[str, Mapping[str, str]]  # package: each package that requires it, with the range that it asks for
 
@@ -65,7 +66,7 @@ def resolve_with_builds(
     lines = list(order.lines)
     while True:
         runtime = engine.resolve(view, lines, order.limits, preferred)
-        required_by = _required_by(runtime, lines)
+        required_by = runtime.required_by
         resolver = _BuildResolver(engine, order, runtime, required_by)
         try:
             builds = {
@@ -145,31 +146,3 @@ class _BuildResolver:
             for name, ranges in self._required_by.items()
         }
         return set(with_requirements(names, requirements_of(pinned_by)))
-
-
-def _required_by(resolution: Resolution, lines: Collection[str]) -> Ranges:
-    """The engine says who requires whom. The ranges come from the metadata, under the extras that are in use."""
-    view = resolution.view
-    ranges: dict[str, dict[str, list[str]]] = {
-        name: {dependent: [] for dependent in dependents} for name, dependents in resolution.parents.items()
-    }
-    waiting = [(name, "") for name in resolution.offers]
-    for root in filter(None, map(parse_dependency, lines)):
-        waiting += [(root.name, extra) for extra in root.extras]
-    seen = set()
-    while waiting:
-        dependent, extra = waiting.pop()
-        if (dependent, extra) in seen or dependent not in resolution.offers:
-            continue
-        seen.add((dependent, extra))
-        for line in view.metadata(resolution.offers[dependent]).requires:
-            name = required_name(line)
-            is_locked = name == dependent or dependent in ranges.get(name, ())
-            requirement = parse_dependency(line) if is_locked else None
-            if requirement and requirement.applies({**view.policy.platform.markers, "extra": extra}):
-                ranges[name].get(dependent, []).extend(filter(None, requirement.versions.split(",")))
-                waiting += [(name, wanted) for wanted in requirement.extras]
-    return {
-        name: {dependent: ",".join(dict.fromkeys(clauses)) for dependent, clauses in sorted(asked.items())}
-        for name, asked in ranges.items()
-    }

@@ -8,52 +8,36 @@ import re
 import sys
 import tempfile
 from collections.abc import Mapping, Sequence
-from contextlib import suppress
 from dataclasses import dataclass
 from pathlib import Path
 
-from provisioner._base.errors import InputError, OutsideError, ProvisionerError
+from provisioner._base.errors import OutsideError, ProvisionerError
 from provisioner._base.process import run
 from provisioner.distributions.candidates import Candidate
-from provisioner.locking.view import UNUSABLE, View
+from provisioner.locking.resolution import Resolution
+from provisioner.locking.view import STACK, UNUSABLE, View
 from provisioner.locking.view_server import ViewServer
 from provisioner.model.file_names import normal_version
 from provisioner.model.names import normalize_name
 from provisioner.model.platform import Platform
-from provisioner.model.requirement import parse_requirement
-from provisioner.model.versions import version_range
+from provisioner.model.reason import Reason
+from provisioner.model.versions import package_version
 
 logger = logging.getLogger(__name__)
 
+_LONGEST_EXPLANATION = 4000
+_NOISE = re.compile(r"No solution found when resolving dependencies:?|[^\x20-\x7e]|\b(?:error|ERROR|cause|Caused by):")
+_SIGNS_OF_GAPS = ("no version", "not found", "are available", "is available", "No matching distribution")
 _PINNED_LINE = re.compile(r"([\w.-]+)(?:\[.*\])?==(\S+)[^#]*(?:# via (.*))?")
 
 
 class NoSolutionError(ProvisionerError):
-    """The engine's own explanation, and what the view hid from it."""
+    """The packages' requirements cannot all be met. The message is the engine's explanation."""
 
-
-@dataclass(frozen=True)
-class Resolution:
-    offers: Mapping[str, Candidate]
-    parents: Mapping[str, tuple[str, ...]]  # package: the packages that require it
-    view: View
-
-    @property
-    def versions(self) -> dict[str, str]:
-        return {name: offer.version for name, offer in self.offers.items()}
-
-    def wished(self, name: str) -> str:
-        """The range that the chosen packages ask of this one, up to the version that the engine took."""
-        platform = self.view.policy.platform
-        lines = [line for parent in self.parents[name] for line in self.view.metadata(self.offers[parent]).requires]
-        markers = platform.markers
-        ranges = [f"<={self.offers[name].version.partition('+')[0]}"]
-        for line in lines:
-            with suppress(InputError):
-                asked = parse_requirement(line)
-                if asked.name == name and asked.applies(markers):
-                    ranges.append(str(version_range(asked.versions, pep440=True)))
-        return ",".join(filter(None, ranges))
+    def __init__(self, message: str, *, lacks_wheels: bool = False) -> None:
+        super().__init__(message)
+        self.lacks_wheels = lacks_wheels  # Another Python may have them.
+        self.reasons: tuple[Reason, ...] = ()  # our own, if the view hid what the engine needed
 
 
 def make_engine(name: str, server: ViewServer) -> Engine:
@@ -112,8 +96,8 @@ class Engine:
         if not wanted:
             return Resolution({}, {}, view)
         inputs = {
-            "requirements.in": wanted,
-            "constraints.in": filter(None, map(view.corrected, constraints)),
+            "requirements.in": map(view.for_engine, wanted),
+            "constraints.in": map(view.for_engine, filter(None, map(view.corrected, constraints))),
             "pins.txt": (f"{name}=={version}" for name, version in preferred.items()),
         }
         with tempfile.TemporaryDirectory(prefix="provisioner-") as folder, self.server.serving(view) as served:
@@ -131,7 +115,7 @@ class Engine:
                 raise served.failures[0]
             if done.status:
                 raise self._failure(view, done.stderr.replace(served.url, "the index"), done.status)
-            return _read_pins(view, Path(folder, "pins.txt").read_text(encoding="utf-8"))
+            return _read_pins(view, wanted, Path(folder, "pins.txt").read_text(encoding="utf-8"))
 
     def _failure(self, view: View, output: str, status: int) -> ProvisionerError:
         if self.name == "uv":
@@ -142,17 +126,21 @@ class Engine:
             prose = ""
         if not prose:
             return OutsideError(f"{self.name} failed with status {status}: {output.strip()[-2000:]}")
-        text = " ".join(
-            re.sub(
-                r"No solution found when resolving dependencies|[^\x20-\x7e]|\b(?:error|ERROR|cause|Caused by):",
-                " ",
-                prose,
-            ).split()
-        )[:4000]
+        text = " ".join(_NOISE.sub(" ", prose).split())[:_LONGEST_EXPLANATION]
         named = set(re.findall(r"[a-z0-9][a-z0-9-]*", text.lower()))
-        remarks = [remark for name, remark in sorted(view.remarks.items()) if name in named]
+        # A remark on a package that has other releases for this target is beside the point of an ordinary clash.
+        is_about_gaps = UNUSABLE in named or any(sign in text for sign in _SIGNS_OF_GAPS)
+        remarks = [remark for name, remark in sorted(view.remarks.items()) if name in named and is_about_gaps]
         shown = remarks if UNUSABLE in named and remarks else [text.rstrip("."), *remarks]
-        return NoSolutionError(". ".join(shown))
+        message = ". ".join(shown).replace(STACK, "your stack")
+        failure = NoSolutionError(message, lacks_wheels=is_about_gaps and bool(named & view.without_wheels))
+        failure.reasons = _newest_rejections(view, named)
+        return failure
+
+
+def _newest_rejections(view: View, names: set[str]) -> tuple[Reason, ...]:
+    by_age = sorted(view.rejected, key=lambda candidate: package_version(candidate.version))
+    return tuple({c.name: view.rejected[c] for c in by_age if c.name in names}.values())
 
 
 def _clean_environment() -> dict[str, str]:
@@ -166,11 +154,11 @@ def _clean_environment() -> dict[str, str]:
     return kept | settings | {"UV_HTTP_TIMEOUT": "3600", "UV_HTTP_RETRIES": "0", "COLUMNS": "10000"}
 
 
-def _read_pins(view: View, text: str) -> Resolution:
+def _read_pins(view: View, roots: Sequence[str], text: str) -> Resolution:
     offers: dict[str, Candidate] = {}
     parents: dict[str, tuple[str, ...]] = {}
     for match in filter(None, map(_PINNED_LINE.fullmatch, text.splitlines())):
         name = normalize_name(match[1])
         offers[name] = view.offers(name)[normal_version(match[2]) or match[2]]
         parents[name] = tuple(normalize_name(via) for via in (match[3] or "").split(", ") if via[:1].isalnum())
-    return Resolution(dict(sorted(offers.items())), parents, view)
+    return Resolution(dict(sorted(offers.items())), parents, view, roots)

@@ -8,7 +8,7 @@ from dataclasses import replace
 from provisioner._base.errors import unknown_name
 from provisioner.catalog.components import Release
 from provisioner.catalog.model import Catalog
-from provisioner.locking.job import Job, recorded
+from provisioner.locking.job import Job
 from provisioner.solver.answer import Reason
 from provisioner.solver.request import Request
 from provisioner.solver.stack import Stack
@@ -19,8 +19,6 @@ def starting_request(catalog: Catalog, job: Job) -> Request:
     request, previous = replace(job.request, locking=True), job.previous
     if previous is None or job.options.upgrade_all:
         return request
-    if set(previous.requirements) <= set(map(recorded, request.requirements)) and previous.excludes == job.excludes:
-        request = replace(request, entered=tuple(name for name in previous.entered if name in catalog.components))
     versions = {"python": previous.target.python}
     for name, version in previous.stack.items():
         if name in catalog.components:
@@ -28,7 +26,7 @@ def starting_request(catalog: Catalog, job: Job) -> Request:
             versions[name] = f"{version}+{build}" if build else version
     components = (catalog.find(name, request.vendor) for name in job.options.upgrade)
     upgraded = tuple(component.name for component in components if component and not component.open)
-    if upgraded and (best := solve_stack(catalog, request, with_fixes=False)[1]):
+    if upgraded and (best := solve_stack(catalog, replace(request, entered=upgraded), with_fixes=False)[1]):
         versions |= {name: best.releases[name].full for name in upgraded if name in best.releases}
     return replace(request, previous=versions, upgraded=upgraded)
 

@@ -8,13 +8,14 @@ from collections.abc import Mapping
 from dataclasses import dataclass, field, replace
 from datetime import datetime
 from pathlib import Path
+from typing import cast
 
 from provisioner._base.errors import InputError, unknown_name
 from provisioner._base.events import Reporter
 from provisioner._base.masking import fingerprinted_url
 from provisioner.catalog.loader import load_catalog
 from provisioner.catalog.model import Catalog
-from provisioner.lockfile.model import Lock
+from provisioner.lockfile.model import Inspect, Lock
 from provisioner.model.names import package_name
 from provisioner.model.platform import Platform
 from provisioner.model.requirement import Requirement
@@ -67,9 +68,14 @@ class Job:
         return None if self.project.exclude_newer is None else parse_cutoff(self.project.exclude_newer)
 
     @property
-    def inspect(self) -> str:
+    def inspect(self) -> Inspect:
         """How far wheels are read."""
-        return self.project.inspect or INSPECTIONS[0]
+        return cast(Inspect, self.project.inspect or INSPECTIONS[0])
+
+    def preferred_versions(self) -> dict[str, str]:
+        """Return the versions to keep wherever they still fit."""
+        before = self.previous.packages if self.previous else ()
+        return {package.name: package.version for package in before if self.keeps(package.name)}
 
     def keeps(self, package: str) -> bool:
         """Say whether this package should stay at the version of the previous lock."""

@@ -34,6 +34,7 @@ class Order:
     stack_limits: tuple[str, ...]  # on packages that the stack does not install itself
     user_lines: tuple[str, ...]  # what the stack does not settle
     constraints: tuple[str, ...]
+    asked_of_stack: tuple[str, ...]  # the user's own requirements on the packages that the solver settles
 
     @property
     def lines(self) -> tuple[str, ...]:
@@ -85,6 +86,7 @@ def order_for(job: Job, stack: Stack, sources: Sources) -> Order:
             declared=declared,
             overrides={name: versions for name, versions in overrides.items() if name},
             excludes=job.excludes,
+            exclude_newer=job.exclude_newer,
             shallow={
                 c.package
                 for c in leading
@@ -97,7 +99,16 @@ def order_for(job: Job, stack: Stack, sources: Sources) -> Order:
         ),
         stack_limits=tuple(f"{package}{versions}" for package, versions in limits if versions),
         constraints=tuple(f"{name}{requirement.versions}" for name, requirement in lines(request.constraints)),
+        asked_of_stack=tuple(_asked_of_stack(stack, wanted, fixed)),
     )
+
+
+def _asked_of_stack(stack: Stack, wanted: list[Requirement], fixed: dict[str, Candidate]) -> Iterator[str]:
+    for requirement in wanted:
+        component = stack.catalog.find(requirement.name, stack.request.vendor)
+        if component and component.package and not component.open:
+            is_settled = requirement.has_vendor_versions or component.package in fixed
+            yield component.package + ("" if is_settled else requirement.versions)
 
 
 def _package(stack: Stack, requirement: Requirement) -> str | None:

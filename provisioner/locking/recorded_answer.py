@@ -1,22 +1,50 @@
-"""The answer that a lock was made with, read back from the lock."""
+"""Keeps an answer in its lock, so that a lock that is up to date can give it again."""
 
 from __future__ import annotations
 
-from provisioner.catalog.model import Catalog
+from dataclasses import replace
+
 from provisioner.lockfile.model import Lock
+from provisioner.locking.job import Job
+from provisioner.locking.staleness import answer_digest
 from provisioner.solver.answer import Answer
 
 
-def recorded_answer(catalog: Catalog, locked: Lock) -> Answer:
-    facts = {name: getattr(locked.target, name) for name in ("profile", "python", "arch", "glibc", "driver")}
+def with_answer(job: Job, lock: Lock, answer: Answer) -> Lock:
+    """Return the lock with the answer recorded in it."""
+    return replace(
+        lock,
+        answer_digest=answer_digest(job.catalog, lock),
+        inspect=job.inspect,
+        exclude_newer=job.project.exclude_newer,
+        summary=answer.summary,
+        stack_requirements=answer.requirements,
+        stack_pins=answer.pins,
+        unknowns=answer.reasons,
+        warnings=answer.warnings,
+        notes=answer.notes,
+        not_judged=answer.not_judged,
+        held_back=answer.held_back,
+    )
+
+
+def recorded_answer(lock: Lock) -> Answer:
+    """Return the answer that the lock was made with."""
+    target = {name: getattr(lock.target, name) for name in ("profile", "python", "arch", "glibc", "driver")}
     return Answer(
-        verdict="unknown" if locked.unknowns else "supported",
-        summary="as locked before",
-        target={name: value for name, value in facts.items() if value},
-        stack=locked.stack,
-        builds=locked.builds,
-        needs={name: str(need) for name, need in locked.needs.items()},
-        variables=locked.variables,
-        reasons=locked.unknowns,
-        warnings=locked.warnings,
+        verdict="unknown" if lock.unknowns else "supported",
+        summary=lock.summary,
+        target={name: value for name, value in target.items() if value},
+        stack=lock.stack,
+        builds=lock.builds,
+        pins=lock.stack_pins,
+        requirements=lock.stack_requirements,
+        indexes={p.name: p.index for p in lock.packages if p.index and p.index in lock.indexes},
+        needs={name: str(need) for name, need in lock.needs.items()},
+        variables=lock.variables,
+        reasons=lock.unknowns,
+        warnings=lock.warnings,
+        notes=lock.notes,
+        not_judged=lock.not_judged,
+        held_back=lock.held_back,
     )

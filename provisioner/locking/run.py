@@ -52,7 +52,7 @@ def lock_targets(
         job = replace(job, digest=inputs_digest(job), previous=_previous_lock(folder))
         stale_because = why_stale(job, folder, render)
         if job.previous and not stale_because and not options.upgrades:
-            answer = recorded_answer(job.catalog, job.previous)
+            answer = recorded_answer(job.previous)
             results[name] = LockResult(status="unchanged", folder=folder, answer=answer, pins=job.previous.pins)
         elif options.check:
             results[name] = LockResult(status="stale", folder=folder, stale_because=stale_because)

@@ -33,6 +33,8 @@ def why_stale(job: Job, folder: Path, render: Renderer) -> str | None:
         return "the requirements, the target or the settings have changed, or an older provisioner wrote it"
     if altered := altered_files(folder, lock):
         return f"edited or missing: {', '.join(altered)}"
+    if lock.answer_digest != answer_digest(job.catalog, lock):
+        return "the catalog's rules now answer differently for it"
     if outdated := _outdated_files(folder, render(lock, job.catalog)):
         return f"this provisioner writes another {listed(outdated, 'and')}"
     return None

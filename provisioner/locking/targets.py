@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
+from functools import partial
 
 from provisioner._base.events import Reporter
 from provisioner._base.parallel import map_in_threads
@@ -12,7 +13,7 @@ from provisioner.index.settings import announce_index
 from provisioner.locking.engines import make_engine
 from provisioner.locking.history import check_upgrades
 from provisioner.locking.job import Job, Outcome
-from provisioner.locking.locker import Locker
+from provisioner.locking.locker import lock_target
 from provisioner.locking.view_server import ViewServer
 
 _TARGETS_AT_ONCE = 8
@@ -37,8 +38,8 @@ def lock_side_by_side(jobs: Sequence[Job], report: Reporter) -> list[Outcome]:
 
     with ViewServer() as server:
         engine = make_engine(jobs[0].options.engine, server)
-        lockers = [Locker(job.catalog, job, sources_for(job), engine, report) for job in jobs]
+        work = [partial(lock_target, job, sources_for(job), engine, report) for job in jobs]
         try:
-            return map_in_threads(Locker.lock, lockers, threads=_TARGETS_AT_ONCE, cancel=cancel_transfers)
+            return map_in_threads(lambda lock: lock(), work, threads=_TARGETS_AT_ONCE, cancel=cancel_transfers)
         finally:
             cancel_transfers()

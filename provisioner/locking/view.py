@@ -7,10 +7,14 @@ So both engines obey the same policy, and neither downloads or builds anything.
 
 from __future__ import annotations
 
-import re
-from collections.abc import Collection, Mapping
+from collections.abc import Callable, Collection, Iterable, Mapping
 from dataclasses import dataclass, field, replace
+from datetime import datetime, timezone
+from functools import partial
 
+from packaging.version import Version
+
+from provisioner._base.errors import InputError
 from provisioner.catalog.source_builds import SourceBuild
 from provisioner.distributions.candidates import Candidate
 from provisioner.distributions.metadata import Metadata
@@ -22,10 +26,14 @@ from provisioner.model.file_names import normal_version
 from provisioner.model.names import normalize_name
 from provisioner.model.origin import Origin
 from provisioner.model.platform import Platform
+from provisioner.model.reason import Reason
+from provisioner.model.requirement import Requirement, parse_dependency, required_name
 from provisioner.model.versions import package_version, version_range
 
-UNUSABLE = "something-that-cannot-be-locked"
-_REQUIREMENT = re.compile(r"\s*(?P<name>[\w.-]+)\s*(?P<extras>\[[^\]]*\])?(?P<versions>[^;]*)(?P<marker>;.*)?")
+UNUSABLE = "something-that-cannot-be-locked"  # An engine passes over a release that requires this.
+STACK = "the-accelerator-stack"  # a made-up package that requires the stack's packages
+
+Screen = Callable[[Candidate], Reason | None]  # says why a release must not be chosen
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -38,11 +46,20 @@ class Policy:
     overrides: Mapping[str, str] = field(default_factory=dict)  # package: the range that replaces all others
     excludes: Collection[str] = ()
     shallow: Collection[str] = ()  # only their version is of interest, so they have no dependencies
+    exclude_newer: datetime | None = None
+
+    def without_stack(self) -> Policy:
+        """Return the policy with no version pinned, so that a view shows every release."""
+        return replace(self, pinned={}, shallow=())
 
 
 class View:
-    def __init__(self, sources: Sources, policy: Policy) -> None:
-        self.sources, self.policy = sources, policy
+    """Answers an engine's two questions: which versions a package has, and what each requires."""
+
+    def __init__(self, sources: Sources, policy: Policy, screen: Screen | None = None) -> None:
+        self.sources, self.policy, self._screen = sources, policy, screen
+        self.rejected: dict[Candidate, Reason] = {}  # releases that an engine wanted, and that the screen hid
+        self.without_wheels: set[str] = set()  # packages with releases that are only for other targets
         self.remarks: dict[str, str] = {}  # by package: what the view hid, which may explain a failure
         self.undeclared: dict[Candidate, str] = {}  # source packages that an engine wanted and could not have
         self.excluded: set[str] = set()
@@ -64,13 +81,16 @@ class View:
             # The vendor's index may be out of reach, so it is not asked if the links hold the rest of its stack.
             is_replaced = linked and index != DEFAULT_INDEX and self._links_hold_pins_of(index)
             return linked if is_replaced else self._on(name, index) | linked
-        pin = normal_version(pin) or pin
-        if pin in linked:
-            return {pin: linked[pin]}
+        wanted = package_version(pin)
+        if same := _with_version(linked, wanted):
+            return same
         listed = self._on(name, index)
-        if pin in listed or index == DEFAULT_INDEX:
-            return {pin: listed[pin]} if pin in listed else {}
-        return {version: offer for version, offer in listed.items() if version.partition("+")[0] == pin}
+        same = _with_version(listed, wanted)
+        if same or index == DEFAULT_INDEX:
+            return same
+        return {
+            version: offer for version, offer in listed.items() if package_version(without_label(version)) == wanted
+        }
 
     def _links_hold_pins_of(self, index: str) -> bool:
         pins = {name: pin for name, pin in self.policy.pinned.items() if self.policy.bound.get(name) == index}
@@ -81,9 +101,16 @@ class View:
         files = choice.files
         if name in self.policy.declared:
             files = {version: file for version, file in choice.unfit.items() if file} | files
+        if cutoff := self.policy.exclude_newer:
+            in_time = {version: file for version, file in files.items() if not _is_too_new(file, cutoff)}
+            if files and not in_time:
+                self.remarks[name] = f"Every release of `{name}` is newer than the date of `--exclude-newer`"
+                return {}
+            files = in_time
         if index != LINKS:
             where = "The index" if index == DEFAULT_INDEX else f"The `{index}` index"
             if unfit := sorted(choice.unfit.keys() - files.keys(), key=package_version)[-3:]:
+                self.without_wheels.add(name)
                 self.remarks[name] = f"`{name}` {', '.join(unfit)} has no wheel for {self.policy.platform}"
             elif not files:
                 self.remarks[name] = f"{where} has no `{name}` for {self.policy.platform}"
@@ -96,6 +123,48 @@ class View:
             o for o in self.offers(name).values() if wanted.contains(o.version) and not (o.file and o.file.yanked)
         ]
         return max(usable, key=lambda o: (not (v := package_version(o.version)).is_prerelease, v), default=None)
+
+    def newest_for_other_targets(self, name: str, versions: str = "") -> str | None:
+        """Return the newest version that has wheels, but none for this target."""
+        if self.policy.exclude_newer:
+            return None
+        wanted = version_range(self.policy.overrides.get(name, versions), pep440=True)
+        unfit = self.sources.choice(name, self.policy.bound.get(name, DEFAULT_INDEX), self.policy.platform).unfit
+        final = (
+            version for version in unfit if wanted.contains(version) and not package_version(version).is_prerelease
+        )
+        return max(final, key=package_version, default=None)
+
+    def prefetch(self, names: Iterable[str]) -> None:
+        """Start reading these packages' pages, and the metadata of those that have one version."""
+
+        def read(name: str) -> None:
+            candidates = self.offers(name).values()
+            for candidate in candidates if len(candidates) == 1 else ():
+                self.metadata(candidate)
+
+        for name in set(names).difference(self.policy.excludes):
+            self.sources.prefetch(partial(read, name))
+
+    def rejection(self, candidate: Candidate) -> Reason | None:
+        """Say why an engine must not choose this release."""
+        reason = self._screen(candidate) if self._screen else None
+        if reason:
+            self.rejected[candidate] = reason
+        return reason
+
+    def requirements(self, candidate: Candidate, extra: str = "") -> list[Requirement]:
+        """Return what a release requires on this target. With an extra, return what that adds."""
+        markers = {**self.policy.platform.markers, "extra": extra}
+        # Most lines belong to extras, and parsing them is most of the cost.
+        lines = [line for line in self.metadata(candidate).requires if not extra or "extra" in line]
+        if not extra:
+            lines = [line for line in lines if not _is_only_for_an_extra(line)]
+        return [r for r in map(parse_dependency, lines) if r and _applies(r, markers)]
+
+    def for_engine(self, line: str) -> str:
+        """Spell a requirement as the engine must see it."""
+        return line
 
     def declaration(self, offer: Candidate) -> SourceBuild | None:
         declared = self.policy.declared.get(offer.name)
@@ -118,22 +187,60 @@ class View:
             return Metadata(requires=(UNUSABLE,))
         return replace(metadata, requires=tuple(filter(None, map(self.corrected, metadata.requires))))
 
-    def corrected(self, requirement: str) -> str | None:
-        """With overrides and excludes applied. A dependency's own URL gives way, or the engine would fetch it."""
-        match = _REQUIREMENT.fullmatch(requirement)
-        if not match:
-            return requirement
-        name = normalize_name(match["name"])
+    def corrected(self, line: str) -> str | None:
+        """Apply overrides and excludes to a requirement. Its own URL gives way, or the engine would fetch it."""
+        name = required_name(line)
         if name in self.policy.excludes:
             self.excluded.add(name)
             return None
-        by_url = match["versions"].lstrip().startswith("@")
-        if by_url and name not in self.policy.fixed:
+        requirement = parse_dependency(line) if name in self.policy.overrides or "@" in line else None
+        if requirement is None:
+            return line
+        if requirement.url and name not in self.policy.fixed:
             self.remarks[UNUSABLE] = f"A package requires `{name}` from a URL; add `{name} @ URL` to the requirements"
-            return f"{UNUSABLE} {match['marker'] or ''}"
-        if by_url or name in self.policy.overrides:
-            return f"{name}{match['extras'] or ''}{self.policy.overrides.get(name, '')} {match['marker'] or ''}".strip()
-        return requirement
+            return replace(requirement, name=normalize_name(UNUSABLE), extras=()).written(versions="")
+        if requirement.url or name in self.policy.overrides:
+            return requirement.written(versions=self.policy.overrides.get(name, ""))
+        return line
+
+
+def without_label(version: str) -> str:
+    """Return `2.9.1` for `2.9.1+cpu`."""
+    return version.partition("+")[0]
+
+
+def upload_time(file: IndexFile | None) -> datetime | None:
+    """Return when the index got a file, if it says."""
+    try:
+        return (
+            datetime.fromisoformat(file.upload_time[:19]).replace(tzinfo=timezone.utc)
+            if file and file.upload_time
+            else None
+        )
+    except ValueError:
+        return None
+
+
+def _is_too_new(file: IndexFile, cutoff: datetime) -> bool:
+    time = upload_time(file)
+    return time is not None and time >= cutoff
+
+
+def _with_version(candidates: Mapping[str, Candidate], wanted: Version) -> dict[str, Candidate]:
+    """`1.26` and `1.26.0` are one version."""
+    return {version: candidate for version, candidate in candidates.items() if package_version(version) == wanted}
+
+
+def _is_only_for_an_extra(line: str) -> bool:
+    marker = line.partition(";")[2]
+    return "extra ==" in marker and " or " not in marker
+
+
+def _applies(requirement: Requirement, markers: Mapping[str, str]) -> bool:
+    try:
+        return requirement.applies(markers)
+    except InputError:
+        return False
 
 
 def file_offer(name: str, version: str, file: IndexFile, index: str) -> Candidate:

@@ -16,6 +16,7 @@ from typing import Any
 from urllib.parse import quote, unquote
 
 from provisioner.distributions.candidates import Candidate
+from provisioner.distributions.metadata import Metadata
 from provisioner.locking.view import UNUSABLE, View
 
 
@@ -114,13 +115,14 @@ def _page(name: str, offers: dict[str, Candidate]) -> bytes:
 
 
 def _metadata_text(view: View, offer: Candidate) -> bytes:
-    metadata = view.metadata(offer)
+    metadata = Metadata(requires=(UNUSABLE,)) if view.rejection(offer) else view.metadata(offer)
     lines = ["Metadata-Version: 2.1", f"Name: {offer.name}", f"Version: {offer.version}"]
     if not view.policy.platform.runs(metadata.python):
         lines.append(f"Requires-Dist: {UNUSABLE}")
+        view.without_wheels.add(offer.name)
         view.remarks[offer.name] = f"`{offer.name}` {offer.version} needs Python {metadata.python}"
     lines += [f"Provides-Extra: {extra}" for extra in metadata.extras]
-    lines += [f"Requires-Dist: {requirement}" for requirement in metadata.requires]
+    lines += [f"Requires-Dist: {view.for_engine(line)}" for line in metadata.requires]
     return "".join(f"{line}\n" for line in lines).encode()
 
 

@@ -80,6 +80,22 @@ class Search:
         self._control.solve(fixed, on_model=keep)
         return found[-1] if found else None
 
+    def add(self, switch: Switch) -> Switch:
+        """Add a switch after the search was built."""
+        with self._control.backend() as backend:
+            self._add_switch(backend, switch)
+        return switch
+
+    def possible(self, on: Collection[Switch], variable: str) -> set[int]:
+        """Return the values that the variable has in some assignment."""
+        self._configure("ignore")
+        fixed = [atom if switch in on else -atom for switch, atom in self._switches.items()]
+        return {
+            number
+            for number, value in enumerate(self._values[variable])
+            if self._control.solve([*fixed, value], on_model=lambda _: False).satisfiable
+        }
+
     def keep_one_of(self, switches: Collection[Switch]) -> Switch:
         """A new switch, under which these cannot all be off."""
         guard = Switch()

@@ -124,6 +124,15 @@ class Stack:
             if condition.variable == name and not (condition.is_presence or condition.on_build)
         ]
 
+    def rule_against(self, name: str, version: str) -> str | None:
+        """Return the message of an active rule that this version of an open component would break."""
+        release = Release(version=version)
+        for clause in self.active:
+            limits = (c for c in (*clause.rule.require, *clause.brings) if c.variable == name and not c.on_build)
+            if clause.rule.verdict in ("refused", "unknown") and any(c.holds(release) is False for c in limits):
+                return clause.rule.detail or clause.rule.message
+        return None
+
     def range_of(self, name: str) -> str:
         """Those limits, as far as one version range can state them."""
         single = (c.ranges[0] for c in self.limits(name) if len(c.ranges) == 1 and not c.negated)

@@ -6,7 +6,6 @@ import pytest
 import tomli
 
 from provisioner.lockfile.files import read_lock
-from provisioner.locking import locker
 from tests.support.stand_ins import ascend_from_pypi
 from tests.support.wheels import sdist, wheel
 
@@ -113,21 +112,24 @@ def test_a_package_that_is_held_back_is_reported(lock, index):
         *torches(), wheel("server", "9.0", requires=["torch==2.14.1"]), wheel("server", "0.1", requires=["torch"])
     )
     warnings = lock("server", "torch==2.16.0").json["warnings"]
-    assert [warning["message"] for warning in warnings] == ["server is held at 0.1 to fit the rest; 9.0 is out"]
+    assert [warning["message"] for warning in warnings] == [
+        "server is held at 0.1, and 9.0 is out: 9.0 requires torch==2.14.1, and the lock has torch 2.16.0"
+    ]
 
 
-def test_the_next_best_stack_is_tried(lock, index):
+def test_the_stack_makes_room_for_a_pin_on_one_of_its_dependencies(lock, index):
     index.add(*torches(v2_16_0=["sympy>=2"], v2_15_0=["sympy>=2"]), wheel("sympy", "1.0"), wheel("sympy", "2.0"))
     answer = lock("torch", "sympy<2").json
     assert answer["pins"] == {"sympy": "1.0", "torch": "2.14.1"}
-    assert "given up" in answer["warnings"][0]["message"]
+    reasons = {entry["package"]: entry["reason"] for entry in answer["held_back"]}
+    assert reasons == {"torch": "2.16.0 requires sympy>=2, and the lock has sympy 1.0"}
 
 
-def test_running_out_of_tries_is_unknown_and_having_no_other_stack_is_refused(lock, index, monkeypatch):
+def test_having_no_other_stack_is_refused(lock, index):
     index.add(*torches(v2_16_0=["sympy>=2"], v2_15_0=["sympy>=2"]), wheel("sympy", "1.0"), wheel("sympy", "2.0"))
-    assert lock("torch>=2.15", "sympy<2").status == 1
-    monkeypatch.setattr(locker, "MAX_TRIES", 2)
-    assert lock("torch", "sympy<2").status == 4
+    answer = lock("torch>=2.15", "sympy<2").json
+    assert (answer["verdict"], sorted(answer["conflict"])) == ("refused", ["sympy<2", "torch>=2.15"])
+    assert sorted(fix["changes"] for fix in answer["fixes"]) == [["sympy==2.0"], ["torch==2.14.1"]]
 
 
 def test_the_audit_refuses_what_the_engine_added(cli, lock, index):

@@ -1,0 +1,211 @@
+"""Why each package is not at its newest release. An engine goes back years without a word; we say so."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass, replace
+from datetime import timedelta
+
+from provisioner._base.parallel import map_in_threads
+from provisioner._base.text import listed
+from provisioner.distributions.candidates import Candidate
+from provisioner.index.settings import DEFAULT_INDEX
+from provisioner.locking.job import Job
+from provisioner.locking.search import Found
+from provisioner.locking.view import View, upload_time, without_label
+from provisioner.model.reason import HeldBack
+from provisioner.model.requirement import Requirement
+from provisioner.model.versions import package_version
+from provisioner.solver.answer import Reason
+
+HELD_BACK_RULE = "held-back"
+FAR_BEHIND_RULE = "far-behind"
+PLACEHOLDER_RULE = "placeholder"
+
+_FAR_BEHIND = timedelta(days=2 * 365)
+_PLACEHOLDER_BYTES = 8 * 1024
+_MOST_PARENTS = 3
+
+
+@dataclass(frozen=True)
+class VersionReview:
+    """The packages that are held back, and what the user should hear of them."""
+
+    held_back: tuple[HeldBack, ...]
+    warnings: tuple[Reason, ...]
+    unknowns: tuple[Reason, ...]
+
+
+@dataclass(frozen=True)
+class _Cause:
+    text: str
+    is_ours: bool = False  # a plain installer would not have held the package back
+
+
+def review_versions(job: Job, found: Found) -> VersionReview:
+    """Compare each chosen version with the newest one that the user's own requirement allows."""
+    reviewer = _Reviewer(job, found)
+    held_back, warnings, unknowns = [], [], []
+    candidates = [c for c in found.plan.runtime.offers.values() if c.name not in reviewer.view.policy.fixed]
+    for candidate, behind in zip(candidates, map_in_threads(reviewer.behind, candidates), strict=True):
+        name = candidate.name
+        if reviewer.is_placeholder(candidate):
+            message = f"{name} {candidate.version} holds almost nothing, so it may only reserve the name on the index"
+            unknowns.append(_reason(PLACEHOLDER_RULE, name, message))
+        if behind is None:
+            continue
+        newest, cause = behind
+        held_back.append(HeldBack(package=name, version=candidate.version, newest=newest, reason=cause.text))
+        message = f"{name} is held at {candidate.version}, and {newest} is out: {cause.text}"
+        if reviewer.is_kept(candidate):
+            assert job.previous
+            warnings += [r for r in job.previous.warnings if r.rule == HELD_BACK_RULE and r.packages == (name,)]
+            unknowns += [r for r in job.previous.unknowns if r.rule == FAR_BEHIND_RULE and r.packages == (name,)]
+        elif reviewer.is_far_behind(candidate, newest):
+            message += f". That is far behind; if you mean it, ask for {name}=={candidate.version}"
+            unknowns.append(_reason(FAR_BEHIND_RULE, name, message))
+        elif cause.is_ours or reviewer.is_worth_a_warning(candidate):
+            warnings.append(_reason(HELD_BACK_RULE, name, message))
+    return VersionReview(tuple(held_back), tuple(warnings), tuple(unknowns))
+
+
+def _reason(rule: str, package: str, message: str) -> Reason:
+    return Reason(rule=rule, message=message, source="the index", packages=(package,))
+
+
+class _Reviewer:
+    def __init__(self, job: Job, found: Found) -> None:
+        self._job, self._found = job, found
+        self._resolution, self._stack = found.plan.runtime, found.chosen.stack
+        self.view = self._resolution.view
+        # What a plain installer would see: no pins, and no vendor's index for the stack's builds.
+        bound = {name: index for name, index in self.view.policy.bound.items() if not self._is_of_stack(name)}
+        self._plain = View(self.view.sources, replace(self.view.policy, pinned={}, shallow=(), bound=bound))
+        self._named: dict[str, list[Requirement]] = {}
+        for requirement in job.request.requirements:
+            component = job.catalog.find(requirement.name, job.request.vendor)
+            if requirement.applies(self.view.policy.platform.markers):
+                self._named.setdefault((component and component.package) or requirement.name, []).append(requirement)
+
+    def behind(self, candidate: Candidate) -> tuple[str, _Cause] | None:
+        """Return the newest version and why it was not taken, or None if the candidate is the newest."""
+        name = candidate.name
+        index = self.view.policy.bound.get(name, DEFAULT_INDEX)
+        if index != DEFAULT_INDEX and name not in self._plain.policy.bound:
+            return self._behind_catalog(candidate)  # The default index's package of that name may be a stranger's.
+        asked = ",".join(filter(None, (r.versions for r in self._named.get(name, ()) if not r.has_vendor_versions)))
+        newest = self._plain.newest(name, asked)
+        if newest and _is_newer(newest.version, candidate.version):
+            return newest.version, self._cause(candidate, newest)
+        if latest := self._plain.newest_for_other_targets(name, asked):
+            cause = _Cause(f"{latest} has no wheel for {self.view.policy.platform}")
+            return (latest, cause) if _is_newer(latest, candidate.version) else None
+        return None
+
+    def _behind_catalog(self, candidate: Candidate) -> tuple[str, _Cause] | None:
+        component = self._job.catalog.of_package(candidate.name, self._job.request.vendor)
+        rows = self._job.catalog.releases[component.name] if component else ()
+        is_pinned = any(requirement.exact for requirement in self._named.get(candidate.name, ()))
+        if rows and not is_pinned and _is_newer(rows[0].version, candidate.version):
+            return rows[0].version, self._cause(candidate, replace(candidate, version=rows[0].version, file=None))
+        return None
+
+    def _cause(self, candidate: Candidate, newest: Candidate) -> _Cause:
+        name = candidate.name
+        if self.is_kept(candidate):
+            assert self._job.previous
+            earlier = (entry.reason for entry in self._job.previous.held_back if entry.package == name)
+            return _Cause(next(earlier, f"it is kept from the last lock; `--upgrade-package {name}` lets it move"))
+        if limits := self._limiting_parents(name, newest.version):
+            return _Cause(listed(limits[:_MOST_PARENTS], "and"))
+        for constraint in self._job.request.constraints:
+            if constraint.name == name and not _admits(constraint, newest.version):
+                return _Cause(f"the constraint {constraint.text} rules it out")
+        if hidden := self._found.hidden.get(newest):
+            return _Cause(hidden.message, is_ours=True)
+        if newest in self.view.undeclared:
+            return _Cause(self.view.undeclared[newest], is_ours=True)
+        if rule := self._limiting_rule(name, newest.version):
+            return _Cause(rule)
+        if newest.file and (clash := self._unmet_requirement(newest)):
+            return _Cause(f"{newest.version} requires {clash}, and the lock has {self._pin(clash.name)}")
+        if self._is_of_stack(name):
+            return _Cause(self._found.why_not(name, newest.version))
+        return _Cause("no newer release fits the other packages")
+
+    def _limiting_parents(self, name: str, version: str) -> list[str]:
+        return [
+            f"{parent.name} {parent.version} requires {replace(requirement, extras=(), marker=None)}"
+            for parent, requirement in self._resolution.requirements_on(name)
+            if not _admits(requirement, version)
+        ]
+
+    def _limiting_rule(self, name: str, version: str) -> str | None:
+        component = self._job.catalog.of_package(name, self._job.request.vendor)
+        return self._stack.rule_against(component.name, version) if component and component.open else None
+
+    def _unmet_requirement(self, newest: Candidate) -> Requirement | None:
+        extras = {extra for requirement in self._named.get(newest.name, ()) for extra in requirement.extras}
+        extras |= {extra for _, wanted in self._resolution.requirements_on(newest.name) for extra in wanted.extras}
+        versions = self._resolution.versions
+        for extra in ("", *sorted(extras)):
+            for requirement in self._plain.requirements(newest, extra):
+                is_own_part = requirement.exact == newest.version or self._is_pinned_by(newest.name, requirement.name)
+                is_unmet = requirement.name in versions and not _admits(requirement, versions[requirement.name])
+                if is_unmet and not is_own_part:
+                    return replace(requirement, extras=(), marker=None)
+        return None
+
+    def _is_pinned_by(self, parent: str, name: str) -> bool:
+        """A package that moves with its parent cannot be what holds the parent back."""
+        limiting = {other.name for other, wanted in self._resolution.requirements_on(name) if wanted.exact}
+        return limiting == {parent} and not self._is_of_stack(name) and name not in self._named
+
+    def _pin(self, name: str) -> str:
+        return f"{name} {self._resolution.offers[name].version}"
+
+    def _is_of_stack(self, name: str) -> bool:
+        component = self._job.catalog.of_package(name, self._job.request.vendor)
+        return bool(component and (not component.open or component.follows))
+
+    def is_kept(self, candidate: Candidate) -> bool:
+        """Say whether the previous lock had this very version, and it was not asked to move."""
+        before = self._job.previous.by_name.get(candidate.name) if self._job.previous else None
+        return bool(before and before.version == candidate.version and self._job.keeps(candidate.name))
+
+    def is_worth_a_warning(self, candidate: Candidate) -> bool:
+        """The user named it. The stack's own packages are named in the answer's first line anyway."""
+        return candidate.name in self._named and not self._is_of_stack(candidate.name)
+
+    def is_far_behind(self, candidate: Candidate, newest_version: str) -> bool:
+        """A named package is years old, or so old that it lacks the accelerator stack which it has today."""
+        if not self.is_worth_a_warning(candidate) or self._job.catalog.of_package(candidate.name, None):
+            return False
+        newest = self._plain.offers(candidate.name).get(newest_version)
+        if newest is None:
+            return False
+        is_a_dependency = bool(self._limiting_parents(candidate.name, newest_version))
+        then, now = (upload_time(each.file) for each in (candidate, newest))
+        if then and now and now - then > _FAR_BEHIND and not is_a_dependency:
+            return True
+        return self._uses_stack(newest) and not self._uses_stack(candidate) and not is_a_dependency
+
+    def _uses_stack(self, candidate: Candidate) -> bool:
+        return any(self._is_of_stack(requirement.name) for requirement in self._plain.requirements(candidate))
+
+    def is_placeholder(self, candidate: Candidate) -> bool:
+        """The user named, without pinning it, a tiny package that never got past version 0.0."""
+        named = self._named.get(candidate.name)
+        if not named or any(requirement.exact for requirement in named) or candidate.file is None:
+            return False
+        is_tiny = (candidate.file.size or _PLACEHOLDER_BYTES) < _PLACEHOLDER_BYTES
+        never_released = all(package_version(v).release[:2] <= (0, 0) for v in self._plain.offers(candidate.name))
+        return is_tiny and never_released and not self.view.requirements(candidate)
+
+
+def _is_newer(version: str, than: str) -> bool:
+    newer, older = package_version(without_label(version)), package_version(without_label(than))
+    return newer > older and (older.is_prerelease or not newer.is_prerelease)
+
+
+def _admits(requirement: Requirement, version: str) -> bool:
+    return requirement.has_vendor_versions or requirement.specifier.contains(version, prereleases=True)

@@ -1,0 +1,30 @@
+"""Requests that had no effect. An engine passes over them without a word."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator
+
+from provisioner.locking.policy import Order
+from provisioner.locking.resolution import Resolution
+from provisioner.model.names import normalize_name
+from provisioner.model.requirement import parse_requirement
+from provisioner.solver.answer import Reason
+from provisioner.solver.stack import Stack
+
+
+def idle_requests(stack: Stack, order: Order, resolution: Resolution) -> Iterator[Reason]:
+    """Warn of each override, exclude and extra that changed nothing."""
+    view, offers = resolution.view, resolution.offers
+    messages = [f"`--override` on `{name}` had no effect" for name in view.policy.overrides if name not in offers]
+    for name in view.policy.excludes:
+        if name in stack.why:
+            messages.append(f"`{name}` is excluded, and the stack needs it: {stack.why[name]}")
+        elif name not in view.excluded:
+            messages.append(f"`--exclude {name}` had no effect")
+    for requirement in map(parse_requirement, order.lines):
+        offer = offers.get(requirement.name)
+        if requirement.extras and offer and offer.file and not offer.is_source:
+            known = set(map(normalize_name, view.metadata(offer).extras))
+            unknown = (extra for extra in requirement.extras if extra not in known)
+            messages += [f"{offer.name} {offer.version} has no extra `{extra}`" for extra in unknown]
+    return (Reason(rule="request", message=message, source="the lock") for message in dict.fromkeys(messages))

@@ -1,0 +1,68 @@
+"""What an engine chose, and who requires what in it."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from dataclasses import dataclass
+from functools import cached_property
+
+from provisioner.distributions.candidates import Candidate
+from provisioner.locking.view import View
+from provisioner.model.requirement import Requirement, parse_dependency
+
+
+@dataclass(frozen=True)
+class Resolution:
+    """One candidate for each package."""
+
+    offers: Mapping[str, Candidate]
+    parents: Mapping[str, tuple[str, ...]]  # package: the packages that require it
+    view: View
+    roots: Sequence[str] = ()  # the requirements that were resolved
+
+    @property
+    def versions(self) -> dict[str, str]:
+        """The version of each package."""
+        return {name: candidate.version for name, candidate in self.offers.items()}
+
+    @cached_property
+    def dependencies(self) -> Mapping[str, tuple[Requirement, ...]]:
+        """Each package's requirements that are in force, given the target and the extras that were asked for."""
+        return self.dependencies_from(self.roots)
+
+    def dependencies_from(
+        self, roots: Sequence[str], *, stop_at: Callable[[str], bool] = lambda _: False
+    ) -> dict[str, tuple[Requirement, ...]]:
+        """Walk down from `roots`. Packages for which `stop_at` holds are left out, with all that only they require."""
+        found: dict[str, dict[Requirement, None]] = {}
+        waiting = [requirement for requirement in map(parse_dependency, roots) if requirement]
+        visited = set()
+        for requirement in waiting:
+            name = requirement.name
+            if name not in self.offers or stop_at(name):
+                continue
+            for extra in ("", *requirement.extras):
+                if (name, extra) not in visited:
+                    visited.add((name, extra))
+                    active = self.view.requirements(self.offers[name], extra)
+                    found.setdefault(name, {}).update(dict.fromkeys(active))
+                    waiting += active
+        return {name: tuple(requirements) for name, requirements in found.items()}
+
+    @cached_property
+    def required_by(self) -> Mapping[str, Mapping[str, str]]:
+        """For each package: the packages that require it, and the range that each asks for."""
+        found = {}
+        for name, parents in self.parents.items():
+            clauses: dict[str, list[str]] = {parent: [] for parent in sorted(parents)}
+            for parent, requirement in self.requirements_on(name):
+                clauses[parent.name] += filter(None, requirement.versions.split(","))
+            found[name] = {parent: ",".join(dict.fromkeys(asked)) for parent, asked in clauses.items()}
+        return found
+
+    def requirements_on(self, name: str) -> Iterator[tuple[Candidate, Requirement]]:
+        """Yield each package that requires this one, with its requirement."""
+        for parent in self.parents.get(name, ()):
+            for requirement in self.dependencies.get(parent, ()):
+                if requirement.name == name and parent != name:
+                    yield self.offers[parent], requirement

@@ -1,0 +1,81 @@
+"""What makes a lock stale, beyond its own inputs."""
+
+from pathlib import Path
+
+import pytest
+
+from tests.support.wheels import wheel
+
+COMPONENT = "[component.app]\npackage = 'app'\nopen = true\n"
+RULE = "[[rule]]\nid = 'mine'\nmessage = '{message}'\nsource = 'a test'\nknown = 'reproduced'\n{effect}\n"
+
+
+@pytest.fixture
+def is_stale_with(lock, index):
+    index.add(wheel("app", "1.0"))
+    Path("mine").mkdir()
+
+    def check(before, after):
+        Path("mine/a.toml").write_text(COMPONENT + before)
+        assert lock("app", "--catalog", "mine").status == 0
+        Path("mine/a.toml").write_text(COMPONENT + after)
+        return lock("app", "--catalog", "mine", "--check").json["status"] == "stale"
+
+    return check
+
+
+def rule(effect, message="A reason"):
+    return RULE.format(effect=effect, message=message)
+
+
+WARNING = "when = { app = '1.0' }\nverdict = 'warning'"
+
+
+@pytest.mark.parametrize(
+    ("before", "after"),
+    [
+        ("", "# a comment\n"),
+        ("", rule("when = { app = '2.0' }\nverdict = 'refused'")),
+        (rule(WARNING), rule(WARNING, "Other words")),
+    ],
+    ids=["comment", "rule on another version", "new wording"],
+)
+def test_a_catalog_that_answers_the_same_keeps_the_lock(is_stale_with, before, after):
+    assert not is_stale_with(before, after)
+
+
+@pytest.mark.parametrize(
+    ("before", "after"),
+    [
+        ("", rule("when = { app = '1.0' }\nverdict = 'refused'")),
+        ("", rule(WARNING)),
+        (rule(WARNING), ""),
+        ("", rule("when = { app = '*' }\nadds = ['helper']")),
+        ("", rule("when = { app = '*' }\nvariables = { FAST = '1' }")),
+    ],
+    ids=["refusal", "new warning", "warning gone", "undeclared need", "variable"],
+)
+def test_a_catalog_that_answers_otherwise_makes_it_stale(is_stale_with, before, after):
+    assert is_stale_with(before, after)
+
+
+def test_a_fix_to_the_installer_reaches_the_lock(lock, index, monkeypatch):
+    from provisioner.api import lock as api
+
+    index.add(wheel("app", "1.0"))
+    lock("app")
+    index.add(wheel("app", "2.0"))
+    render = api.render_context
+    monkeypatch.setattr(api, "render_context", lambda *given: render(*given) | {"installer/steps.py": "# fixed\n"})
+    assert "installer/steps.py" in lock("app", "--check").json["stale_because"]
+    assert lock("app").json["pins"] == {"app": "1.0"}
+    assert Path("out/installer/steps.py").read_text() == "# fixed\n"
+
+
+def test_a_second_run_gives_the_same_answer(lock, index):
+    index.add(wheel("torch", "2.16.0"), wheel("app", "1.0", requires=["torch"], extras=["fast"]))
+    first, second = (lock("--driver", "580", "app[slow]", "torch").json for _ in range(2))
+    assert (first["status"], second["status"]) == ("written", "unchanged")
+    assert first["requirements"] == ["torch==2.16.0"]
+    same = first.keys() - {"status", "targets"}
+    assert {key: second[key] for key in same} == {key: first[key] for key in same}
