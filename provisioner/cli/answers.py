@@ -120,7 +120,7 @@ def show_answer(answer: Answer, *, installs: bool = True) -> None:
             show()
         _show_stack(answer, installs=installs)
     for held in answer.held_back:
-        _row("held back", f"{held.package} {held.version}, though {held.newest} is out: {held.reason}")
+        show_row("held back", f"{held.package} {held.version}, though {held.newest} is out: {held.reason}")
     if answer.not_judged and (not installs or answer.verdict != "refused"):
         hidden = len(answer.not_judged) - _MOST_LISTED
         more = f", and {hidden} more (see --json)" if hidden > 0 else ""
