@@ -1,0 +1,150 @@
+"""No token or password reaches a lock, a manifest, a bundle, the cache or the terminal."""
+
+import string
+from pathlib import Path
+
+import pytest
+from hypothesis import assume, given
+from hypothesis import strategies as st
+
+from provisioner._base import masking
+from provisioner._base.masking import fingerprinted_url, hide_secrets, hide_url, note_index_url, recordable_url
+from provisioner.index.settings import Indexes
+from tests.support.wheels import wheel
+
+APP = wheel("app", "1.0")
+SECRET = "S3CRETx9"
+
+
+@pytest.fixture(autouse=True)
+def no_known_tokens(monkeypatch):
+    monkeypatch.setattr(masking, "_path_tokens", set())
+
+
+def test_a_token_in_the_indexs_path_and_signed_links(user, index, monkeypatch):
+    index.add(APP).prefix = f"/{SECRET}/team"
+    index.signature = f"expires=9&signature={SECRET}"
+    monkeypatch.setenv("PIP_INDEX_URL", index.url)
+    user.gets_app()
+    assert "pip and uv may not find app" in user.printed
+    assert user.run("bundle", "out", "--out", "bundle").status == 0
+    index.fail(500, path="/files/")
+    assert (user.sync().status, user.install().returncode) == (3, 3)
+    assert not user.leaks(SECRET)
+
+
+def test_a_token_in_the_indexs_query(user, index):
+    user.gets_app("--index-url", f"{index.add(APP).url}?token={SECRET}")
+    assert not user.leaks(SECRET)
+
+
+def test_a_requirement_whose_address_needs_a_token(user, index):
+    index.add(APP).signature = f"token={SECRET}"
+    address, options = index.file_url(APP), ("--index-url", index.url)
+    assert user.lock(*options, f"app @ {address}").status == 0
+    assert user.lock(*options, "--check", f"app @ {address}").status == 0
+    assert user.lock(*options, "--check", f"app @ {address.replace('://', '://me:other@')}").status == 0
+    assert user.lock(*options, "--check", f"app @ {address}2").status == 1
+
+    synced, installed = user.sync(*options), user.install(*options)
+    assert (synced.status, installed.returncode) == (3, 3)
+    assert "--find-links" in synced.err
+    assert "--find-links" in installed.stderr
+    assert user.sync(*options, "--find-links", address).status == 0, user.printed
+    assert user.install(*options, "--find-links", address).returncode == 0, user.printed
+    assert user.install(*options, "--find-links", f"{index.url}/app/").returncode == 0, user.printed
+    assert not user.leaks(SECRET)
+
+
+def test_init_leaves_secrets_out_of_the_manifest(user):
+    wanted = [f"a @ https://bob:{SECRET}@h.example/a-1.whl", f"b @ https://h.example/b-1.whl?t={SECRET} ; os_name=='x'"]
+    outcome = user.run("init", "--profile", "h100", *wanted, f"c @ git+https://{SECRET}@h.example/c.git@v1")
+    assert outcome.err.count("without the secret") == 3
+    manifest = Path("provisioner.toml").read_text()
+    assert "c @ git+https://h.example/c.git@v1" in manifest
+    assert SECRET not in manifest + user.printed
+
+
+@pytest.mark.parametrize(
+    ("variable", "value"),
+    [
+        ("PIP_INDEX_URL", f"http://bob:{SECRET}/abc+==@127.0.0.1/simple"),
+        ("PIP_INDEX_URL", f"http://bob:{SECRET} [x@127.0.0.1/simple"),
+        ("PIP_INDEX_URL", f"bob:{SECRET}@127.0.0.1/simple"),
+        ("PIP_INDEX_URL", f"corp.example/{SECRET}/simple"),
+        ("PIP_INDEX_URL", f"http://bob:{SECRET}\x1b@127.0.0.1/simple"),
+        ("HTTP_PROXY", f"http://bob:{SECRET}/abc@127.0.0.1:9"),
+        ("HTTP_PROXY", f"http://bob:{SECRET}[@127.0.0.1:9"),
+        ("HTTP_PROXY", f"bob:12/{SECRET}@127.0.0.1:9"),
+    ],
+)
+def test_a_malformed_address_is_bad_input_and_stays_masked(user, index, monkeypatch, variable, value):
+    monkeypatch.setenv("PIP_INDEX_URL", index.url)
+    monkeypatch.setenv(variable, value)
+    assert user.lock("app").status == 2
+    assert not user.leaks(SECRET)
+
+
+def test_an_address_in_the_wrong_place_stays_masked(user):
+    assert user.run("sync", "out", "--env", "env", f"http://bob:{SECRET}@corp.example/simple").status == 2
+    assert not user.leaks(SECRET)
+
+
+# Each secret starts and ends with a mark, so that a part of it that shows is found.
+odd_text = st.text(string.ascii_letters + string.digits + "/+=@:?#[]%&'\")(.-_~!$*,;", max_size=12)
+secrets = odd_text.map(lambda text: f"Zq7{text}Zq7")
+hosts = st.sampled_from(["corp.example", "nexus", "10.0.0.1:8081", "[::1]:80"])
+paths = st.sampled_from(["", "/", "/simple", "/a/b.git", "/a/b-1.0%2Bcpu.whl"])
+sentences = st.sampled_from(["{}", "cannot fetch {}: HTTP 401", "`{}`", "x @ {} ; a", "('{}',)", "--index-url={}"])
+
+
+@given(secrets, st.sampled_from(["https://", "socks5h://", "git+https://", ""]), hosts, paths, sentences)
+def test_any_password_is_masked(password, scheme, host, path, sentence):
+    assume("://" not in password)
+    url = f"{scheme}bob:{password}@{host}{path}"
+    assert "Zq7" not in hide_secrets(sentence.format(url)) + hide_url(url) + repr(Indexes(url))
+
+
+@given(secrets, st.sampled_from(["?token=", "?a=1&X-Amz-Signature=", "?"]), hosts, paths, sentences)
+def test_any_query_is_masked_and_never_recorded(token, key, host, path, sentence):
+    token = token.replace("#", "")
+    url = f"https://{host}{path}{key}{token}"
+    assert "Zq7" not in hide_secrets(sentence.format(url))
+    assert recordable_url(url) == f"https://{host}{path}"
+
+
+@given(st.text(string.ascii_letters + string.digits, min_size=20, max_size=64), sentences)
+def test_any_long_token_in_an_indexs_path_is_masked(token, sentence):
+    note_index_url(f"https://corp.example/{token}/team/simple")
+    link = f"https://files.corp.example/{token}/team/a-1.whl"
+    assert token not in hide_secrets(sentence.format(link)) + recordable_url(link)
+    masking._path_tokens.clear()
+
+
+@pytest.mark.parametrize(
+    "text",
+    [
+        "https://nexus.corp.example/repository/pypi-proxy/simple",
+        "https://corp.example/artifactory/api/pypi/MLTeam-pypi_remote/simple",
+        "https://gitlab.example/api/v4/projects/123456/packages/pypi/simple",
+        "https://mirror.example/pytorch-wheels/rocm6.2.4/cu128/root/pypi/+simple",
+        "git+https://github.com/Dao-AILab/flash-attention.git@v2.8.3#subdirectory=hopper",
+        "git+https://git.example/a/b@feature/x",
+        "file:///home/me@corp/a-1.whl",
+        "python:3.12@sha256:" + "0" * 64,
+        "Write to me@corp.example. Did you mean `a`?",
+    ],
+)
+def test_what_is_no_secret_stays(text):
+    if text.startswith("https"):
+        note_index_url(text)
+    assert hide_secrets(text) == text
+    assert "://" not in text or recordable_url(text) == text
+
+
+def test_what_an_address_keeps():
+    assert recordable_url("https://me:pw@h.example/a.whl?raw=true") == "https://h.example/a.whl?raw=true"
+    assert recordable_url("ssh://git@h.example/a.git") == "ssh://git@h.example/a.git"
+    assert recordable_url("https://me:p/w@h.example/a.whl") == "https://h.example/a.whl"
+    assert recordable_url("https://to/ken@h.example/a.whl") == "https://h.example/a.whl"
+    assert fingerprinted_url("https://h.example/a.whl?t=1x") != fingerprinted_url("https://h.example/a.whl?t=2x")
