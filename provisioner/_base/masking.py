@@ -6,6 +6,7 @@ Each lock's installer holds a copy of this module, so it uses only the standard 
 from __future__ import annotations
 
 import hashlib
+import os
 import re
 from urllib.parse import urlsplit
 
@@ -36,6 +37,8 @@ def note_index_url(url: str) -> None:
     Only the addresses of indexes are judged so. The address of a file often holds a hash, which is no secret.
     """
     address = _without_login(url).partition("?")[0]
+    if re.match(rf"{_HOST}/", address) and not os.path.exists(address):  # The scheme was forgotten.
+        address = f"https://{address}"
     if not address.lower().startswith(("http://", "https://")):
         return
     folders = address.split("/")[3:]

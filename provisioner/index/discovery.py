@@ -150,7 +150,6 @@ def location_url(location: str) -> str:
     if "://" not in location:
         path = os.path.expanduser(location)
         if not os.path.exists(path):
-            note_index_url(f"https://{location}" if re.match(r"[^/]*\w\.\w[^/]*/", location) else "")
             raise SettingsError(f"`{hide_url(location)}` is neither a URL nor an existing path")
         return Path(path).resolve().as_uri()
     try:

@@ -55,7 +55,7 @@ def assemble(job: Job, answer: Answer, stack: Stack, plan: Plan) -> Outcome:
         packages=packages,
         steps=steps,
         overlaps=overlaps,
-        indexes={name: url for name, url in job.catalog.indexes.items() if name in used_indexes},
+        indexes={name: recordable_url(url) for name, url in job.catalog.indexes.items() if name in used_indexes},
         variables=answer.variables,
         needs=stack.needs,
         imports=() if job.excludes or request.provided else stack.imports,

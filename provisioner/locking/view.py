@@ -78,9 +78,7 @@ class View:
         if index != DEFAULT_INDEX:  # A build label shows that a file is no namesake from PyPI.
             linked = {version: offer for version, offer in linked.items() if "+" in version}
         if pin is None:
-            # The vendor's index may be out of reach, so it is not asked if the links hold the rest of its stack.
-            is_replaced = linked and index != DEFAULT_INDEX and self._links_hold_pins_of(index)
-            return linked if is_replaced else self._on(name, index) | linked
+            return linked if self.index_of(name) == LINKS else self._on(name, index) | linked
         wanted = package_version(pin)
         if same := _with_version(linked, wanted):
             return same
@@ -92,9 +90,14 @@ class View:
             version: offer for version, offer in listed.items() if package_version(without_label(version)) == wanted
         }
 
-    def _links_hold_pins_of(self, index: str) -> bool:
-        pins = {name: pin for name, pin in self.policy.pinned.items() if self.policy.bound.get(name) == index}
-        return bool(pins) and all(normal_version(pin) in self._on(name, LINKS) for name, pin in pins.items())
+    def index_of(self, name: str) -> str:
+        """Name the index to ask. A vendor's may be out of reach, so links that hold its pins stand in for it."""
+        index = self.policy.bound.get(name, DEFAULT_INDEX)
+        if index == DEFAULT_INDEX or not any("+" in version for version in self._on(name, LINKS)):
+            return index
+        pins = {other: pin for other, pin in self.policy.pinned.items() if self.policy.bound.get(other) == index}
+        are_linked = all(_with_version(self._on(other, LINKS), package_version(pin)) for other, pin in pins.items())
+        return LINKS if pins and are_linked else index
 
     def _on(self, name: str, index: str) -> dict[str, Candidate]:
         choice = self.sources.choice(name, index, self.policy.platform)

@@ -120,7 +120,7 @@ def test_links_that_hold_the_whole_stack_replace_the_vendors_index(user, index, 
     wheel("torchvision", "0.25.0+cpu", requires=["torch==2.10.0"]).save(Path("links"))
     vendor_index.fail(503)
     options = ("--mirror", f"pytorch-cpu={vendor_index.url}", "--find-links", "links")
-    assert ascend(user, index, *options, "torch==2.10.0", "torchvision").status == 0, user.printed
+    assert ascend(user, index, *options, "torch==2.10.0", "torchvision").status == 0
     assert not vendor_index.requests
 
 
