@@ -13,6 +13,7 @@ from provisioner.catalog.hardware import ARCHES
 from provisioner.catalog.loader import load_catalog
 from provisioner.catalog.model import Catalog
 from provisioner.model.requirement import parse_requirement
+from provisioner.project.model import Project, request_of
 from provisioner.project.request import profile_of, typed_requirements
 from provisioner.solver.answer import Answer
 from provisioner.solver.request import OLDEST_PYTHON, Request, Target, make_request
@@ -27,6 +28,8 @@ def check(
     target: Target | None = None,
     *,
     files: Sequence[str | Path] = (),
+    extras: Sequence[str] = (),
+    groups: Sequence[str] = (),
     waive: Sequence[str] = (),
     catalogs: Sequence[str | Path] = (),
     report: Reporter = ignore,
@@ -41,7 +44,8 @@ def check(
     given = typed_requirements(catalog, requirements, report)
     skipped: list[str] = []
     locks: list[Request] = []
-    for path in map(Path, files):
+    pyprojects = [path for path in map(Path, files) if _is_pyproject(path)]
+    for path in (path for path in map(Path, files) if path not in pyprojects):
         if path.name == "stack.toml" or (path / "stack.toml").is_file():
             locks.append(_locked(catalog, path))
             given += locks[-1].requirements
@@ -51,6 +55,8 @@ def check(
             given += (parse_requirement(line.text, line.place) for line in listing.requirements)
             target = _filled(target, _reported_target(catalog, listing))
             skipped += listing.skipped
+    project = request_of(catalog, Project(target=target, files=pyprojects, extras=extras, groups=groups), report)
+    given += project.requirements
     if not given and not skipped and not target.features:
         raise InputError("there is nothing to check", hint="Name versions, such as `torch==2.11.0`, or pass `-r FILE`.")
     request = make_request(
@@ -59,10 +65,12 @@ def check(
         target,
         profile_of(catalog, target),
         existing=True,
-        overrides=[override for lock in locks for override in lock.overrides],
+        constraints=project.constraints,
+        overrides=[override for stated in (*locks, project) for override in stated.overrides],
         provided={name: version for lock in locks for name, version in lock.provided.items()},
         waivers=[*waive, *(waiver for lock in locks for waiver in lock.waivers)],
     )
+    request = replace(request, python_limit=project.python_limit, builds=project.builds)
     if request.profile is None:
         report(Event("warning", "no profile was given, so no hardware is judged"))
     answer = judge(catalog, request)
@@ -74,6 +82,12 @@ def _locked(catalog: Catalog, path: Path) -> Request:
     from provisioner.locking.audit import locked_request
 
     return locked_request(catalog, read_lock(path))
+
+
+def _is_pyproject(path: Path) -> bool:
+    from provisioner.inputs.project_files import is_pyproject
+
+    return is_pyproject(path)
 
 
 def _listing(path: Path) -> Listing:

@@ -19,13 +19,17 @@ def solve(
     target: Target | None = None,
     *,
     files: Sequence[str | Path] = (),
+    extras: Sequence[str] = (),
+    groups: Sequence[str] = (),
     waive: Sequence[str] = (),
     catalogs: Sequence[str | Path] = (),
     report: Reporter = ignore,
 ) -> Answer:
     """The best stack for these requirements on this target. A refusal is an answer, not an exception."""
     catalog = load_catalog(catalogs)
-    project = Project(target=target or Target(), requirements=requirements, files=files, waive=waive)
+    project = Project(
+        target=target or Target(), requirements=requirements, files=files, extras=extras, groups=groups, waive=waive
+    )
     request = request_of(catalog, project, report)
     if request.profile is None:
         report(Event("warning", "no profile was given, so no hardware is judged"))
@@ -37,6 +41,8 @@ def features(
     requirements: Sequence[str] = (),
     *,
     files: Sequence[str | Path] = (),
+    extras: Sequence[str] = (),
+    groups: Sequence[str] = (),
     waive: Sequence[str] = (),
     catalogs: Sequence[str | Path] = (),
     report: Reporter = ignore,
@@ -47,5 +53,5 @@ def features(
     if target.profile is None:
         raise InputError("features depend on the hardware, and no profile was given", hint="Pass `--profile`.")
     catalog = load_catalog(catalogs)
-    project = Project(target=target, requirements=requirements, files=files, waive=waive)
+    project = Project(target=target, requirements=requirements, files=files, extras=extras, groups=groups, waive=waive)
     return feature_answers(catalog, request_of(catalog, project, report))

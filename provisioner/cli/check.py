@@ -20,6 +20,8 @@ def command(
     requirements: tuple[str, ...],
     target: Target,
     files: tuple[Path, ...],
+    extras: tuple[str, ...],
+    groups: tuple[str, ...],
     waive: tuple[str, ...],
     catalogs: tuple[Path, ...],
     as_json: bool,
@@ -27,10 +29,12 @@ def command(
 ) -> int:
     """Judge versions that already exist, offline.
 
-    `-r` takes a requirements file, `pip freeze`, `pip list`, `conda list`, a collect_env report, a pylock.toml or a
-    lock folder; `-r -` reads standard input.
+    `-r` takes a requirements file, a pyproject.toml, an environment.yml, `pip freeze`, `pip list`, `pip show`,
+    `conda list`, a collect_env or check_env report, a pylock.toml or a lock folder; `-r -` reads standard input.
     """
-    answer = check(requirements, target, files=files, waive=waive, catalogs=catalogs, report=warn)
+    answer = check(
+        requirements, target, files=files, extras=extras, groups=groups, waive=waive, catalogs=catalogs, report=warn
+    )
     if as_json:
         show_json(answer_json(answer))
     else:

@@ -24,12 +24,16 @@ def command(
     requirements: tuple[str, ...],
     target: Target,
     files: tuple[Path, ...],
+    extras: tuple[str, ...],
+    groups: tuple[str, ...],
     waive: tuple[str, ...],
     catalogs: tuple[Path, ...],
     as_json: bool,
 ) -> None:
     """What this hardware can do with this stack, what stands in the way, and what would lift it."""
-    answers = features(target, requirements, files=files, waive=waive, catalogs=catalogs, report=warn)
+    answers = features(
+        target, requirements, files=files, extras=extras, groups=groups, waive=waive, catalogs=catalogs, report=warn
+    )
     if as_json:
         show_json({"features": {name: _json(answer) for name, answer in answers.items()}})
         return

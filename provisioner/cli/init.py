@@ -28,7 +28,7 @@ def command(
     catalogs: tuple[Path, ...],
     as_json: bool,
 ) -> None:
-    """Write a starter provisioner.toml in this folder."""
+    """Write a starter provisioner.toml in this folder. It refers to the project's own list of dependencies."""
     with progress() as report:
         starter = init(requirements, profiles=profiles, python=python, source=source, catalogs=catalogs, report=report)
     saved = starter.saved_profile and str(starter.saved_profile)
@@ -36,4 +36,4 @@ def command(
         show_json({"manifest": str(starter.manifest), "targets": starter.targets, "saved_profile": saved})
         return
     show(f"Wrote {starter.manifest}{f' and {saved}' if saved else ''} for {listed(starter.targets, 'and')}.")
-    tell("Edit its requirements, then run `provisioner lock`.")
+    tell("Check its requirements, then run `provisioner lock`.")

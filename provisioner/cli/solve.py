@@ -21,6 +21,8 @@ def command(
     requirements: tuple[str, ...],
     target: Target,
     files: tuple[Path, ...],
+    extras: tuple[str, ...],
+    groups: tuple[str, ...],
     waive: tuple[str, ...],
     catalogs: tuple[Path, ...],
     as_json: bool,
@@ -33,7 +35,9 @@ def command(
     With no profile and no REQ, solve each target of provisioner.toml.
     """
     if not uses_manifest(target, requirements, files, manifest, only):
-        answer = solve(requirements, target, files=files, waive=waive, catalogs=catalogs, report=warn)
+        answer = solve(
+            requirements, target, files=files, extras=extras, groups=groups, waive=waive, catalogs=catalogs, report=warn
+        )
         if as_json:
             show_json(answer_json(answer))
         else:
@@ -43,7 +47,9 @@ def command(
     from provisioner.project.manifest import read_manifest
     from provisioner.project.model import Project, solve_project
 
-    given = Project(target=target, waive=waive, catalogs=catalogs, allow_unknown=allow_unknown)
+    given = Project(
+        target=target, extras=extras, groups=groups, waive=waive, catalogs=catalogs, allow_unknown=allow_unknown
+    )
     projects = {name: project.overlaid(given) for name, project in read_manifest(manifest, only=only).items()}
     answers = {name: solve_project(project, report=warn) for name, project in projects.items()}
     if as_json:

@@ -18,6 +18,7 @@ def _gathered(command: Callable[..., Any]) -> Callable[..., Any]:
     @wraps(command)
     def with_target(**options: Any) -> Any:
         parts = {name: options.pop(name) for name in ("profile", "python", "arch", "glibc", "driver", "features")}
+        options["requirements"] += tuple(f"-e {folder}" for folder in options.pop("editables"))
         return command(target=Target(**parts), **options)
 
     return with_target
@@ -55,8 +56,17 @@ stack_options = together(
         help="A feature that the stack must have.",
     ),
     click.option(
-        "-r", "--requirement", "files", multiple=True, type=PATH, metavar="FILE", help="Read REQs from a file."
+        "-r",
+        "--requirement",
+        "files",
+        multiple=True,
+        type=PATH,
+        metavar="FILE",
+        help="Read REQs from a requirements file, a pyproject.toml or an environment.yml.",
     ),
+    click.option("-e", "--editable", "editables", multiple=True, metavar="DIR", help="A local project, as in pip."),
+    click.option("--extra", "extras", multiple=True, metavar="NAME", help="An extra of the pyproject.toml."),
+    click.option("--group", "groups", multiple=True, metavar="NAME", help="A dependency group of the pyproject.toml."),
     click.option("--waive", multiple=True, metavar="RULE", help="Let one rule only warn."),
     catalog_option,
     json_option,

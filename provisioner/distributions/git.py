@@ -5,6 +5,7 @@ from __future__ import annotations
 import os
 import re
 import tempfile
+from collections.abc import Callable
 from pathlib import Path
 from urllib.parse import parse_qs, urlsplit
 
@@ -44,13 +45,17 @@ def commit_of(url: str, revision: str) -> str:
 
 def git_metadata(url: str, commit: str, subdirectory: str | None) -> Metadata:
     """Fetch one commit, and read what it states without building it."""
+    return tree_metadata(git_files(url, commit, subdirectory, WANTED.fullmatch))
+
+
+def git_files(url: str, commit: str, subdirectory: str | None, is_wanted: Callable[[str], object]) -> dict[str, str]:
+    """Fetch one commit, and return each file's path with its text. The text is empty unless the file is wanted."""
     with tempfile.TemporaryDirectory(prefix="provisioner-") as folder:
         _git("init", "--quiet", "--bare", folder)
         _git("fetch", "--quiet", "--depth=1", "--", url, commit, folder=Path(folder))
         tree = f"{commit}:{subdirectory.rstrip('/') + '/' if subdirectory else ''}"
         names = _git("ls-tree", "-r", "-z", "--name-only", tree, folder=Path(folder)).split("\0")
-        texts = {n: _git("show", tree + n, folder=Path(folder)) if WANTED.fullmatch(n) else "" for n in names}
-    return tree_metadata(texts)
+        return {name: _git("show", tree + name, folder=Path(folder)) if is_wanted(name) else "" for name in names}
 
 
 def _git(*arguments: str, folder: Path | None = None) -> str:

@@ -41,6 +41,7 @@ class Line:
 
     text: str
     place: str
+    editable: bool = False
 
 
 def read_source(path: Path) -> tuple[str, str]:

@@ -10,16 +10,21 @@ from packaging.utils import canonicalize_name
 
 from provisioner._base.errors import InputError
 from provisioner._base.tables import Table, parse_toml
+from provisioner.inputs.conda import CondaEnvironment, CondaPackage, is_environment, parse_environment
+from provisioner.inputs.field_lists import is_check_env, is_pip_show, read_check_env, read_pip_show
 from provisioner.inputs.inventory import Inventory, Listing, is_package_version
 from provisioner.inputs.lines import MAX_DEVICES, Line, content_lines, leading_json, read_source
 from provisioner.inputs.locations import NAME, parse_location
-from provisioner.inputs.package_lists import read_json_list, read_rows
+from provisioner.inputs.package_lists import add_conda_package, read_json_list, read_rows
 from provisioner.inputs.reports import is_report, read_report
 from provisioner.inputs.requirements import MAX_ENTRIES, Entry, read_entries
 
 __all__ = ["Listing", "read_listing"]
 
-_FORMS = "Give a requirements file, a pylock.toml, or the output of pip freeze, pip list, conda list or collect_env."
+_FORMS = (
+    "Give a requirements file, an environment.yml, a pylock.toml, or the output of pip freeze, pip list, pip show, "
+    "conda list, collect_env or check_env."
+)
 _PYLOCK = re.compile(r"""["']?lock[-_]version["']?\s*=""", re.IGNORECASE)
 _TOML_HEADER = re.compile(r"\[\[?[A-Za-z][\w.-]*\]\]?")
 _JSON = re.compile(r"\[\s*[{\]]|\{")
@@ -33,7 +38,16 @@ def read_listing(path: Path) -> Listing:
         path /= "pylock.toml"
     text, origin = read_source(path)
     lines = content_lines(text, origin)
-    listing = read_report(lines, origin) if is_report(lines) else _read_packages(lines, origin, path)
+    if is_report(lines):
+        listing = read_report(lines, origin)
+    elif is_check_env(lines):
+        listing = read_check_env(lines, origin)
+    elif is_pip_show(lines):
+        listing = read_pip_show(lines, origin)
+    elif is_environment(text):
+        listing = _read_environment(parse_environment(text, origin), origin, path)
+    else:
+        listing = _read_packages(lines, origin, path)
     if len(listing.requirements) + len(listing.skipped) > MAX_ENTRIES:
         raise InputError(f"`{origin}` holds more than the limit of {MAX_ENTRIES} packages")
     if len(listing.devices) > MAX_DEVICES:
@@ -68,6 +82,30 @@ def _read_packages(lines: Sequence[str], origin: str, path: Path) -> Listing:
             rest_lines = _set_aside_prose(rest_lines, origin, inventory)
         _add_entries(read_entries(rest_lines, origin, path), inventory)
     return inventory.listing()
+
+
+def _read_environment(environment: CondaEnvironment, origin: str, path: Path) -> Listing:
+    inventory = Inventory()
+    for package in environment.packages:
+        build = package.build or _implied_build(package, environment.packages)
+        if build or (package.name == "python" and package.version):
+            add_conda_package(inventory, package.name, package.version, build, package.place)
+        else:
+            inventory.skip(package.text, package.place, "names no conda build")
+    _add_entries(read_entries(environment.pip_lines, origin, path), inventory)
+    return inventory.listing()
+
+
+def _implied_build(package: CondaPackage, packages: Sequence[CondaPackage]) -> str:
+    """A file that a person wrote chooses the build of `pytorch` through a second package."""
+    if package.name != "pytorch" or not re.fullmatch(r"\d+\.\d+\.\d+", package.version):
+        return ""
+    for other in packages:
+        if other.name == "cpuonly":
+            return "cpu"
+        if other.name in ("pytorch-cuda", "cudatoolkit") and (cuda := re.match(r"\d+\.\d", other.version)):
+            return f"cuda{cuda[0]}"
+    return ""
 
 
 def _set_aside_prose(lines: Sequence[str], origin: str, inventory: Inventory) -> list[str]:

@@ -15,7 +15,8 @@ NAME = r"[A-Za-z0-9](?:[A-Za-z0-9._-]{0,200}[A-Za-z0-9])?"
 _NAMED = re.compile(rf"({NAME})\s*(\[[^\]]*\])?\s*@\s*(.+)")
 _URL = re.compile(r"[a-z][a-z0-9+.-]{1,20}://|file:", re.IGNORECASE)
 _PATH = re.compile(r"[./~\\]|[A-Za-z]:[\\/]|[\w.-]+[/\\]")
-_ARCHIVES = (".whl", ".tar.gz", ".zip")
+ARCHIVES = (".whl", ".tar.gz", ".zip")
+_EDITABLE = re.compile(r"(?:-e|--editable)[\s=]+|-e(?=[./~])")
 _EGG = re.compile(rf"[#&]egg=({NAME})(\[[^\]]*\])?")
 
 
@@ -34,8 +35,26 @@ class Location:
 
     def reference(self, folder: Path) -> str:
         """`name @ URL`, with a path taken from `folder`."""
-        url = self.address if _URL.match(self.address) else _local_path(self.address, folder).as_uri()
-        return f"{self.name}{self.extras} @ {url}" + (f" ; {self.marker}" if self.marker else "")
+        url = self.address if is_url(self.address) else _local_path(self.address, folder).as_uri()
+        return self.written(self.name or "", url)
+
+    def written(self, name: str, url: str) -> str:
+        """Write `name @ url` with this location's extras and marker. Without a name, the extras follow the URL."""
+        text = f"{name}{self.extras} @ {url}" if name else f"{url}{self.extras}"
+        return f"{text} ; {self.marker}" if self.marker else text
+
+    def path(self, folder: Path) -> Path | None:
+        """Return the local file or folder that is meant, starting from `folder`, or None for a remote address."""
+        address = self.address.partition("#egg=")[0]
+        if address.lower().startswith("file:"):
+            return _local_path(unquote(re.sub(r"^.{5}(//(localhost)?)?", "", address)), folder)
+        return None if is_url(address) else _local_path(address, folder)
+
+
+def split_editable(text: str) -> tuple[str, bool]:
+    """Take `-e` off the front of a requirement, and say whether it was there."""
+    option = _EDITABLE.match(text)
+    return (text[option.end() :], True) if option else (text, False)
 
 
 def is_url(text: str) -> bool:
@@ -55,7 +74,7 @@ def parse_location(text: str) -> Location | None:
     if not named and address.endswith("]") and "[" in address:
         address, _, inner = address.rpartition("[")
         extras = f"[{inner}"
-    if not (named or is_url(address) or _PATH.match(address) or address.lower().endswith(_ARCHIVES)):
+    if not (named or is_url(address) or _PATH.match(address) or address.lower().endswith(ARCHIVES)):
         return None
     file_name, version = _release(address)
     if not name and (egg := _EGG.search(address)):

@@ -28,7 +28,7 @@ def is_table_header(line: str) -> bool:
 
 def read_rows(lines: Sequence[str], origin: str, inventory: Inventory) -> list[str]:
     """Enter the rows of package tables, and give back `lines` with those rows empty."""
-    rest, table, section = [], "", ""
+    rest, table = [], ""
     for number, line in enumerate(lines, 1):
         place = f"{origin}:{number}"
         code = line.partition(" #")[0].rstrip()
@@ -36,19 +36,11 @@ def read_rows(lines: Sequence[str], origin: str, inventory: Inventory) -> list[s
             table = "pip" if _PIP_HEADER.match(line) else "conda"
         elif platform := _PLATFORM.fullmatch(line):
             inventory.arch = "x86_64" if platform[1] == "64" else "aarch64"
-        elif key := re.match(r"(name|prefix|channels|dependencies|- pip):(?:\s|$)", line):
-            section = key[1]
         elif len(code) > 1000:
             rest.append(line)
             continue
         elif conda := _EXPORTED.fullmatch(code) or _EXPLICIT.fullmatch(code):
             add_conda_package(inventory, conda[1], conda[2], conda[3], place)
-        elif section and code.startswith("- "):
-            if section == "- pip" and "=" in code:
-                rest.append(code[2:])
-                continue
-            if section != "channels":
-                inventory.skip(code[2:], place, "names no conda build")
         elif row := _ROW.fullmatch(code):
             name, version, build, channel = row.groups("")
             if table == "conda" or (not table and _is_conda_row(build, channel)):

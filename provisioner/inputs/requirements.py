@@ -12,8 +12,9 @@ from typing import Literal
 
 from provisioner._base.errors import InputError, did_you_mean
 from provisioner._base.text import hide_secrets, read_text, single_line
-from provisioner.inputs.lines import Line, content_lines, quoted, read_source
-from provisioner.inputs.locations import is_url, parse_location
+from provisioner.inputs.declared import Declared, IndexKind, NamedIndex
+from provisioner.inputs.lines import content_lines, quoted, read_source
+from provisioner.inputs.locations import is_url
 
 MAX_INCLUDE_DEPTH = 16
 MAX_FILES = 256
@@ -28,18 +29,11 @@ _VALUE_OPTIONS = {
     *_SHORT_OPTIONS.values(), "--extra-index-url", "--trusted-host", "--no-binary", "--only-binary", "--use-feature",
     "--global-option", "--install-option", "--all-releases", "--only-final", "--hash",
 }  # fmt: skip
-_FLAGS = {"--no-index", "--pre", "--prefer-binary", "--require-hashes", "--no-require-hashes"}
+_FLAGS = {"--no-index", "--no-deps", "--pre", "--prefer-binary", "--require-hashes", "--no-require-hashes"}
 _COMMENT = re.compile(r"(?:^|\s)#")
 _HASH = re.compile(r"\s--hash[=\s]\s*\w+:\w+", re.IGNORECASE)
 _FIRST_OPTION = re.compile(r"(?:^|\s)(?=--[A-Za-z]|-C)|^(?=-)")
-_VARIABLE = re.compile(r"\$\{\w+\}")
-
-
-@dataclass(frozen=True, kw_only=True)
-class RequirementList:
-    requirements: tuple[Line, ...]
-    constraints: tuple[Line, ...]
-    notes: tuple[str, ...]  # what the files said that was not applied
+_INDEX_OPTIONS: dict[str, IndexKind] = {"--index-url": "main", "--extra-index-url": "extra", "--find-links": "links"}
 
 
 @dataclass(frozen=True)
@@ -53,21 +47,26 @@ class Entry:
     hashed: bool = False
 
 
-def read_requirements(path: Path) -> RequirementList:
+def read_requirements(path: Path) -> Declared:
     """Read a file and those it includes. The requirements' own syntax is left for the caller to judge."""
     text, origin = read_source(path)
-    requirements: list[Line] = []
-    constraints: list[Line] = []
-    notes = []
-    entries = read_entries(content_lines(text, origin), origin, path)
+    declared = Declared()
+    add_entries(read_entries(content_lines(text, origin), origin, path), declared)
+    return declared
+
+
+def add_entries(entries: Sequence[Entry], declared: Declared) -> None:
+    """Add what these entries ask for, and a note for each option that has no effect."""
     for entry in entries:
         if entry.kind == "option":
-            notes.append(f"{entry.place}: {quoted(entry.text)} was not applied")
+            _add_option(entry, declared)
+        elif entry.kind == "constraint":
+            declared.constrain(entry.text, entry.place, entry.folder)
         else:
-            (constraints if entry.kind == "constraint" else requirements).append(_lockable(entry))
+            declared.require(entry.text, entry.place, entry.folder, editable=entry.kind == "editable")
     if hashed := next((entry for entry in entries if entry.hashed), None):
-        notes.append(f"{hashed.place}: `--hash` was not applied, here or below; a lock takes its hashes from the index")
-    return RequirementList(requirements=tuple(requirements), constraints=tuple(constraints), notes=tuple(notes))
+        note = "`--hash` was not applied, here or below; a lock takes its hashes from the index"
+        declared.notes.append(f"{hashed.place}: {note}")
 
 
 def read_entries(lines: Sequence[str], origin: str, path: Path) -> list[Entry]:
@@ -80,24 +79,14 @@ def read_entries(lines: Sequence[str], origin: str, path: Path) -> list[Entry]:
     return entries
 
 
-def _lockable(entry: Entry) -> Line:
-    if entry.kind == "editable":
-        raise InputError(
-            f"{entry.place}: the editable install {quoted(entry.text)} cannot be locked",
-            hint="Lock its dependencies, then add it with `pip install --no-deps -e`.",
-        )
-    if variable := _VARIABLE.search(entry.text):
-        raise InputError(
-            f"{entry.place}: `{variable[0]}` is not expanded, since its value would be written into the lock",
-            hint="Write the value out, or keep credentials in ~/.netrc.",
-        )
-    location = parse_location(entry.text)
-    if location and not location.name:
-        raise InputError(
-            f"{entry.place}: cannot tell which package {quoted(location.address)} is",
-            hint="Write it as `NAME @ URL`, or name a wheel.",
-        )
-    return Line(location.reference(entry.folder) if location else entry.text, entry.place)
+def _add_option(entry: Entry, declared: Declared) -> None:
+    option, _, address = entry.text.partition(" ")
+    if option not in _INDEX_OPTIONS:
+        declared.notes.append(f"{entry.place}: {quoted(entry.text)} was not applied")
+        return
+    if not is_url(address) and "${" not in address:
+        address = os.path.abspath(entry.folder / os.path.expanduser(address))
+    declared.add_index(NamedIndex(kind=_INDEX_OPTIONS[option], url=address, place=entry.place))
 
 
 class _Includes:

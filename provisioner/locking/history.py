@@ -9,6 +9,7 @@ from provisioner._base.errors import unknown_name
 from provisioner.catalog.components import Release
 from provisioner.catalog.model import Catalog
 from provisioner.locking.job import Job
+from provisioner.model.requirement import requirement_on
 from provisioner.solver.answer import Reason
 from provisioner.solver.request import Request
 from provisioner.solver.stack import Stack
@@ -18,7 +19,7 @@ from provisioner.solver.verdict import solve_stack
 def starting_request(catalog: Catalog, job: Job) -> Request:
     request, previous = replace(job.request, locking=True), job.previous
     if previous is None or job.options.upgrade_all:
-        return request
+        return replace(request, previous=_preferred_releases(catalog, job))
     versions = {"python": previous.target.python}
     for name, version in previous.stack.items():
         if name in catalog.components:
@@ -29,6 +30,20 @@ def starting_request(catalog: Catalog, job: Job) -> Request:
     if upgraded and (best := solve_stack(catalog, replace(request, entered=upgraded), with_fixes=False)[1]):
         versions |= {name: best.releases[name].full for name in upgraded if name in best.releases}
     return replace(request, previous=versions, upgraded=upgraded)
+
+
+def _preferred_releases(catalog: Catalog, job: Job) -> dict[str, str]:
+    """The versions that another tool's lock has for components, each in the build that suits this target."""
+    versions = {}
+    for package, version in job.preferred.items():
+        component = catalog.of_package(package, job.request.vendor)
+        if component is None or component.open:
+            continue
+        pinned = replace(job.request, requirements=(*job.request.requirements, requirement_on(package, f"=={version}")))
+        answer, stack = solve_stack(catalog, pinned, with_fixes=False)
+        if stack and answer.verdict == "supported":
+            versions[component.name] = stack.releases[component.name].full
+    return versions
 
 
 def check_upgrades(jobs: Sequence[Job]) -> None:

@@ -15,12 +15,14 @@ from provisioner._base.events import Reporter
 from provisioner._base.masking import fingerprinted_url
 from provisioner.catalog.loader import load_catalog
 from provisioner.catalog.model import Catalog
+from provisioner.inputs.dates import parse_cutoff
+from provisioner.inputs.lines import Line
 from provisioner.lockfile.model import Inspect, Lock
 from provisioner.model.names import package_name
 from provisioner.model.platform import Platform
 from provisioner.model.requirement import Requirement
-from provisioner.project.dates import parse_cutoff
-from provisioner.project.model import INSPECTIONS, Project, request_of
+from provisioner.project.loading import load_project
+from provisioner.project.model import INSPECTIONS, Project
 from provisioner.solver.answer import Answer
 from provisioner.solver.request import Request
 
@@ -61,6 +63,10 @@ class Job:
     excludes: tuple[str, ...] = ()
     digest: str = ""
     previous: Lock | None = None
+    unnamed: tuple[Line, ...] = ()  # git URLs whose package is known only after a checkout
+    searched: tuple[str, ...] = ()  # the names of the indexes that are asked before the main one
+    folders: tuple[Path, ...] = ()  # where the project's files lie
+    preferred: Mapping[str, str] = field(default_factory=dict)  # for a first lock: the versions in another tool's
 
     @property
     def exclude_newer(self) -> datetime | None:
@@ -74,8 +80,9 @@ class Job:
 
     def preferred_versions(self) -> dict[str, str]:
         """Return the versions to keep wherever they still fit."""
-        before = self.previous.packages if self.previous else ()
-        return {package.name: package.version for package in before if self.keeps(package.name)}
+        if self.previous is None:
+            return dict(self.preferred)
+        return {package.name: package.version for package in self.previous.packages if self.keeps(package.name)}
 
     def keeps(self, package: str) -> bool:
         """Say whether this package should stay at the version of the previous lock."""
@@ -99,15 +106,25 @@ def job_for(name: str, project: Project, options: LockOptions, report: Reporter)
         raise InputError(f"a lock is for certain hardware, and {subject} names none", hint=hint)
     if project.inspect not in (None, *INSPECTIONS):
         raise unknown_name("value of `inspect`", str(project.inspect), INSPECTIONS)
-    catalog = load_catalog(project.catalogs)
-    request = request_of(catalog, project, report)
-    if not request.requirements and not request.target.features:
+    loaded = load_project(load_catalog(project.catalogs), project, report)
+    catalog, project, request = loaded.catalog, loaded.project, loaded.request
+    if not request.requirements and not loaded.unnamed and not request.target.features:
         hint = "Name requirements. For a target of provisioner.toml, pass `--target NAME` in place of `--profile`."
         raise InputError(f"there is nothing to lock for `{name}`", hint=hint)
     if options.engine == "pip-tools":
         request = _for_this_machine(request)
     excludes = tuple(sorted({_package_named(catalog, text, request.vendor) for text in project.excludes}))
-    return Job(name=name, project=project, options=options, catalog=catalog, request=request, excludes=excludes)
+    return Job(
+        name=name,
+        project=project,
+        options=options,
+        catalog=catalog,
+        request=request,
+        excludes=excludes,
+        unnamed=loaded.unnamed,
+        searched=loaded.searched,
+        folders=loaded.folders,
+    )
 
 
 def recorded(requirement: Requirement) -> str:

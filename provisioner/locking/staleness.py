@@ -10,6 +10,7 @@ from pathlib import Path
 from urllib.parse import unquote, urlsplit
 
 from provisioner._base.errors import InputError
+from provisioner._base.masking import recordable_url
 from provisioner._base.storage import sha256_of
 from provisioner._base.text import hide_secrets, listed
 from provisioner.catalog.model import Catalog
@@ -60,6 +61,11 @@ def inputs_digest(job: Job) -> str:
         "image": asdict(project.image),
         "exclude-newer": job.exclude_newer and job.exclude_newer.isoformat(),
         "inspect": job.inspect,
+        "git": sorted({hide_secrets(line.text) for line in job.unnamed}),
+        "pythons": request.python_limit and request.python_limit.versions,
+        "builds": {choice.component: choice.build for choice in request.builds},
+        "bound": {package: recordable_url(job.catalog.indexes[index]) for package, index in request.bound.items()},
+        "searched": [recordable_url(job.catalog.indexes[index]) for index in job.searched],
     }
     return _digest(inputs)
 

@@ -14,6 +14,7 @@ from provisioner.locking.engines import make_engine
 from provisioner.locking.history import check_upgrades
 from provisioner.locking.job import Job, Outcome
 from provisioner.locking.locker import lock_target
+from provisioner.locking.preparation import prepared
 from provisioner.locking.view_server import ViewServer
 
 _TARGETS_AT_ONCE = 8
@@ -26,7 +27,7 @@ def lock_side_by_side(jobs: Sequence[Job], report: Reporter) -> list[Outcome]:
 
     def sources_for(job: Job) -> Sources:
         indexes = job.project.indexes
-        key = (indexes.index_url, *indexes.find_links, *indexes.mirrors.items(), job.catalog.digest)
+        key = (indexes.index_url, *indexes.find_links, *indexes.mirrors.items(), *job.catalog.indexes.items())
         if key not in shared:
             announce_index(indexes, report)
             shared[key] = Sources(IndexClient(indexes, job.catalog.indexes), report)
@@ -38,6 +39,7 @@ def lock_side_by_side(jobs: Sequence[Job], report: Reporter) -> list[Outcome]:
 
     with ViewServer() as server:
         engine = make_engine(jobs[0].options.engine, server)
+        jobs = [prepared(job, sources_for(job), report) for job in jobs]
         work = [partial(lock_target, job, sources_for(job), engine, report) for job in jobs]
         try:
             return map_in_threads(lambda lock: lock(), work, threads=_TARGETS_AT_ONCE, cancel=cancel_transfers)

@@ -5,6 +5,7 @@ from __future__ import annotations
 import os
 import re
 from collections.abc import Sequence
+from dataclasses import replace
 from pathlib import Path
 
 from provisioner._base.errors import InputError, unknown_name
@@ -12,9 +13,10 @@ from provisioner._base.tables import Table
 from provisioner._base.text import read_text
 from provisioner.catalog.source_builds import read_source_build, read_variables
 from provisioner.index.settings import Indexes
+from provisioner.inputs.dates import read_cutoff
+from provisioner.inputs.locations import parse_location, split_editable
 from provisioner.lockfile.model import ImageSettings
 from provisioner.model.requirement import parse_requirement
-from provisioner.project.dates import read_cutoff
 from provisioner.project.model import INSPECTIONS, Project
 from provisioner.solver.request import Target
 
@@ -37,12 +39,17 @@ def read_manifest(path: str | Path | None = None, *, only: Sequence[str] = ()) -
     """The manifest's targets by name. Its paths start from its own folder."""
     file = find_manifest(path)
     table = Table.read(file)
+    own_files: list[Path] = []
     if file.name == "pyproject.toml":
         if "provisioner" not in table.table("tool"):
             raise InputError(f"{file} has no [tool.provisioner] table", hint="Write one, or run `provisioner init`.")
+        has_dependencies = "project" in table or "dependency-groups" in table
         table = table.table("tool").table("provisioner")
+        if table.flag("project-dependencies", default=True) and has_dependencies:
+            own_files.append(file)
     table.format_version(FORMAT, default=1)
     shared = _project(table, file.parent)
+    shared = replace(shared, files=[*own_files, *shared.files])
     projects = {}
     for name, entry in table.named_tables("targets").items():
         if not _TARGET_NAME.fullmatch(name):
@@ -68,11 +75,7 @@ def _project(table: Table, home: Path) -> Project:
         return text if "://" in text else str(home / text)
 
     def requirements(key: str) -> list[str]:
-        texts = [place(text) if text.endswith(".whl") and "@" not in text else text for text in table.texts(key)]
-        for text in texts:
-            if not text.endswith(".whl"):
-                table.parsed(key, parse_requirement, text)
-        return texts
+        return [table.parsed(key, _requirement, text, home) for text in table.texts(key)]
 
     for key in ("profile", "python", "arch", "glibc", "driver", "provided", "index-url"):
         if key in table and not table.text(key).strip():
@@ -92,6 +95,8 @@ def _project(table: Table, home: Path) -> Project:
         ),
         requirements=requirements("requirements"),
         files=[home / name for name in table.texts("requirements-files")],
+        extras=table.texts("extras"),
+        groups=table.texts("groups"),
         constraints=requirements("constraints"),
         overrides=requirements("overrides"),
         excludes=table.texts("excludes"),
@@ -115,3 +120,16 @@ def _project(table: Table, home: Path) -> Project:
         exclude_newer=read_cutoff(table),
         inspect=table.optional_text("inspect", choices=INSPECTIONS),
     )
+
+
+def _requirement(written: str, home: Path) -> str:
+    """Check a requirement, and make its path start from the manifest's folder."""
+    text, editable = split_editable(written.strip())
+    location = parse_location(text) or (parse_location(f"./{text}") if editable else None)
+    if location is None:
+        parse_requirement(text)
+        return written
+    path = location.path(home)
+    if path is None or location.address.startswith("file:///"):
+        return written
+    return f"{'-e ' if editable else ''}{location.written(location.name or '', path.as_uri())}"

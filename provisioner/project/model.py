@@ -7,16 +7,16 @@ from dataclasses import dataclass, field, fields
 from pathlib import Path
 from typing import Any
 
-from provisioner._base.events import Reporter, ignore
+from provisioner._base.events import Event, Reporter, ignore
+from provisioner._base.text import hide_secrets
 from provisioner.catalog.loader import load_catalog
 from provisioner.catalog.model import Catalog
 from provisioner.catalog.source_builds import SourceBuild
 from provisioner.index.settings import Indexes
 from provisioner.lockfile.model import ImageSettings
-from provisioner.model.requirement import parse_requirement
-from provisioner.project.request import file_requirements, profile_of, typed_requirements
+from provisioner.project.loading import load_project
 from provisioner.solver.answer import Answer
-from provisioner.solver.request import Request, Target, make_request
+from provisioner.solver.request import Request, Target
 
 INSPECTIONS = ("auto", "whole", "none")
 
@@ -27,7 +27,9 @@ class Project:
 
     target: Target = field(default_factory=Target)
     requirements: Sequence[str] = ()
-    files: Sequence[str | Path] = ()  # requirements files
+    files: Sequence[str | Path] = ()  # requirements files, pyproject.toml or environment.yml
+    extras: Sequence[str] = ()  # of the pyproject.toml among the files
+    groups: Sequence[str] = ()  # its dependency groups
     constraints: Sequence[str] = ()
     overrides: Sequence[str] = ()  # each replaces every other requirement on its package
     excludes: Sequence[str] = ()
@@ -64,26 +66,12 @@ def _overlaid(below: Any, above: Any) -> Any:
 
 
 def request_of(catalog: Catalog, project: Project, report: Reporter) -> Request:
-    from_files, constraints = file_requirements(project.files, report)
-    overrides = [parse_requirement(text) for text in project.overrides]
-    for override in overrides:
-        if override.url or override.extras:
-            raise override.error("an override gives a name and versions, and no URL or extras")
-    provided = None
-    if project.provided:
-        from provisioner.project.provided import provided_versions
-
-        provided = provided_versions(Path(project.provided), report)
-    return make_request(
-        catalog,
-        [*typed_requirements(catalog, project.requirements, report), *from_files],
-        project.target,
-        profile_of(catalog, project.target),
-        constraints=[*project.constraints, *constraints],
-        overrides=overrides,
-        provided=provided,
-        waivers=project.waive,
-    )
+    """Read a project's files, and return what they ask of the solver. It needs no network."""
+    loaded = load_project(catalog, project, report)
+    for line in loaded.unnamed:
+        problem = f"{hide_secrets(line.text)} is not judged, since only `lock` can find out which package it holds"
+        report(Event("warning", f"{line.place}: {problem}"))
+    return loaded.request
 
 
 def solve_project(project: Project, *, report: Reporter = ignore) -> Answer:

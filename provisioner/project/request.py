@@ -1,84 +1,64 @@
-"""Arguments and files to a solver request."""
+"""The profile and the requirements that a person typed."""
 
 from __future__ import annotations
 
 import os
 import re
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable
+from dataclasses import replace
 from pathlib import Path
 
 from provisioner._base.errors import InputError
 from provisioner._base.events import Event, Reporter
+from provisioner._base.text import single_line
 from provisioner.catalog.hardware import Profile
 from provisioner.catalog.model import Catalog
 from provisioner.hardware.profile_file import load_profile
+from provisioner.inputs.declared import Declared
+from provisioner.inputs.lines import Line
+from provisioner.inputs.locations import ARCHIVES, split_editable
 from provisioner.model.requirement import Requirement, parse_requirement
+from provisioner.project.spelling import suggestion_for
 from provisioner.solver.request import Target
 
-_SHORTEST_SURE_TYPO = 6
-_FILE_NAME = re.compile(r"[^@]*\.(txt|in|toml)", re.IGNORECASE)
+TYPED = "requirements"  # the place of a requirement that comes from no file
+_FILE_NAME = re.compile(r"[^@]*\.(txt|in|toml)|[^@]*env[^@]*\.ya?ml", re.IGNORECASE)
 
 
 def profile_of(catalog: Catalog, target: Target) -> Profile | None:
+    """Load the target's profile, if it has one."""
     if target.profile is None or isinstance(target.profile, Profile):
         return target.profile
     return load_profile(catalog.hardware, target.profile)
 
 
-def typed_requirements(catalog: Catalog, texts: Iterable[str], report: Reporter) -> list[Requirement]:
-    """Requirements that a person typed. A slip in a component's name would otherwise pass as some other package."""
+def add_typed(catalog: Catalog, texts: Iterable[str], declared: Declared) -> None:
+    """Add requirements that a person typed, with a note for each name that may be a slip."""
     if isinstance(texts, str):
         raise InputError("requirements are a list of texts, not one text")
-    texts = list(texts)
-    for text in texts:
-        is_file = "." in text and not text.endswith(".whl") and os.path.isfile(text)
+    for typed in texts:
+        text, editable = split_editable(single_line(typed.strip(), "a requirement"))
+        is_file = "." in text and not text.endswith(ARCHIVES) and os.path.isfile(text)
         if is_file or _FILE_NAME.fullmatch(text) or os.path.isfile(os.path.join(text, "stack.toml")):
             raise InputError(f"`{text}` looks like a file, and a requirement was expected", hint=f"Pass `-r {text}`.")
-    requirements = [parse_requirement(_named(text)) for text in texts]
-    for requirement in requirements:
-        meant = None if requirement.name in catalog.spellings else _one_slip_from(catalog, requirement.name)
-        if meant and len(meant) >= _SHORTEST_SURE_TYPO:
-            hint = f"Did you mean `{meant}`? If you do mean a package of that name, list it in a requirements file."
-            raise InputError(f"unknown component `{requirement.name}`", hint=hint)
-        if meant:
-            report(Event("warning", f"`{requirement.name}` is taken as an ordinary package. Did you mean `{meant}`?"))
-    return requirements
+        declared.require(text, TYPED, Path(), editable=editable)
+    for requirement in map(parsed_line, declared.requirements):
+        if not requirement.url and (suggestion := suggestion_for(catalog, requirement.name)):
+            declared.notes.append(f"`{requirement.name}` is taken as an ordinary package. {suggestion}")
 
 
-def _named(text: str) -> str:
-    """A bare wheel path or URL as `name @ URL`."""
-    if not text.strip().endswith(".whl") or "@" in text.partition("://")[0]:
-        return text
-    place = text.strip() if "://" in text else Path(text.strip()).resolve().as_uri()
-    return f"{place.rpartition('/')[2].partition('-')[0]} @ {place}"
+def typed_requirements(catalog: Catalog, texts: Iterable[str], report: Reporter) -> list[Requirement]:
+    """Parse requirements that a person typed, where each must name its package."""
+    declared = Declared()
+    add_typed(catalog, texts, declared)
+    if declared.unnamed:
+        raise InputError("a git URL names no package and no version", hint="Write it as `NAME==VERSION`.")
+    for note in declared.notes:
+        report(Event("warning", note))
+    return [parsed_line(line) for line in declared.requirements]
 
 
-def _one_slip_from(catalog: Catalog, name: str) -> str | None:
-    def deletions(word: str) -> set[str]:
-        return {word, *(word[:i] + word[i + 1 :] for i in range(len(word)))}
-
-    family = [spelling for spelling in catalog.components if spelling.startswith(f"{name}-")]
-    if len(family) > 1:
-        return family[0]
-    typed = deletions(name[:100])
-    for spelling, (component, *_) in catalog.spellings.items():
-        near = abs(len(spelling) - len(name)) <= 1 and not typed.isdisjoint(deletions(spelling))
-        # Names that differ in a digit, such as `-cu11`, are siblings rather than slips.
-        if near and not component.open and not any(letter.isdigit() for letter in set(name) ^ set(spelling)):
-            return component.name
-    return None
-
-
-def file_requirements(paths: Sequence[str | Path], report: Reporter) -> tuple[list[Requirement], list[Requirement]]:
-    """The requirements and the constraints in these files."""
-    requirements: list[Requirement] = []
-    constraints: list[Requirement] = []
-    for path in paths:
-        from provisioner.inputs.requirements import read_requirements
-
-        found = read_requirements(Path(path))
-        requirements += (parse_requirement(line.text, line.place) for line in found.requirements)
-        constraints += (parse_requirement(line.text, line.place) for line in found.constraints)
-        for note in found.notes:
-            report(Event("warning", note))
-    return requirements, constraints
+def parsed_line(line: Line) -> Requirement:
+    """Parse a line, so that an error names its place."""
+    requirement = parse_requirement(line.text, None if line.place == TYPED else line.place)
+    return replace(requirement, editable=True) if line.editable else requirement

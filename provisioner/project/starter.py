@@ -15,9 +15,11 @@ from provisioner._base.text import single_line
 from provisioner.catalog.hardware import Hardware
 from provisioner.hardware.model import Detection
 from provisioner.hardware.profile_file import defaults_used, is_profile_file, load_profile, render_profile
+from provisioner.inputs.declared import Declared
 
 _MANIFEST = "provisioner.toml"
 _FORMAT = 1
+_PROJECT_FILES = ("requirements.txt", "requirements.in", "environment.yml", "environment.yaml")
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -51,9 +53,34 @@ def start_project(
     else:
         targets, files = _detected_target(detect(), folder, report)
     saved_profile = next(iter(files), None)
-    files[manifest] = _render([_without_secrets(text, report) for text in requirements], targets, python)
+    typed = [_without_secrets(text, report) for text in requirements]
+    own = _own_dependencies(folder, report)
+    needs = {**own, "requirements": [*own.get("requirements", ()), *typed]}
+    files[manifest] = _render(needs if own or typed else {"requirements": ["torch"]}, targets, python)
     _create_all(files)
     return Starter(manifest=manifest, targets=tuple(targets), saved_profile=saved_profile)
+
+
+def _own_dependencies(folder: Path, report: Reporter) -> dict[str, list[str]]:
+    """The manifest's keys that refer to what the project has already written down."""
+    from provisioner.inputs.folders import is_project
+    from provisioner.inputs.pyproject import Pyproject
+
+    path = folder / "pyproject.toml"
+    try:
+        project = Pyproject(path) if path.is_file() else None
+        is_readable = project is not None and not project.unread(with_extras=False)
+        if project and is_readable and project.dependencies((), (), Declared()):
+            return {"requirements-files": [path.name]}
+    except InputError as error:
+        report(Event("warning", f"the manifest does not refer to the project's dependencies: {error}"))
+        return {}
+    for name in _PROJECT_FILES:
+        if (folder / name).is_file():
+            return {"requirements-files": [name]}
+    if project and is_readable:
+        return {"requirements-files": [path.name]} if project.extras or project.groups else {}
+    return {"requirements": ["-e ."]} if is_project(folder) else {}
 
 
 def _named_targets(hardware: Hardware, profiles: Sequence[str | Path], folder: Path) -> dict[str, dict[str, str]]:
@@ -97,7 +124,7 @@ def _without_secrets(requirement: str, report: Reporter) -> str:
     return public
 
 
-def _render(requirements: list[str], targets: Mapping[str, Mapping[str, str]], python: str | None) -> str:
+def _render(needs: Mapping[str, list[str]], targets: Mapping[str, Mapping[str, str]], python: str | None) -> str:
     import tomlkit
 
     document = tomlkit.document()
@@ -105,7 +132,10 @@ def _render(requirements: list[str], targets: Mapping[str, Mapping[str, str]], p
     document["format"] = _FORMAT
     document.add(tomlkit.nl())
     document.add(tomlkit.comment('What every target needs: packages ("accelerate") and components ("torch>=2.9").'))
-    document["requirements"] = requirements or ["torch"]
+    document["requirements"] = needs["requirements"]
+    if "requirements-files" in needs:
+        document.add(tomlkit.comment("Read each time. `extras` and `groups` choose among those of a pyproject.toml."))
+        document["requirements-files"] = needs["requirements-files"]
     document.add(tomlkit.nl())
     document.add(tomlkit.comment("A target takes profile, python, arch, glibc, driver, features and requirements."))
     document["targets"] = {name: {**keys, **({"python": python} if python else {})} for name, keys in targets.items()}

@@ -11,7 +11,7 @@ from provisioner.catalog.model import DRIVER, Catalog
 from provisioner.model.requirement import Requirement
 from provisioner.model.versions import VersionRange
 from provisioner.solver.answer import RequestPart
-from provisioner.solver.request import DEFAULT_PYTHON, Request
+from provisioner.solver.request import Request
 
 Kind = Literal["requirement", "extra", "constraint", "override", "provided", "site", "entered", "feature", "target"]
 _BRINGING = ("requirement", "extra", "entered", "feature", "target")
@@ -24,6 +24,8 @@ class Demand:
     text: str
     wanted: VersionRange | None = None  # None: any version
     value: str | None = None  # of Python, the CPU or glibc
+    among: tuple[str, ...] = ()  # the Pythons that will do
+    build: str | None = None
     literal: bool = False  # it states a version that exists, so a missing `+label` means that there is none
     requirement: Requirement | None = None
     extra: str | None = None
@@ -48,7 +50,7 @@ class Demand:
 
 
 def demands_of(catalog: Catalog, request: Request) -> list[Demand]:
-    demands = list(_on_components(catalog, request))
+    demands = _with_builds(catalog, request, list(_on_components(catalog, request)))
     named = {demand.variable for demand in demands if demand.wanted}
     for name, version in request.profile.site.items() if request.profile else ():
         component = catalog.component(name)
@@ -61,7 +63,9 @@ def demands_of(catalog: Catalog, request: Request) -> list[Demand]:
 
     # A marker has been judged for some Python, so the stack must keep to that one.
     marked = any("python" in str(r.marker) and catalog.find(r.name, request.vendor) for r in request.requirements)
-    python = request.target.python or (DEFAULT_PYTHON if marked else None)
+    python = request.target.python or (request.default_python if marked else None)
+    if limit := request.python_limit:
+        demands.append(Demand(kind="constraint", variable="python", text=limit.text, among=limit.versions))
     for variable, value in (("python", python), ("arch", request.arch), ("glibc", request.glibc)):
         if value:
             text = {"python": f"Python {value}", "arch": value, "glibc": f"glibc {value}"}[variable]
@@ -89,6 +93,19 @@ def newest_demands(catalog: Catalog, request: Request, demands: Sequence[Demand]
 
 def feature_demand(name: str) -> Demand:
     return Demand(kind="feature", variable=FEATURE_PREFIX + name, text=f"--feature {name}")
+
+
+def _with_builds(catalog: Catalog, request: Request, demands: list[Demand]) -> list[Demand]:
+    """A chosen build gives its label to an exact version, so that one which is not listed is unknown, not refused."""
+    for choice in request.builds:
+        component = catalog.components[choice.component]
+        for number, demand in enumerate(demands):
+            if demand.variable == component.name and demand.exact and "+" not in demand.exact:
+                labelled = replace(demand, wanted=component.range(f"=={demand.exact}+{choice.build}"))
+                is_fixed = demand.kind == "provided" or (demand.requirement and demand.requirement.url)
+                demands[number] = demand if is_fixed else labelled
+        demands.append(Demand(kind="constraint", variable=component.name, text=choice.text, build=choice.build))
+    return demands
 
 
 def _on_components(catalog: Catalog, request: Request) -> Iterator[Demand]:

@@ -14,11 +14,10 @@ from provisioner.catalog.model import Catalog
 from provisioner.catalog.rules import Rule
 from provisioner.model.versions import VersionRange, package_version, vendor_version
 from provisioner.solver.demands import Demand
-from provisioner.solver.request import Request
+from provisioner.solver.request import PYTHONS, Request
 
 NO_VENDOR = "none"
 TARGET_VARIABLES = ("vendor", "python", "arch", "glibc")
-_PYTHONS = ("3.12", "3.11", "3.13", "3.10", "3.14", "3.9", "3.15", "3.8")  # in order of preference
 
 
 def pins_of(component: Component, release: Release) -> Mapping[str, str]:
@@ -53,6 +52,8 @@ class Domains:
         values = self.values.get(demand.variable, [])
         if demand.value:
             return [value for value in values if value.version == demand.value]
+        if demand.among:
+            return [value for value in values if value.version in demand.among]
         if demand.variable not in self._catalog.components:
             return values
         unlisted = [value for value in values if value.version == UNRECORDED and not value.listed]
@@ -60,6 +61,8 @@ class Domains:
 
     def _fitting(self, demand: Demand, values: Sequence[Release]) -> list[Release]:
         component = self._catalog.components[demand.variable]
+        if demand.build:
+            values = [value for value in values if value.build == demand.build]
         if demand.wanted is None:
             unknowable = demand.requirement and demand.requirement.url and not component.open
             return [] if unknowable else list(values)
@@ -115,6 +118,8 @@ class Domains:
     def _is_offered(self, component: Component, release: Release) -> bool:
         exact = [d.exact for d in self._on[component.name] if d.exact]
         if any("+" in text and _is_published_as(component, release, text) for text in exact):
+            return True
+        if any(demand.build and demand.build == release.build for demand in self._on[component.name]):
             return True
         owner = self._catalog.vendor_indexes[release.index].vendor if release.index else None
         if owner not in (None, self._request.vendor, component.vendor):
@@ -198,7 +203,7 @@ class Domains:
 
     def _fill_target_variables(self) -> None:
         floors = {value.glibc for values in self.values.values() for value in values if value.glibc}
-        choices = {"vendor": self._vendors, "python": _PYTHONS, "arch": ARCHES}
+        choices = {"vendor": self._vendors, "python": PYTHONS, "arch": ARCHES}
         for name, texts in (*choices.items(), ("glibc", sorted(floors | {"2.17"}, key=vendor_version))):
             given = [demand.value for demand in self._on[name] if demand.value]
             self.values[name] = [Release(version=text) for text in dict.fromkeys([*texts, *given])]

@@ -17,7 +17,8 @@ from provisioner.model.platform import marker_environment
 from provisioner.model.requirement import Requirement, parse_requirement
 from provisioner.model.versions import vendor_version, version_range
 
-DEFAULT_PYTHON = "3.12"
+PYTHONS = ("3.12", "3.11", "3.13", "3.10", "3.14", "3.9", "3.15", "3.8")  # in order of preference
+DEFAULT_PYTHON = PYTHONS[0]
 OLDEST_PYTHON = 8
 YANKED_RULE = "yanked"
 _ARCH_SPELLINGS = {"x86_64": "x86_64", "amd64": "x86_64", "x64": "x86_64", "aarch64": "aarch64", "arm64": "aarch64"}
@@ -43,6 +44,23 @@ class Target:
 
 
 @dataclass(frozen=True, kw_only=True)
+class PythonLimit:
+    """The Pythons that a project allows, in order of preference, and the words that say so."""
+
+    versions: tuple[str, ...]
+    text: str
+
+
+@dataclass(frozen=True, kw_only=True)
+class BuildChoice:
+    """The build that a component must have if it is needed, and the words that say who chose it."""
+
+    component: str
+    build: str
+    text: str
+
+
+@dataclass(frozen=True, kw_only=True)
 class Request:
     target: Target
     profile: Profile | None
@@ -60,6 +78,10 @@ class Request:
     # `lock` picks and reads the packages that are only known from wheels. So they steer the stack, but are not in it.
     locking: bool = False
     already_judged: frozenset[str] = frozenset()  # packages whose wheels a lock has read for this target
+    # What a project's files add.
+    python_limit: PythonLimit | None = None
+    builds: tuple[BuildChoice, ...] = ()
+    bound: Mapping[str, str] = field(default_factory=dict)  # package: the only index that it may come from
     # What `lock` has learnt, by component.
     entered: tuple[str, ...] = ()
     previous: Mapping[str, str] = field(default_factory=dict)
@@ -90,8 +112,14 @@ class Request:
         return not self.locking and package not in self.already_judged
 
     @property
+    def default_python(self) -> str:
+        """The Python that markers are judged for when none is named."""
+        return self.python_limit.versions[0] if self.python_limit else DEFAULT_PYTHON
+
+    @property
     def markers(self) -> dict[str, str]:
-        return marker_environment(self.target.python or DEFAULT_PYTHON, self.arch or ARCHES[0], self.python_patch)
+        python = self.target.python or self.default_python
+        return marker_environment(python, self.arch or ARCHES[0], self.python_patch)
 
 
 def make_request(

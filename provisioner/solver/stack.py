@@ -219,7 +219,7 @@ class Stack:
             index = component.index_beside(leader) if leader else None
             if component.package and index:
                 bound[component.package] = index
-        return bound
+        return {**bound, **self.request.bound}
 
     @property
     def variables(self) -> dict[str, str]:

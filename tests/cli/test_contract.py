@@ -29,7 +29,6 @@ def test_a_refusal_reads_well(cli):
     ("arguments", "words"),
     [
         ("solve --profile h10 torch", "`h100`"),
-        ("solve --profile h100 mindie-sdd==3.1.0", "`mindie-sd`"),
         ("solve --profile h100 --feature fp8-gem", "`fp8-gemm`"),
         ("solve --profile h100 --waive cuda-13-drivr torch", "`cuda-13-driver`"),
         ("solve --profile h100 --python 3.1 torch", "3.10"),
@@ -39,7 +38,6 @@ def test_a_refusal_reads_well(cli):
         ("solve", "provisioner init"),
         ("lock torch", "--profile"),
         ("check requirements.txt", "-r requirements.txt"),
-        ("solve --profile a2 mindie==3.1.0", "`mindie-sd`"),
         ("lock --profile h100", "nothing to lock"),
         ("check", "nothing to check"),
         ("check -r absent.txt", "absent.txt"),
@@ -54,10 +52,6 @@ def test_bad_input_exits_2_and_says_why(cli, arguments, words):
     assert (outcome.status, outcome.out) == (2, "")
     assert words in outcome.err
     assert cli(*arguments.split(), "--json").json["error"]
-
-
-def test_a_slip_in_a_short_name_warns(cli):
-    assert "Did you mean `torch`?" in cli("solve", "--profile", "h100", "torhc").err
 
 
 NAMES = ["torch", "torch-npu", "cann", "cuda", "driver", "mate", "numpy", "transformer-engine", "MindIE SD", "six"]

@@ -72,6 +72,35 @@ marker = "sys_platform == 'linux'"
 name = "mine"
 directory = { path = "." }
 """
+PIP_SHOW = """Name: numpy
+Version: 2.1.0
+Summary: Arrays
+License: Some text.
+
+ Name: bundled-library
+ Version: 3.0
+ Files: numpy.libs/*
+Location: /srv/venv/lib/python3.11/site-packages
+Requires:
+---
+Name: torch
+Version: 2.9.0+cpu
+"""
+CHECK_ENV = """Python: 3.10.12 (main, Nov 20 2023, 15:14:05) [GCC 11.4.0]
+CUDA available: True
+GPU 0,1: NVIDIA A100-SXM4-80GB
+GPU 0,1 Compute Capability: 8.0
+CUDA_HOME: /usr/local/cuda
+NVCC: Cuda compilation tools, release 12.1, V12.1.105
+CUDA Driver Version: 550.90.07
+PyTorch: 2.4.0+cu124
+sglang: 0.3.0
+flashinfer: 0.1.6+cu124torch2.4
+vllm: Module Not Found
+NVIDIA Topology:
+\tGPU0\tGPU1
+ulimit soft: 1024
+"""
 FORMS = {
     "freeze": (FREEZE, ["six==1.17.0", "torch==2.8.0+cu128"], 3),
     "columns": (COLUMNS, ["mine==0.1", "torch==2.10.0"], 2),
@@ -93,6 +122,13 @@ FORMS = {
         ["numpy==2.0", "six==1.17"],
         0,
     ),
+    "conda yaml as written": (
+        "dependencies:\n- python=3.9\n- pytorch=2.1.0\n- pytorch-cuda=11.8\n- pip:\n  - six\nvariables:\n  A: b\n",
+        ["torch==2.1.0+cu118", "six"],
+        1,
+    ),
+    "pip show": (PIP_SHOW, ["numpy==2.1.0", "torch==2.9.0+cpu"], 0),
+    "check_env": (CHECK_ENV, ["torch==2.4.0+cu124", "sglang==0.3.0", "flashinfer-python==0.1.6+cu124torch2.4"], 0),
     "report": (REPORT, ["torch==2.8.0+cu128", "numpy==2.1.0"], 1),
     "report of a cpu build": ("PyTorch version: 2.9.0\nCUDA used to build PyTorch: None\n", ["torch==2.9.0+cpu"], 0),
     "report without torch": ("PyTorch version : N/A\n[pip3] torch==2.9.0\n", ["torch==2.9.0"], 1),
@@ -202,3 +238,9 @@ def test_damaged_input_gives_single_lines_or_a_clear_error(text, damage):
         except InputError:
             continue
         assert all(len(line.text.splitlines()) == 1 and not line.text.startswith("-") for line in lines)
+
+
+def test_check_env_describes_its_machine():
+    listing = read(CHECK_ENV)
+    assert (listing.python, listing.driver) == ("3.10", "550.90.07")
+    assert listing.devices == ("NVIDIA A100-SXM4-80GB",) * 2

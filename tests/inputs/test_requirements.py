@@ -46,17 +46,17 @@ def test_includes_are_relative_to_their_file_and_read_once():
     Path("sub/a b.txt").write_text("one\n-r../shared.txt\n--constraint=../pins.txt\n")
     found = read('-r "sub\\a b.txt"\n--requirement shared.txt\nthree', shared="two", pins="\none<2")
     assert texts(found.requirements) == ["one", "two", "three"]
-    assert found.constraints == (Line("one<2", "sub/../pins.txt:2"),)
+    assert found.constraints == [Line("one<2", "sub/../pins.txt:2")]
 
 
 def test_options_become_notes_without_their_passwords():
-    found = read("--extra-index-url https://ada:hunter2@mirror.test/simple --pre\nsix --config-settings=a=b")
+    found = read("--trusted-host https://ada:hunter2@mirror.test/simple --pre\nsix --config-settings=a=b")
     assert texts(found.requirements) == ["six"]
-    assert found.notes == (
-        "main.txt:1: `--extra-index-url https://****@mirror.test/simple` was not applied",
+    assert found.notes == [
+        "main.txt:1: `--trusted-host https://****@mirror.test/simple` was not applied",
         "main.txt:1: `--pre` was not applied",
         "main.txt:2: `--config-settings a=b` was not applied",
-    )
+    ]
 
 
 @pytest.mark.parametrize(
@@ -76,8 +76,8 @@ def test_locations(line, expected):
 @pytest.mark.parametrize(
     ("text", "message"),
     [
-        ("six\n-e .", "main.txt:2: the editable install"),
-        ("./project", "cannot tell which package"),
+        ("six\n-e .", "main.txt:2: the folder `.` has no pyproject.toml"),
+        ("./project", "is not a project folder"),
         ("https://ada:hunter2@x.test/archive.zip", "cannot tell which package"),
         ("a @ https://${TOKEN}@x.test/a.whl", "is not expanded"),
         ("-r main.txt", "cycle: main.txt -> main.txt"),
@@ -117,4 +117,4 @@ def test_what_pip_also_takes():
     found = read_requirements(Path("main.txt"))
     assert [line.text for line in (*found.requirements, *found.constraints)] == ["two", "one<2"]
     assert len(found.requirements) == 1
-    assert "--extra-index-url" in found.notes[1]
+    assert [index.kind for index in found.indexes] == ["extra"]

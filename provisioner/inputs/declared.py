@@ -1,0 +1,143 @@
+"""What a project's files ask for, whatever their format."""
+
+from __future__ import annotations
+
+import os
+import re
+from dataclasses import dataclass, field, replace
+from pathlib import Path
+from typing import Literal
+
+from provisioner._base.errors import InputError
+from provisioner.inputs.lines import Line, quoted
+from provisioner.inputs.locations import Location, parse_location
+
+IndexKind = Literal["main", "extra", "links", "source"]
+
+_VARIABLE = re.compile(r"\$\{\w+\}")
+
+
+@dataclass(frozen=True, kw_only=True)
+class NamedIndex:
+    """An index that a file names.
+
+    A `main` index replaces the default one, an `extra` one is searched before it, and `links` is a flat list of
+    files. A `source` serves `package` and nothing else.
+    """
+
+    kind: IndexKind
+    url: str
+    place: str
+    name: str | None = None
+    package: str | None = None
+    marker: str | None = None
+
+
+@dataclass(frozen=True, kw_only=True)
+class LocalFolder:
+    """A project folder that is required, whose own files may ask for more."""
+
+    path: Path
+    extras: tuple[str, ...]
+    marker: str
+
+
+@dataclass
+class Declared:
+    """Everything that has been read so far. Each reader adds to it."""
+
+    requirements: list[Line] = field(default_factory=list)
+    constraints: list[Line] = field(default_factory=list)
+    overrides: list[Line] = field(default_factory=list)
+    excludes: list[Line] = field(default_factory=list)
+    unnamed: list[Line] = field(default_factory=list)  # git URLs whose package is known only after a checkout
+    pythons: list[Line] = field(default_factory=list)  # ranges of Python versions, which must all hold
+    exclude_newer: Line | None = None
+    indexes: list[NamedIndex] = field(default_factory=list)
+    folders: list[LocalFolder] = field(default_factory=list)
+    unread: list[str] = field(default_factory=list)  # dependencies that only a build would show
+    notes: list[str] = field(default_factory=list)  # what the files said that was not applied
+
+    def require(self, text: str, place: str, folder: Path, *, editable: bool = False) -> None:
+        """Add a requirement, which may be a path or a URL. Relative paths start from `folder`."""
+        location = _location(text, place)
+        if location is None and editable:
+            location = parse_location(f"./{text}")
+        if location is None:
+            self.requirements.append(Line(text, place))
+        elif project := self._project_folder(location, place, folder):
+            self._require_folder(location, project, place, editable)
+        else:
+            self._require_download(location, place, folder, editable)
+
+    def constrain(self, text: str, place: str, folder: Path) -> None:
+        """Add a constraint. Relative paths start from `folder`."""
+        location = _location(text, place)
+        self.constraints.append(Line(_reference(location, place, folder) if location else text, place))
+
+    def add_index(self, index: NamedIndex) -> None:
+        """Add an index. As in pip, its login may come from variables, which no lock will hold."""
+        login = re.match(r"\w+://([^/@]*)@", index.url)
+        for variable in _VARIABLE.finditer(index.url):
+            if not login or variable.end() > login.end():
+                problem = f"`{variable[0]}` is not expanded outside a login, since a lock would hold its value"
+                raise InputError(f"{index.place}: {problem}", hint="Write the value out.")
+        if login and _VARIABLE.search(login[1]):
+            values = _VARIABLE.sub(lambda variable: os.environ.get(variable[0][2:-1], ""), login[1])
+            index = replace(index, url=index.url.replace(login[1], values, 1))
+        self.indexes.append(index)
+
+    def _project_folder(self, location: Location, place: str, folder: Path) -> Path | None:
+        """pip starts a path from the working folder, so that is tried after the file's own."""
+        from provisioner.inputs.folders import is_project
+
+        paths = [path for start in (folder, Path()) if (path := location.path(start)) and path.is_dir()]
+        projects = list(dict.fromkeys(filter(is_project, paths)))
+        if paths and not projects:
+            problem = f"the folder {quoted(location.address)} has no pyproject.toml, setup.py or setup.cfg"
+            raise InputError(f"{place}: {problem}, so it cannot be installed")
+        if len(projects) > 1:
+            self.notes.append(f"{place}: {quoted(location.address)} means `{projects[0]}`, and not `{projects[1]}`")
+        return projects[0] if projects else None
+
+    def _require_folder(self, location: Location, path: Path, place: str, editable: bool) -> None:
+        from provisioner.inputs.folders import folder_project_name
+
+        name = location.name or folder_project_name(path)
+        if name is None:
+            raise InputError(
+                f"{place}: the project in {quoted(location.address)} states its name only when it is built",
+                hint=f"Write it as `{location.address}#egg=NAME`.",
+            )
+        self.requirements.append(Line(location.written(name, path.as_uri()), place, editable=editable))
+        extras = tuple(extra.strip() for extra in location.extras.strip("[]").split(",") if extra.strip())
+        self.folders.append(LocalFolder(path=path, extras=extras, marker=location.marker))
+
+    def _require_download(self, location: Location, place: str, folder: Path, editable: bool) -> None:
+        is_git = location.address.startswith("git+")
+        if location.path(folder) and (editable or not location.name):
+            raise InputError(f"{place}: {quoted(location.address)} is not a project folder, a wheel or an sdist")
+        if editable:
+            self.notes.append(f"{place}: {quoted(location.address)} is locked as it is now, and will not be editable")
+        if is_git and not location.name:
+            self.unnamed.append(Line(location.written("", location.address), place))
+        else:
+            self.requirements.append(Line(_reference(location, place, folder), place))
+
+
+def _location(text: str, place: str) -> Location | None:
+    if variable := _VARIABLE.search(text):
+        raise InputError(
+            f"{place}: `{variable[0]}` is not expanded, since its value would be written into the lock",
+            hint="Write the value out, or keep credentials in ~/.netrc.",
+        )
+    return parse_location(text)
+
+
+def _reference(location: Location, place: str, folder: Path) -> str:
+    if not location.name:
+        raise InputError(
+            f"{place}: cannot tell which package {quoted(location.address)} is",
+            hint="Write it as `NAME @ URL`, or name a wheel.",
+        )
+    return location.reference(folder)

@@ -1,0 +1,52 @@
+"""The versions in a project's own uv.lock or pylock.toml."""
+
+from __future__ import annotations
+
+import os
+from collections.abc import Iterable, Mapping
+from pathlib import Path
+
+from provisioner._base.tables import Table
+from provisioner.model.names import normalize_name
+from provisioner.model.requirement import parse_requirement
+from provisioner.model.versions import package_version
+
+_NAMES = ("uv.lock", "pylock.toml")
+
+
+def find_lock(folders: Iterable[Path]) -> Path | None:
+    """Return the first lock that lies in one of these folders."""
+    paths = (folder / name for folder in folders for name in _NAMES)
+    return next(filter(os.path.isfile, paths), None)
+
+
+def locked_versions(path: Path, environment: Mapping[str, str]) -> dict[str, str]:
+    """Read the version of each package that comes from an index, for a target with these marker values.
+
+    Builds differ from one target to the next, so their labels are dropped. Of several versions, the newest counts.
+    """
+    table = Table.read(path)
+    is_uv = path.name == "uv.lock"
+    versions: dict[str, str] = {}
+    for package in table.tables("package" if is_uv else "packages"):
+        if is_uv:
+            from_index = "registry" in package.table("source")
+            markers = package.texts("resolution-markers")
+        else:
+            from_index = not any(key in package for key in ("vcs", "directory", "archive"))
+            markers = package.texts("marker")
+        if not from_index or "version" not in package:
+            continue
+        if markers and not any(_holds(marker, environment) for marker in markers):
+            continue
+        name = normalize_name(package.text("name"))
+        version = package.parsed("version", package_version, package.text("version")).public
+        versions[name] = max(version, versions.get(name, version), key=package_version)
+    return versions
+
+
+def _holds(marker: str, environment: Mapping[str, str]) -> bool:
+    # Which extras and groups were chosen is not known here, and a preference that is not needed does no harm.
+    if "extra" in marker or "dependency_groups" in marker:
+        return True
+    return parse_requirement(f"package ; {marker}").applies(environment)

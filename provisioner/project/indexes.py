@@ -1,0 +1,251 @@
+"""What the indexes in a project's files mean: a build of a component, or the only home of a package."""
+
+from __future__ import annotations
+
+import os
+import re
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass, replace
+from urllib.parse import urlsplit
+
+from provisioner._base.errors import InputError
+from provisioner._base.events import Event, Reporter
+from provisioner._base.text import hide_secrets
+from provisioner.catalog.components import Component
+from provisioner.catalog.model import Catalog, VendorIndex
+from provisioner.index.settings import DEFAULT_INDEX, Indexes
+from provisioner.inputs.declared import NamedIndex
+from provisioner.model.names import normalize_name
+from provisioner.model.requirement import Requirement, parse_requirement
+from provisioner.solver.request import BuildChoice, Request
+
+
+@dataclass(frozen=True, kw_only=True)
+class IndexChoices:
+    """A target's sources, once the indexes in its files have been taken into account."""
+
+    catalog: Catalog  # with the project's own indexes among the vendors', so that they can be locked and mirrored
+    request: Request
+    indexes: Indexes
+    vendors: frozenset[str]  # the names of the catalog's own indexes
+    searched: tuple[str, ...] = ()  # the names of the indexes that are asked before the main one
+
+
+def apply_indexes(choices: IndexChoices, named: Sequence[NamedIndex], report: Reporter) -> IndexChoices:
+    """Give each index its meaning. Sources go first, since they outrank an index that is merely listed."""
+    markers = choices.request.markers
+    for index in sorted(dict.fromkeys(named), key=lambda index: index.kind != "source"):
+        if index.marker and not parse_requirement(f"package ; {index.marker}", index.place).applies(markers):
+            continue
+        vendor_index = _vendor_index(choices, index.url)
+        if index.kind == "source":
+            choices = _with_source(choices, index, vendor_index, report)
+        elif vendor_index:
+            choices = _with_vendor_index(choices, index, vendor_index, report)
+        elif _is_beside_vendor_indexes(choices.catalog, index):
+            choices = _with_unlisted_builds(choices, index, report)
+        elif index.kind == "links":
+            choices = replace(choices, indexes=_with_links(choices.indexes, index, report))
+        elif index.kind == "main":
+            choices = _with_main_index(choices, index, report)
+        else:
+            choices, name = _with_own_index(choices, index)
+            choices = replace(choices, searched=tuple(dict.fromkeys((*choices.searched, name))))
+    return choices
+
+
+def with_builds_of_followers(catalog: Catalog, request: Request) -> Request:
+    """Let the label of a package that follows another choose the build of both.
+
+    The label is then dropped, because the main index publishes its own build without one.
+    """
+    for requirement in request.requirements:
+        component = catalog.find(requirement.name, request.vendor)
+        version, _, label = (requirement.exact or "").partition("+")
+        if not component or not component.follows or not label or requirement.url:
+            continue
+        leader = catalog.components[component.follows]
+        builds = {r.build for r in catalog.releases[leader.name] if not _is_vendors_own(catalog, r.index)}
+        if label not in builds or _chosen_build(catalog, request, leader) not in (None, label):
+            continue
+        if requirement.applies(request.markers):
+            plain = replace(requirement, versions=f"=={version}")
+            requirements = tuple(plain if other is requirement else other for other in request.requirements)
+            request = _with_build(catalog, replace(request, requirements=requirements), leader, label, requirement.text)
+    return request
+
+
+def _vendor_index(choices: IndexChoices, url: str) -> str | None:
+    """The name of the catalog's index that this address is, or is a page of."""
+    known = [*choices.catalog.indexes.items(), *choices.indexes.mirrors.items()]
+    for name, address in known:
+        if f"{_plain(url)}/".startswith(f"{_plain(address)}/") and name in choices.vendors:
+            return name
+    return None
+
+
+def _is_beside_vendor_indexes(catalog: Catalog, index: NamedIndex) -> bool:
+    """Whether it lies in the folder where a vendor keeps one index for each build."""
+    parents = {_plain(url).rpartition("/")[0] for name, url in catalog.indexes.items() if any(_builds(catalog, name))}
+    return any("/" in parent and f"{_plain(index.url)}/".startswith(f"{parent}/") for parent in parents)
+
+
+def _with_unlisted_builds(choices: IndexChoices, index: NamedIndex, report: Reporter) -> IndexChoices:
+    """Such an index also holds stale copies of ordinary packages, so only labelled pins come from it."""
+    catalog, request = choices.catalog, choices.request
+    known = {build for name in choices.vendors for _, build in _builds(catalog, name)}
+    labels = {r.name: (r.exact or "").partition("+")[2] for r in request.requirements if not r.url}
+    if index.kind == "links" and set(labels.values()) - {"", *known}:
+        return replace(choices, indexes=_with_links(choices.indexes, index, report))
+    labelled = [name for name, label in labels.items() if label == _plain(index.url).rpartition("/")[2]]
+    if not labelled:
+        _say(report, index, "is not read: only a version with a label, as in `+cpu`, chooses a build and its index")
+        return choices
+    choices, name = _with_own_index(choices, index)
+    return replace(choices, request=replace(request, bound={**dict.fromkeys(labelled, name), **request.bound}))
+
+
+def _plain(url: str) -> str:
+    """An address without its scheme, its login and its last slash."""
+    return url.rpartition("://")[2].rpartition("@")[2].rstrip("/").lower()
+
+
+def _is_vendors_own(catalog: Catalog, index: str | None) -> bool:
+    """Whether the hardware decides on this index, so that no file has to."""
+    return index is not None and catalog.vendor_indexes[index].vendor is not None
+
+
+def _builds(catalog: Catalog, index: str) -> Iterator[tuple[Component, str]]:
+    """Each component of which this index holds one build."""
+    for name, releases in catalog.releases.items() if not _is_vendors_own(catalog, index) else ():
+        builds = {release.build for release in releases if release.index == index}
+        if len(builds) == 1 and (build := builds.pop()):
+            yield catalog.components[name], build
+
+
+def _with_source(choices: IndexChoices, index: NamedIndex, vendor_index: str | None, report: Reporter) -> IndexChoices:
+    assert index.package
+    catalog, request = choices.catalog, choices.request
+    component = catalog.find(index.package, request.vendor)
+    leader = catalog.components[component.follows] if component and component.follows else component
+    builds = _builds(catalog, vendor_index) if vendor_index else ()
+    build = next((build for owner, build in builds if owner is leader), None)
+    if leader and build:
+        return replace(choices, request=_with_source_build(catalog, request, leader, build, index))
+    if vendor_index is None:
+        choices, vendor_index = _with_own_index(choices, index)
+    if leader and leader.labels and not _is_vendors_own(choices.catalog, vendor_index):
+        label = _plain(index.url).rpartition("/")[2]
+        if label in {*leader.labels, *(release.build for release in catalog.releases[leader.name])}:
+            request = _with_source_build(catalog, request, leader, label, index)
+        elif not _chosen_build(catalog, request, leader):
+            _say(report, index, f"does not say which build of {leader.title} it holds; pin a version with its label")
+    package = component.package if component and component.package else index.package
+    if request.bound.get(package, vendor_index) != vendor_index:
+        raise InputError(f"{index.place}: `{package}` has two indexes: `{request.bound[package]}` and `{vendor_index}`")
+    return replace(choices, request=replace(request, bound={**request.bound, package: vendor_index}))
+
+
+def _with_source_build(catalog: Catalog, request: Request, leader: Component, build: str, index: NamedIndex) -> Request:
+    chosen = _chosen_build(catalog, request, leader)
+    if chosen not in (None, build):
+        raise InputError(f"{index.place}: this is the {build} build of {leader.title}, and {chosen} is asked for too")
+    return _with_build(catalog, request, leader, build, f"the {build} build of {leader.title} ({index.place})")
+
+
+def _with_vendor_index(choices: IndexChoices, index: NamedIndex, name: str, report: Reporter) -> IndexChoices:
+    """Choose the index's build if it can serve. pip would go on to the main index too, so this never refuses."""
+    catalog, request = choices.catalog, choices.request
+    for component, build in _builds(catalog, name):
+        chosen = _chosen_build(catalog, request, component)
+        text = f"the {build} build of {component.title} ({index.place})"
+        changed = _with_build(catalog, request, component, build, text)
+        if chosen is None and _does_no_harm(catalog, request, changed, component):
+            request = changed
+        elif chosen is None:
+            _say(report, index, f"was not applied: no {build} build of {component.title} fits this request")
+        elif chosen != build:
+            _say(report, index, f"was not applied: the {chosen} build of {component.title} is asked for")
+    # The main index has no labelled versions, so these can only be meant to come from here.
+    labels = {build for _, build in _builds(catalog, name)}
+    ordinary = (r for r in request.requirements if not r.url and not _has_builds(catalog, request, r))
+    labelled: dict[str, str] = {r.name: name for r in ordinary if (r.exact or "").partition("+")[2] in labels}
+    return replace(choices, request=replace(request, bound={**labelled, **request.bound}))
+
+
+def _has_builds(catalog: Catalog, request: Request, requirement: Requirement) -> bool:
+    component = catalog.find(requirement.name, request.vendor)
+    return component is not None and (not component.open or component.follows is not None)
+
+
+def _does_no_harm(catalog: Catalog, before: Request, after: Request, component: Component) -> bool:
+    """Whether the verdict is as good with the build as without, even if the component comes in only later."""
+    from provisioner.solver.verdict import solve_stack
+
+    def verdict(request: Request) -> str:
+        return solve_stack(catalog, replace(request, entered=(component.name,)), with_fixes=False)[0].verdict
+
+    with_build = verdict(after)
+    return with_build == "supported" or with_build == verdict(before)
+
+
+def _chosen_build(catalog: Catalog, request: Request, component: Component) -> str | None:
+    """The build that a label, a provided package or an earlier index has already chosen."""
+    for choice in request.builds:
+        if choice.component == component.name:
+            return choice.build
+    versions = [r.exact or "" for r in _requirements_on(catalog, request, component)]
+    versions.append(request.provided.get(component.package or component.name, ""))
+    return next((version.partition("+")[2] for version in versions if "+" in version), None)
+
+
+def _requirements_on(catalog: Catalog, request: Request, component: Component) -> list[Requirement]:
+    stated = (*request.requirements, *request.constraints, *request.overrides)
+    return [r for r in stated if catalog.find(r.name, request.vendor) is component and r.applies(request.markers)]
+
+
+def _with_build(catalog: Catalog, request: Request, component: Component, build: str, text: str) -> Request:
+    if _chosen_build(catalog, request, component) == build:
+        return request
+    return replace(request, builds=(*request.builds, BuildChoice(component=component.name, build=build, text=text)))
+
+
+def _with_links(indexes: Indexes, index: NamedIndex, report: Reporter) -> Indexes:
+    if "://" not in index.url and not os.path.exists(index.url):
+        _say(report, index, "was not applied: there is no such folder")
+        return indexes
+    if index.package:
+        _say(report, index, f"is a flat list of files, so it is searched for every package, not only `{index.package}`")
+    return replace(indexes, find_links=tuple(dict.fromkeys((*indexes.find_links, index.url))))
+
+
+def _with_main_index(choices: IndexChoices, index: NamedIndex, report: Reporter) -> IndexChoices:
+    current = choices.indexes.index_url
+    if current is None:
+        _say(report, index, "is the main index; `--index-url` would replace it")
+        return replace(choices, indexes=replace(choices.indexes, index_url=index.url))
+    if _plain(current) != _plain(index.url):
+        _say(report, index, f"was not applied: the main index is {hide_secrets(current)}")
+    return choices
+
+
+def _with_own_index(choices: IndexChoices, index: NamedIndex) -> tuple[IndexChoices, str]:
+    """Enter an index that the catalog does not know, under its own name or else its host's."""
+    catalog = choices.catalog
+    try:
+        host = urlsplit(index.url).hostname
+    except ValueError as error:
+        raise InputError(f"{index.place}: `{hide_secrets(index.url)}` is not a usable URL") from error
+    if host is None:
+        raise InputError(f"{index.place}: a folder cannot be an index of a lock", hint="Name it with `--find-links`.")
+    stem = name = normalize_name(re.sub(r"[^A-Za-z0-9]+", "-", index.name or host)).strip("-") or "index"
+    number = 1
+    while name == DEFAULT_INDEX or catalog.indexes.get(name, index.url) != index.url:
+        number += 1
+        name = f"{stem}-{number}"
+    indexes = {**catalog.vendor_indexes, name: VendorIndex(url=index.url)}
+    return replace(choices, catalog=replace(catalog, vendor_indexes=indexes)), name
+
+
+def _say(report: Reporter, index: NamedIndex, remark: str) -> None:
+    report(Event("warning", f"{index.place}: {hide_secrets(index.url)} {remark}"))

@@ -1,0 +1,124 @@
+"""Reads a project's files, and makes one request of them and of its arguments."""
+
+from __future__ import annotations
+
+from collections.abc import Iterable
+from dataclasses import dataclass, replace
+from pathlib import Path
+from typing import TYPE_CHECKING
+
+from provisioner._base.errors import InputError
+from provisioner._base.events import Event, Reporter
+from provisioner.catalog.model import Catalog
+from provisioner.inputs.declared import Declared
+from provisioner.inputs.lines import Line
+from provisioner.model.names import package_name
+from provisioner.model.requirement import Requirement, parse_requirement
+from provisioner.project.indexes import IndexChoices, apply_indexes, with_builds_of_followers
+from provisioner.project.pythons import with_python_limits
+from provisioner.project.request import add_typed, parsed_line, profile_of
+from provisioner.solver.request import Request, make_request
+
+if TYPE_CHECKING:
+    from provisioner.project.model import Project
+
+
+@dataclass(frozen=True, kw_only=True)
+class LoadedProject:
+    """A project whose files have been read. It needed no network."""
+
+    project: Project  # with the settings that its files give
+    catalog: Catalog  # with the indexes that its files name
+    request: Request
+    unnamed: tuple[Line, ...] = ()  # git URLs whose package is known only after a checkout
+    searched: tuple[str, ...] = ()  # the names of the indexes that are asked before the main one
+    folders: tuple[Path, ...] = ()  # where its files lie
+
+
+def load_project(catalog: Catalog, project: Project, report: Reporter) -> LoadedProject:
+    """Read all that the project names, and report whatever in it has no effect."""
+    declared = _declared(catalog, project, report)
+    provided = None
+    if project.provided:
+        from provisioner.project.provided import provided_versions
+
+        provided = provided_versions(Path(project.provided), report)
+    typed_overrides = [parse_requirement(text) for text in project.overrides]
+    replaced = {override.name for override in typed_overrides}
+    file_overrides = [override for override in _parsed(declared.overrides) if override.name not in replaced]
+    request = make_request(
+        catalog,
+        _parsed(declared.requirements),
+        project.target,
+        profile_of(catalog, project.target),
+        constraints=[*project.constraints, *_parsed(declared.constraints)],
+        overrides=[*typed_overrides, *file_overrides],
+        provided=provided,
+        waivers=project.waive,
+    )
+    request = with_python_limits(request, declared.pythons)
+    excludes = _excludes(declared, file_overrides, request)
+    request = with_builds_of_followers(catalog, _with_override_sources(request))
+    choices = IndexChoices(
+        catalog=catalog, request=request, indexes=project.indexes, vendors=frozenset(catalog.indexes)
+    )
+    choices = apply_indexes(choices, declared.indexes, report)
+    date_in_files = declared.exclude_newer.text if declared.exclude_newer else None
+    return LoadedProject(
+        project=replace(
+            project,
+            indexes=choices.indexes,
+            excludes=(*project.excludes, *excludes),
+            exclude_newer=date_in_files if project.exclude_newer is None else project.exclude_newer,
+        ),
+        catalog=choices.catalog,
+        request=choices.request,
+        unnamed=tuple(declared.unnamed),
+        searched=choices.searched,
+        folders=(*(Path(file).parent for file in project.files if file != "-"), *(f.path for f in declared.folders)),
+    )
+
+
+def _declared(catalog: Catalog, project: Project, report: Reporter) -> Declared:
+    declared = Declared()
+    add_typed(catalog, project.requirements, declared)
+    if project.files or project.extras or project.groups or declared.folders:
+        from provisioner.inputs.project_files import add_files
+
+        add_files([Path(file) for file in project.files], project.extras, project.groups, declared)
+    hint = "Require the project's folder with `-e .`, or name its requirements file."
+    if declared.unread and not declared.requirements and not project.target.features:
+        raise InputError(declared.unread[0], hint=hint)
+    unread = [f"{problem}. They are left out. {hint}" for problem in declared.unread if not declared.folders]
+    for note in dict.fromkeys((*unread, *declared.notes)):
+        report(Event("warning", note))
+    return declared
+
+
+def _parsed(lines: Iterable[Line]) -> list[Requirement]:
+    """A line that several extras or files repeat counts once."""
+    first: dict[tuple[str, bool], Line] = {}
+    for line in lines:
+        first.setdefault((line.text, line.editable), line)
+    return [parsed_line(line) for line in first.values()]
+
+
+def _excludes(declared: Declared, overrides: list[Requirement], request: Request) -> list[str]:
+    """In uv, an override whose marker is false takes the package away."""
+    markers = request.markers
+    overridden = {override.name for override in overrides}
+    removed = overridden - {override.name for override in overrides if override.applies(markers)}
+    return [*(package_name(line.text) for line in declared.excludes), *sorted(removed)]
+
+
+def _with_override_sources(request: Request) -> Request:
+    """An override's URL or extras become a requirement, and the override keeps the versions."""
+    added, overrides = [], []
+    for override in request.overrides:
+        if override.url:
+            added.append(override)
+            override = override.with_versions("")
+        elif override.extras:
+            added.append(override)
+        overrides.append(override.with_extras(()) if override.extras else override)
+    return replace(request, requirements=(*request.requirements, *added), overrides=tuple(overrides))
