@@ -132,4 +132,6 @@ def _requirement(written: str, home: Path) -> str:
     path = location.path(home)
     if path is None or location.address.startswith("file:///"):
         return written
+    if text == location.address and text.endswith(".whl"):
+        return str(home / text)
     return f"{'-e ' if editable else ''}{location.written(location.name or '', path.as_uri())}"
