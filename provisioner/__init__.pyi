@@ -21,6 +21,9 @@ from provisioner.api.dockerfile import dockerfile as dockerfile
 from provisioner.api.doctor import Diagnosis as Diagnosis
 from provisioner.api.doctor import diagnose as diagnose
 from provisioner.api.init import init as init
+from provisioner.api.inspect import Inspection as Inspection
+from provisioner.api.inspect import WheelLibrary as WheelLibrary
+from provisioner.api.inspect import inspect_wheel as inspect_wheel
 from provisioner.api.lock import lock as lock
 from provisioner.api.lock import lock_all as lock_all
 from provisioner.api.matrix import matrix as matrix
@@ -30,6 +33,7 @@ from provisioner.api.repair import undo as undo
 from provisioner.api.solve import features as features
 from provisioner.api.solve import solve as solve
 from provisioner.api.sync import sync as sync
+from provisioner.binaries.summary import WheelNeed as WheelNeed
 from provisioner.catalog.hardware import Chip as Chip
 from provisioner.catalog.hardware import Profile as Profile
 from provisioner.catalog.source_builds import SourceBuild as SourceBuild

@@ -1,4 +1,4 @@
-"""`check`: judge versions that already exist, offline."""
+"""`check`: judge versions that already exist."""
 
 from __future__ import annotations
 
@@ -11,13 +11,16 @@ from provisioner._base.errors import InputError
 from provisioner._base.events import Event, Reporter, ignore
 from provisioner.catalog.hardware import ARCHES
 from provisioner.catalog.loader import load_catalog
-from provisioner.catalog.model import Catalog
+from provisioner.catalog.model import DRIVER, Catalog
+from provisioner.index.settings import Indexes
+from provisioner.model.reason import Reason
 from provisioner.model.requirement import parse_requirement
+from provisioner.model.versions import Need
 from provisioner.project.model import Project, request_of
 from provisioner.project.request import profile_of, typed_requirements
 from provisioner.solver.answer import Answer
+from provisioner.solver.existing import judge_existing
 from provisioner.solver.request import OLDEST_PYTHON, Request, Target, make_request
-from provisioner.solver.verdict import judge
 
 if TYPE_CHECKING:
     from provisioner.inputs.inventory import Listing
@@ -31,23 +34,29 @@ def check(
     extras: Sequence[str] = (),
     groups: Sequence[str] = (),
     waive: Sequence[str] = (),
+    online: bool = False,
+    indexes: Indexes | None = None,
     catalogs: Sequence[str | Path] = (),
     report: Reporter = ignore,
 ) -> Answer:
     """Supported if some completion of these versions satisfies the rules.
 
     `files` are requirements files, freezes, package lists, collect_env reports, pylocks or lock folders. What a
-    report or a lock says of its machine fills in what `target` leaves out.
+    report or a lock says of its machine fills in what `target` leaves out. A wheel on this disk is read. With
+    `online`, so is each wheel that the catalog has no facts of, from `indexes`.
     """
     catalog = load_catalog(catalogs)
-    target = target or Target()
+    target = asked_target = target or Target()
     given = typed_requirements(catalog, requirements, report)
     skipped: list[str] = []
     locks: list[Request] = []
+    driver_needs: list[Need] = []
     pyprojects = [path for path in map(Path, files) if _is_pyproject(path)]
     for path in (path for path in map(Path, files) if path not in pyprojects):
         if path.name == "stack.toml" or (path / "stack.toml").is_file():
-            locks.append(_locked(catalog, path))
+            locked, driver_need = _locked(catalog, path, asked_target)
+            locks.append(locked)
+            driver_needs += [driver_need] if driver_need and not waive else []
             given += locks[-1].requirements
             target = _filled(target, locks[-1].target)
         else:
@@ -70,18 +79,49 @@ def check(
         provided={name: version for lock in locks for name, version in lock.provided.items()},
         waivers=[*waive, *(waiver for lock in locks for waiver in lock.waivers)],
     )
-    request = replace(request, python_limit=project.python_limit, builds=project.builds)
+    judged = frozenset(name for lock in locks for name in lock.already_judged)
+    request = replace(request, python_limit=project.python_limit, builds=project.builds, already_judged=judged)
     if request.profile is None:
         report(Event("warning", "no profile was given, so no hardware is judged"))
-    answer = judge(catalog, request)
+    if online or any(requirement.url for requirement in given):
+        request = _with_wheels(catalog, request, online, indexes, report)
+    answer = _within_needs(judge_existing(catalog, request), driver_needs, request.driver)
+    if skipped and not given and answer.verdict == "supported":
+        message = "No line of the list names a package and its version"
+        reason = Reason(rule="nothing-understood", message=message, source="the list")
+        answer = replace(answer, verdict="unknown", summary="nothing in the list could be judged", reasons=(reason,))
     return replace(answer, not_judged=(*answer.not_judged, *skipped))
 
 
-def _locked(catalog: Catalog, path: Path) -> Request:
+def _with_wheels(
+    catalog: Catalog, request: Request, online: bool, indexes: Indexes | None, report: Reporter
+) -> Request:
+    from provisioner.distributions.listed_wheels import ListedWheels
+
+    return ListedWheels(catalog, request, indexes or Indexes(), report).read_missing(online=online)
+
+
+def _locked(catalog: Catalog, path: Path, asked: Target) -> tuple[Request, Need | None]:
+    """Read a lock, and the driver that it needs. What it found in its wheels holds for its own hardware only."""
     from provisioner.lockfile.files import read_lock
     from provisioner.locking.audit import locked_request
 
-    return locked_request(catalog, read_lock(path))
+    lock = read_lock(path)
+    request = locked_request(catalog, lock)
+    if lock.inspect != "none" and not (asked.profile or asked.arch or asked.glibc):
+        open_questions = {package for reason in lock.unknowns for package in reason.packages}
+        request = replace(request, already_judged=frozenset(lock.pins.keys() - open_questions - set(lock.not_judged)))
+    return request, lock.needs.get(DRIVER)
+
+
+def _within_needs(answer: Answer, needs: Sequence[Need], driver: str | None) -> Answer:
+    """A lock states the driver that all its wheels need, also those that the catalog has no facts of."""
+    unmet = [need for need in needs if driver and not need.is_met_by(driver)]
+    if not unmet or answer.verdict == "refused":
+        return answer
+    reason = Reason(rule="locked-driver", message=f"The lock needs driver {unmet[0]}", source="the lock")
+    summary = f"the lock does not work with driver {driver}"
+    return Answer(verdict="refused", summary=summary, target=answer.target, reasons=(reason,))
 
 
 def _is_pyproject(path: Path) -> bool:

@@ -69,7 +69,8 @@ def needs_of(
     accelerated = {member.library.path for member in members}
     plain_groups = {names.variant_group(binaries, lib.path) for lib in libraries if lib.path not in accelerated}
     imported = _loaded_by_import(binaries, libraries)
-    system_libraries = [*_system_libraries(binaries, libraries, set(held))]
+    # Beside extension modules, a library that none of them needs is a plugin, and what it needs is not stated.
+    system_libraries = [*_system_libraries(binaries, imported or libraries, set(held))]
     system_libraries += [Use(name, wanted) for wanted in notes.system_libraries]
     needs = replace(
         needs,
@@ -85,6 +86,9 @@ def needs_of(
         mentioned=tuple(_mentioned(binaries, libraries, set(held))),
     )
     needs = replace(needs, framework=framework_need(catalog, needs, notes, libraries, exports))
+    if needs.framework:
+        bundled = binaries.frameworks[needs.framework.package].bundled_libraries
+        needs = replace(needs, system_libraries=tuple(use for use in system_libraries if use.name not in bundled))
     return replace(needs, suspects=() if builds else tuple(_suspects(binaries, needs, libraries)))
 
 

@@ -336,12 +336,12 @@ class _Writer:
             yield self._rule(NOT_READ, detail, verdict="unknown")
         takes = f"No {package} that the catalog lists defines all that it needs"
         if need.releases:
-            takes = f"It fits {package} {_span(need.releases)}"
+            takes = f"It fits {package} {span_of(need.releases)}"
         alike: dict[tuple[str, str, bool], list[str]] = defaultdict(list)
         for version, missing in need.missing.items():
             alike[missing.library, missing.symbols[0], missing.is_partial].append(version)
         for (library, symbol, is_partial), versions in alike.items():
-            detail = f"needs symbols that {package} {_span(versions)} does not define (`{library}` needs {symbol})"
+            detail = f"needs symbols that {package} {span_of(versions)} does not define (`{library}` needs {symbol})"
             is_fatal = need.is_required and not (need.is_pinned and is_partial)
             differs = Predicate(variable=package, test=partial(self._escapes, need, frozenset(versions)))
             rule = self._rule("symbols", f"{detail}. {takes}", differs, verdict="refused" if is_fatal else "warning")
@@ -377,7 +377,8 @@ def unread_for(builds: Sequence[Build], capabilities: Sequence[str]) -> tuple[st
     return tuple(dict.fromkeys(path for build in reversed(builds) for path in build.unread))
 
 
-def _span(versions: Sequence[str]) -> str:
+def span_of(versions: Sequence[str]) -> str:
+    """List a few versions, or give the first and the last of many."""
     ordered = sorted(versions, key=package_version)
     return listed(ordered) if len(ordered) <= _MOST_LISTED else f"{ordered[0]} to {ordered[-1]}"
 

@@ -51,6 +51,7 @@ class Framework:
     package: str
     libraries: tuple[str, ...]  # patterns
     accelerated_libraries: Mapping[str, str]  # name: the run time whose builds have it
+    bundled_libraries: tuple[str, ...]  # other projects' libraries that it loads, so that its extensions find them
     symbols: str  # matches the start of a symbol that is the framework's
     stable_symbols: str  # matches those that later releases keep
     mixed_abi: VersionRange | None  # Builds of these releases differ in their C++ ABI.
@@ -165,6 +166,7 @@ def _framework(name: str, table: Table) -> Framework:
         package=table.parsed("", package_name, name),
         libraries=table.texts("libraries"),
         accelerated_libraries=table.mapping("accelerated-libraries"),
+        bundled_libraries=table.texts("bundled-libraries"),
         symbols=_checked(table, "symbols", table.text("symbols")),
         stable_symbols=_optional_pattern(table, "stable-symbols") or "(?!)",
         mixed_abi=_range(table, "mixed-abi"),

@@ -23,6 +23,7 @@ _COMMANDS = (
     "init",
     "solve",
     "check",
+    "inspect",
     "lock",
     "why",
     "dockerfile",

@@ -18,7 +18,8 @@ def _gathered(command: Callable[..., Any]) -> Callable[..., Any]:
     @wraps(command)
     def with_target(**options: Any) -> Any:
         parts = {name: options.pop(name) for name in ("profile", "python", "arch", "glibc", "driver", "features")}
-        options["requirements"] += tuple(f"-e {folder}" for folder in options.pop("editables"))
+        if "editables" in options:
+            options["requirements"] += tuple(f"-e {folder}" for folder in options.pop("editables"))
         return command(target=Target(**parts), **options)
 
     return with_target
@@ -35,8 +36,7 @@ def _completer(names: Callable[[Any], Any]) -> Callable[[click.Context, click.Pa
 
 complete_component = _completer(lambda catalog: catalog.components)
 
-stack_options = together(
-    click.argument("requirements", nargs=-1, metavar="[REQ]...", shell_complete=complete_component),
+_machine_options = together(
     click.option(
         "--profile",
         metavar="NAME|FILE",
@@ -55,6 +55,8 @@ stack_options = together(
         shell_complete=_completer(lambda catalog: catalog.features),
         help="A feature that the stack must have.",
     ),
+)
+_requirement_options = together(
     click.option(
         "-r",
         "--requirement",
@@ -67,10 +69,19 @@ stack_options = together(
     click.option("-e", "--editable", "editables", multiple=True, metavar="DIR", help="A local project, as in pip."),
     click.option("--extra", "extras", multiple=True, metavar="NAME", help="An extra of the pyproject.toml."),
     click.option("--group", "groups", multiple=True, metavar="NAME", help="A dependency group of the pyproject.toml."),
+)
+_verdict_options = together(
     click.option("--waive", multiple=True, metavar="RULE", help="Let one rule only warn."),
     catalog_option,
     json_option,
     _gathered,
+)
+target_options = together(_machine_options, _verdict_options)
+stack_options = together(
+    click.argument("requirements", nargs=-1, metavar="[REQ]...", shell_complete=complete_component),
+    _machine_options,
+    _requirement_options,
+    _verdict_options,
 )
 allow_unknown_option = click.option("--allow-unknown", is_flag=True, help="Go on where the catalog has no answer.")
 manifest_options = together(

@@ -8,7 +8,9 @@ from itertools import islice
 
 from provisioner._base.text import hide_secrets
 from provisioner.binaries.names import siblings_of
+from provisioner.binaries.rules import NOT_READ
 from provisioner.catalog.model import DRIVER, Catalog
+from provisioner.model.reason import Reason
 from provisioner.model.requirement import Requirement, requirement_on
 from provisioner.solver.answer import Fix, RequestPart
 from provisioner.solver.demands import Demand
@@ -57,7 +59,8 @@ def proven(catalog: Catalog, proposals: Sequence[Proposal]) -> Iterator[Fix]:
         problem = Problem(catalog, proposal.request)
         assignment = problem.best(problem.demands)
         stack = None if assignment is None else Stack(problem, assignment, problem.demands)
-        if stack and not stack.findings["unknown"]:
+        unread = [*problem.unread, *(stack.findings["unknown"] if stack else ())]
+        if stack and all(map(is_unread, unread)):
             hidden = {DRIVER, *stack.left_open}
             yield Fix(
                 requirements=tuple(hide_secrets(r.text) for r in proposal.request.requirements),
@@ -65,8 +68,13 @@ def proven(catalog: Catalog, proposals: Sequence[Proposal]) -> Iterator[Fix]:
                 changes=tuple(part.text for part in proposal.changes),
                 changed_parts=proposal.changes,
                 stack={name: release.version for name, release in stack.releases.items() if name not in hidden},
-                warnings=(*stack.findings["warning"], *problem.unread),
+                warnings=(*stack.findings["warning"], *unread),
             )
+
+
+def is_unread(reason: Reason) -> bool:
+    """A wheel that nobody has read does not rule out a fix, but the fix warns of it."""
+    return reason.rule.endswith(f"-{NOT_READ}")
 
 
 def _siblings(problem: Problem, clash: Clash) -> list[Proposal]:
@@ -91,7 +99,7 @@ def changed_demands(problem: Problem, demands: Sequence[Demand], keep: Sequence[
         assignment, off = found
         kept = [demand for demand in (*demands, *keep) if off.isdisjoint(problem.switches_of([demand]))]
         stack = Stack(problem, assignment, kept)
-        if stack.findings["unknown"]:
+        if not all(map(is_unread, stack.findings["unknown"])):
             return
         yield _proposal(problem, stack, [demand for demand in demands if demand not in kept], off)
         on.add(problem.search.keep_one_of(off))

@@ -10,7 +10,7 @@ from provisioner._base.text import listed
 from provisioner.catalog.components import Release
 from provisioner.catalog.conditions import DEVICE_FACTS, FEATURE_PREFIX, Condition
 from provisioner.catalog.hardware import Profile
-from provisioner.catalog.model import Catalog
+from provisioner.catalog.model import DRIVER, Catalog
 from provisioner.catalog.rules import Rule
 from provisioner.solver.answer import Reason, RequestPart
 from provisioner.solver.clauses import Clause, device_holds, is_about_hardware
@@ -73,19 +73,43 @@ def find_clash(problem: Problem, demands: Sequence[Demand]) -> Clash:
 
 
 def explain(problem: Problem, clash: Clash) -> tuple[Reason, ...]:
+    """Give one reason for each rule of the clash, the real cause first."""
     by_rule: dict[str, list[Clause]] = defaultdict(list)
-    # What a release pins only leads to the cause, so it comes after.
-    for clause in sorted(clash.clauses, key=lambda clause: clause.is_link):
+    for clause in sorted(clash.clauses, key=_place_in_refusal):
         by_rule[clause.rule.id].append(clause)
     reasons = []
     for clauses in by_rule.values():
         details = list(dict.fromkeys(clause.rule.detail or clause.rule.message for clause in clauses))
-        message = "; ".join(details) if len(details) <= _MOST_DETAILS else clauses[0].rule.message
+        message = "; ".join(details) if len(details) <= _MOST_DETAILS else _summary(problem, clauses)
         reasons.append(reason_of(problem.catalog, clauses[0], message + _hardware_remark(problem, clauses[0])))
     if not reasons:
         message = "A stack has one version of each component, and no version meets all of these"
         reasons.append(Reason(rule="one-version", message=message, source="the request"))
     return tuple(reasons)
+
+
+def _place_in_refusal(clause: Clause) -> int:
+    """What a release pins only leads to the cause, and a rule on a vendor alone only closes a way round it."""
+    variables = {condition.variable for condition in (*clause.rule.when, *clause.rule.require)}
+    if clause.is_link:
+        return 2
+    if not variables.isdisjoint((*DEVICE_FACTS, DRIVER)):
+        return 0
+    return 3 if "vendor" in variables and not clause.rule.from_wheel else 1
+
+
+def _summary(problem: Problem, clauses: Sequence[Clause]) -> str:
+    """Speak of many rows at once. Where they are builds of one version, say what those builds pin."""
+    first = clauses[0]
+    if not first.is_link or not all(clause.brings for clause in clauses):
+        return first.rule.message
+    name, components = first.when[0][0], problem.catalog.components
+    values = problem.domains.values[name]
+    shared = set.intersection(*({values[number].version for number in clause.when[0][1]} for clause in clauses))
+    if len(shared) != 1:
+        return first.rule.message
+    pinned = listed(sorted({str(clause.brings[0]) for clause in clauses}))
+    return f"{components[name].title} {shared.pop()} goes with {components[first.brings[0].variable].title} {pinned}"
 
 
 def _hardware_remark(problem: Problem, clause: Clause) -> str:

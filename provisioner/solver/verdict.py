@@ -5,7 +5,7 @@ from __future__ import annotations
 from provisioner._base.text import hide_secrets, listed
 from provisioner.catalog.model import DRIVER, Catalog
 from provisioner.solver.answer import Answer
-from provisioner.solver.fixes import find_fixes
+from provisioner.solver.fixes import find_fixes, is_unread
 from provisioner.solver.held_back import held_back
 from provisioner.solver.problem import Problem
 from provisioner.solver.refusal import Clash, explain, find_clash
@@ -49,7 +49,7 @@ def solve_stack(catalog: Catalog, request: Request, *, with_fixes: bool = True) 
         needs={name: str(need) for name, need in stack.needs.items()},
         variables=stack.variables,
         reasons=unknown,
-        fixes=find_fixes(problem, None) if stack.findings["unknown"] and with_fixes else (),
+        fixes=find_fixes(problem, None) if with_fixes and not all(map(is_unread, unknown)) else (),
         warnings=stack.findings["warning"],
         notes=stack.findings["note"],
         not_judged=_not_judged(problem),

@@ -6,6 +6,7 @@ needs become rules. So refusals, fixes and waivers need nothing of their own. Ot
 
 from __future__ import annotations
 
+import re
 from collections import defaultdict
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, replace
@@ -22,6 +23,7 @@ from provisioner.catalog.components import PART_RANK, Component, Release
 from provisioner.catalog.conditions import Condition
 from provisioner.catalog.model import Catalog
 from provisioner.catalog.rules import Rule
+from provisioner.catalog.shipped import ShippedWheel
 from provisioner.model.reason import Reason
 from provisioner.model.requirement import Requirement
 from provisioner.model.versions import package_version, version_range
@@ -72,6 +74,8 @@ class _Extension:
             self._read[needs.package].append(needs)
         self._rows: dict[str, list[_Row]] = {}
         self._components: dict[str, Component] = {}  # by package
+        # A release that the user's own pin leads to is unknown where it is not shipped. Others are not offered then.
+        self._pinned_by_request: dict[str, set[str]] = defaultdict(set)
         self._rules: list[Rule] = []
         self._unread: list[Reason] = []
 
@@ -142,9 +146,7 @@ class _Extension:
         extras = sorted({extra for requirement in (*wanted, *wanted_by_others) for extra in requirement.extras})
         is_pypis = is_shipped and not any(requirement.url for requirement in wanted)
         rows = {}
-        for wheel in self._catalog.shipped_wheels(package) if is_pypis else ():
-            if wheel.arch != self._markers["platform_machine"]:
-                continue
+        for wheel in self._shipped(package, wanted) if is_pypis else ():
             is_wanted = all(wanted_range.contains(wheel.version) for wanted_range in ranges)
             is_needed = not others or any(other.contains(wheel.version) for other in others)
             if (is_wanted or self._every_release) and is_needed:
@@ -152,16 +154,25 @@ class _Extension:
                 release = _release(wheel.version, f"METADATA and file names of {needs}")
                 release = replace(release, arches=(wheel.arch,), python=wheel.python, glibc=wheel.glibc)
                 rows[package_version(wheel.version)] = _Row(needs, release)
-        exact = {text for wanted_range in (*ranges, *others) if (text := wanted_range.exact)}
+        exact = {wanted_range.exact for wanted_range in ranges if wanted_range.exact}
         if not self._request.existing:
             rows = self._without_empty_releases(rows, exact)
         for needs in self._read.get(package, ()):
             rows[package_version(needs.version)] = _Row(needs, _release(needs.version, f"METADATA of {needs}"))
-        for version in sorted(exact) if is_shipped else ():
+        for version in sorted(exact | self._pinned_by_request[package]) if is_shipped else ():
             if not any(version_range(version, pep440=True).contains(str(known)) for known in rows):
                 needs = needs_of(self._catalog, package, version, None)
                 rows[package_version(version)] = _Row(needs, _release(version, "the request"))
         return [rows[version] for version in sorted(rows, reverse=True)]
+
+    def _shipped(self, package: str, wanted: Sequence[Requirement]) -> list[ShippedWheel]:
+        """List the wheels for this CPU. Those from before a requested extra was added would silently lack it."""
+        wheels = [w for w in self._catalog.shipped_wheels(package) if w.arch == self._markers["platform_machine"]]
+        for extra in (extra for requirement in wanted if not requirement.exact for extra in requirement.extras):
+            names_it = re.compile("extra *== *." + extra.replace("-", "[-_]") + "['\"]").search
+            first = next((n for n, wheel in enumerate(wheels) if any(map(names_it, wheel.requires))), 0)
+            wheels = wheels[first:]
+        return wheels
 
     def _without_empty_releases(self, rows: dict[Version, _Row], exact: set[str]) -> dict[Version, _Row]:
         """An old release that asks for nothing fits every machine, but it is not what the user means."""
@@ -179,11 +190,14 @@ class _Extension:
         fronts = list(self._rows)
         while fronts:
             pinned: dict[str, list[Requirement]] = defaultdict(list)
-            for row in self._rows[fronts.pop(0)]:
+            front = fronts.pop(0)
+            named = {requirement.exact for requirement in self._asked.get(front, ())}
+            for row in self._rows[front]:
                 for requirement in () if row.needs.builds else row.needs.requirements:
-                    is_bounded = "==" in requirement.versions or "<" in requirement.versions
-                    if is_bounded and requirement.name in self._catalog.shipped_packages:
+                    if _is_bounded(requirement) and requirement.name in self._catalog.shipped_packages:
                         pinned[requirement.name].append(requirement)
+                        if row.release.pin in named:
+                            self._pinned_by_request[requirement.name].update(_lowest(requirement))
             for package, requirements in pinned.items():
                 if package not in self._components and package not in self._asked:
                     self._add(package, requirements)
@@ -198,9 +212,8 @@ class _Extension:
             if component is None or requirement.has_vendor_versions or name == needs.package:
                 continue
             is_follower = component.follows and name in self._asked
-            wanted = version_range(versions, pep440=True)
-            is_listed = any(wanted.contains(row.release.full) for row in self._rows.get(name, ()))
-            is_judged = name in self._rows and (is_listed or name in self._asked)
+            # A front package's loose range was not followed, so the other package's rows may not cover it.
+            is_judged = name in self._rows and (name in self._asked or (_is_bounded(requirement) and not needs.builds))
             if name in self._catalog.binaries.frameworks or is_follower or is_judged:
                 pins[component.name].append(versions)
         return {name: ",".join(filter(None, ranges)) for name, ranges in pins.items()}
@@ -253,6 +266,15 @@ class _Extension:
             if rule.verdict == "unknown" and not self._request.must_judge(needs.package):
                 rule = replace(rule, verdict=None, avoid=True)
             yield replace(rule, when=(*when, *rule.when))
+
+
+def _is_bounded(requirement: Requirement) -> bool:
+    return "==" in requirement.versions or "<" in requirement.versions
+
+
+def _lowest(requirement: Requirement) -> list[str]:
+    clauses = version_range(requirement.versions, pep440=True).clauses
+    return [bound for sign, bound in clauses if sign in ("==", ">=") and "*" not in bound][:1]
 
 
 def _is_release(needs: Needs) -> Callable[[Release], bool]:

@@ -1,0 +1,181 @@
+"""Finds and reads the wheels of packages that a user lists, without resolving anything."""
+
+from __future__ import annotations
+
+import logging
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass, replace
+from urllib.parse import unquote, urlsplit
+
+from provisioner._base.errors import InputError
+from provisioner._base.events import Event, Reporter
+from provisioner._base.parallel import map_in_threads
+from provisioner.binaries.judgement import judge_release
+from provisioner.binaries.model import Needs
+from provisioner.binaries.needs import must_be_read, needs_of
+from provisioner.binaries.shipped import applying, shipped_needs
+from provisioner.catalog.components import Component, Release
+from provisioner.catalog.model import Catalog
+from provisioner.distributions.candidates import choose_files
+from provisioner.distributions.inspection import read_needs
+from provisioner.distributions.libraries import LibraryReader
+from provisioner.distributions.metadata import wheel_metadata
+from provisioner.distributions.store import Download, Store
+from provisioner.index.client import IndexClient
+from provisioner.index.http import local_path
+from provisioner.index.pages import IndexFile
+from provisioner.index.settings import Indexes
+from provisioner.model.file_names import parse_file_name
+from provisioner.model.platform import Platform
+from provisioner.model.requirement import Requirement
+from provisioner.model.versions import package_version
+from provisioner.solver.new_releases import release_row
+from provisioner.solver.request import PYTHONS, Request
+
+logger = logging.getLogger(__name__)
+
+ANY_GLIBC = "2.60"  # newer than any wheel's tag
+_PARALLEL_WHEELS = 12
+
+
+@dataclass(frozen=True)
+class ListedWheel:
+    """The wheel that a requirement stands for."""
+
+    requirement: Requirement
+    version: str
+    tags: str
+    file: IndexFile
+
+    @property
+    def download(self) -> Download:
+        """The file, as the store takes it."""
+        return Download.from_index(self.file)
+
+
+class ListedWheels:
+    """Reads wheels for one request. It connects to an index only when it has to."""
+
+    def __init__(self, catalog: Catalog, request: Request, indexes: Indexes, report: Reporter) -> None:
+        self._catalog, self._request, self._report = catalog, request, report
+        self._store = Store(lambda: IndexClient(indexes, catalog.indexes), report)
+        self.reader = LibraryReader(self._store, catalog.known_issues.build_labels)
+
+    def find(self, requirement: Requirement) -> ListedWheel | None:
+        """Return the wheel at the requirement's URL, or else that of its newest release for the target."""
+        if requirement.url:
+            return _at_url(requirement, requirement.url)
+        client, name = self._store.client, requirement.name
+        files = [*client.files(name), *client.linked_files(name)]
+        for platform in self._platforms():
+            wheels = {v: file for v, file in choose_files(files, platform, name).files.items() if _is_wheel(file)}
+            usable = (version for version, file in wheels.items() if requirement.exact or not file.yanked)
+            if version := max(requirement.specifier.filter(usable), key=package_version, default=None):
+                return _listed(requirement, wheels[version])
+        return None
+
+    def _platforms(self) -> Iterator[Platform]:
+        request = self._request
+        for python in [request.target.python] if request.target.python else PYTHONS:
+            yield Platform(python, request.markers["platform_machine"], request.glibc or ANY_GLIBC)
+
+    def requirements_of(self, wheel: ListedWheel) -> tuple[Requirement, ...]:
+        """Return the wheel's dependencies on the target."""
+        lines = wheel_metadata(self._store, wheel.file).requires
+        return applying(lines, self._request.markers, wheel.requirement.extras)
+
+    def with_needs(self, read: Sequence[Needs]) -> Request:
+        """Return the request with these releases' needs, and with a row for each new release of a framework."""
+        request = self._request
+        rows: dict[str, tuple[Release, ...]] = {}
+        for needs in read:
+            component = self._framework(needs.package)
+            if component and not self._is_listed(component, needs.version):
+                row = release_row(
+                    self._catalog,
+                    component.name,
+                    needs.version,
+                    labels=needs.labels,
+                    requirements=needs.requirements,
+                    arch=request.markers["platform_machine"],
+                )
+                rows[component.name] = (row,)
+        return replace(request, wheels=tuple(read), extra_releases=rows)
+
+    def read_missing(self, *, online: bool) -> Request:
+        """Read each wheel that is on this disk and, if `online`, each that the catalog cannot judge."""
+        markers = self._request.markers
+        by_name = {r.name: r for r in self._request.requirements if r.applies(markers)}
+        wanted = [r for r in by_name.values() if is_local_wheel(r) or (online and self._lacks_facts(r))]
+        done: list[str] = []
+
+        def read(requirement: Requirement) -> Needs | None:
+            wheel = self.find(requirement)
+            needs = self._read(wheel) if wheel else None
+            done.append(requirement.name)
+            if online:
+                self._report(Event("status", "reading wheels", task="inspect", done=len(done), total=len(wanted)))
+            logger.debug("%s: %s", requirement.name, wheel.file.name if wheel else "no wheel was found")
+            return needs
+
+        found = map_in_threads(read, wanted, threads=_PARALLEL_WHEELS, cancel=self._store.cancel)
+        return self.with_needs([needs for needs in found if needs])
+
+    def _read(self, wheel: ListedWheel) -> Needs:
+        name, requirements = wheel.requirement.name, self.requirements_of(wheel)
+        if self._framework(name):  # Its label and its pins say all that the rules ask.
+            facts = replace(self.reader.start(wheel.download), libraries=())
+            return needs_of(self._catalog, name, wheel.version, facts, requirements)
+        machine = self._request.machine
+        return read_needs(self._catalog, self.reader, wheel.download, name, wheel.version, requirements, machine)
+
+    def _framework(self, package: str) -> Component | None:
+        is_framework = package in self._catalog.binaries.frameworks
+        return self._catalog.of_package(package, self._request.vendor) if is_framework else None
+
+    def _is_listed(self, component: Component, version: str) -> bool:
+        wanted = component.range(version)
+        return any(row.listed and wanted.contains(row.full) for row in self._catalog.releases[component.name])
+
+    def _lacks_facts(self, requirement: Requirement) -> bool:
+        catalog, request = self._catalog, self._request
+        name, version = requirement.name, requirement.exact
+        if requirement.has_vendor_versions or name in request.already_judged or name in request.provided:
+            return False
+        if component := self._framework(name):
+            return version is not None and not self._is_listed(component, version)
+        component = catalog.find(name, request.vendor)
+        if component and (component.package != name or component.only_for or not component.open):
+            return False
+        if component and version is None:  # The solver completes the stack with a version that fits.
+            return False
+        if not must_be_read(catalog, name, version or ""):
+            return False
+        if version is None or requirement.url:
+            return bool(requirement.url) or name not in catalog.shipped_packages
+        shipped = shipped_needs(catalog, name, version, request.markers)
+        return shipped is None or bool(judge_release(catalog, shipped, request.machine).read_whole)
+
+
+def is_local_wheel(requirement: Requirement) -> bool:
+    """Say whether the requirement names a wheel that is on this disk. A freeze may name one that is long gone."""
+    path = local_path(requirement.url) if requirement.url else None
+    return path is not None and path.suffix == ".whl" and path.is_file()
+
+
+def _is_wheel(file: IndexFile) -> bool:
+    return file.name.endswith(".whl")
+
+
+def _at_url(requirement: Requirement, url: str) -> ListedWheel | None:
+    address = url.partition("#")[0]
+    file = IndexFile(unquote(urlsplit(address).path.rpartition("/")[2]), address, address)
+    is_gone = local_path(address) is not None and not is_local_wheel(requirement)
+    return _listed(requirement, file) if _is_wheel(file) and not is_gone else None
+
+
+def _listed(requirement: Requirement, file: IndexFile) -> ListedWheel:
+    name = parse_file_name(file.name, requirement.name)
+    if name is None or name.tags is None:
+        raise InputError(f"`{file.name}` is not the name of a wheel of {requirement.name}")
+    return ListedWheel(requirement, name.version, name.tags, file)
