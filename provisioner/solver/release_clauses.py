@@ -72,6 +72,8 @@ def _pins(compiler: Compiler, component: Component, values: Sequence[Release], s
             continue
         need = Condition(variable=name, ranges=(other.range(pinned),))
         detail = f"{which} goes with {other.title} {need}".rstrip()
+        if other.from_wheels and not compiler.literal(need, True)[1]:
+            detail += ", which the catalog has no wheel of"
         broken = list(filter(is_possible, [(*when, compiler.unmet(need))]))
         yield compiler.adjusted(
             Clause(rule=rule(detail=detail), when=when, broken=broken, brings=(need,), is_link=True)
