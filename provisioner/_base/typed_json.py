@@ -6,7 +6,7 @@ import dataclasses
 import types
 import typing
 from collections.abc import Callable, Mapping
-from functools import cache
+from functools import cache, partial
 from typing import Any, Literal, TypeVar, Union
 
 from provisioner._base.errors import InputError, NewerFormatError
@@ -72,7 +72,16 @@ def _reader(kind: Any) -> _Reader:
     if origin is Mapping:
         entry = _reader(arguments[1])
         return lambda value: {key: _within(key, entry, item) for key, item in _expect(dict, value).items()}
+    if hasattr(kind, "from_json"):
+        return partial(_read_by_itself, kind)
     return _record_reader(kind) if dataclasses.is_dataclass(kind) else lambda value: _expect(kind, value)
+
+
+def _read_by_itself(kind: Any, value: Any) -> Any:
+    try:
+        return kind.from_json(value)
+    except ValueError as error:
+        raise _ShapeError(f"is not valid: {error}") from None
 
 
 def _record_reader(kind: Any) -> _Reader:

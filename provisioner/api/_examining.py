@@ -8,6 +8,7 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 from provisioner._base.errors import OutsideError
+from provisioner._base.storage import cache_folder
 from provisioner.catalog.hardware import Profile
 from provisioner.catalog.model import Catalog
 from provisioner.doctor.case import Case
@@ -15,7 +16,7 @@ from provisioner.doctor.examination import examine
 from provisioner.doctor.findings import Finding
 from provisioner.doctor.stack import check_stack
 from provisioner.environment.local import Collection
-from provisioner.environment.script import wishes
+from provisioner.environment.script import LIBRARY_CACHE, wishes
 from provisioner.environment.snapshot import Depth, Snapshot
 
 if TYPE_CHECKING:
@@ -41,15 +42,17 @@ def look_at(
     profile: Profile | None = None,
     keep: tuple[str, ...] = (),
     held: bool,
+    linking: bool = True,
 ) -> tuple[Case, list[Finding]]:
-    """`held`: this run has the environment's lock, so an open journal is its own."""
+    """Examine an environment. With `held`, an open journal is this run's own. `linking` checks native libraries."""
 
     def make_case(seen: Snapshot) -> Case:
         snapshot = replace(seen, interrupted=False) if held else seen
         return Case(snapshot=snapshot, catalog=catalog, lock=lock, profile=profile, keep=keep)
 
     with Collection(python, depth) as collection:
-        case, findings = look(collection, wishes(catalog), make_case)
+        wanted = wishes(catalog, linking=linking, cache=cache_folder(LIBRARY_CACHE))
+        case, findings = look(collection, wanted, make_case)
     if closed := next((found for found in findings if found.code == "unreadable"), None):
         raise OutsideError(closed.message, hint=closed.fix)
     return case, findings

@@ -9,9 +9,10 @@ from pathlib import Path
 
 from provisioner._base.errors import InputError
 from provisioner._base.events import Reporter, ignore
+from provisioner._base.storage import cache_folder
 from provisioner.doctor.findings import SEVERITIES, Finding, NodeGroup
 from provisioner.environment.local import Collection, find_interpreter
-from provisioner.environment.script import PROBE_SECONDS, standalone_script, wishes
+from provisioner.environment.script import LIBRARY_CACHE, PROBE_SECONDS, standalone_script, wishes
 
 _MAX_PROBE_SECONDS = 3600
 
@@ -70,7 +71,8 @@ def diagnose(
             return Case(snapshot=snapshot, catalog=catalog, lock=locked, profile=named, deep=deep, probe=probe)
 
         imports = locked.imports if locked else ()
-        wanted = wishes(catalog, probe=probe, probe_seconds=probe_timeout, imports=imports)
+        cache = cache_folder(LIBRARY_CACHE) if collection else None
+        wanted = wishes(catalog, probe=probe, probe_seconds=probe_timeout, imports=imports, cache=cache)
         if collection:
             groups = [NodeGroup(nodes=(str(python),), findings=tuple(look(collection, wanted, make_case)[1]))]
         elif image is not None:

@@ -112,7 +112,7 @@ class _Sync:
         boundary, python = Boundary(interpreter), Path(interpreter.executable)
         if workspace:
             workspace.begin(boundary)
-        case, findings = look_at(python, "careful", self.catalog, self.lock, held=bool(workspace))
+        case, findings = look_at(python, "careful", self.catalog, self.lock, held=bool(workspace), linking=False)
         if case.snapshot.interrupted:
             return Changes(actions=(ROLL_BACK,))
         if absent := [f.message for f in findings if f.code == "lock-drift" and not remedies_of(f)]:
@@ -127,7 +127,7 @@ class _Sync:
             boundary=boundary,
             wheels=wheels,
             workspace=workspace,
-            look_again=lambda: look_at(python, "quick", self.catalog, self.lock, held=True)[1],
+            look_again=lambda: look_at(python, "quick", self.catalog, self.lock, held=True, linking=False)[1],
             report=self.report,
             warnings=hardware_differences(case),
             undoable=undoable,

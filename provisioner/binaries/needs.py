@@ -15,8 +15,7 @@ from provisioner.catalog.model import Catalog
 from provisioner.model.requirement import Requirement
 from provisioner.model.versions import vendor_version
 from provisioner.native.facts import LibraryFacts, WheelFacts
-
-_EXTENSION_MODULE = re.compile(r"\.(?:cpython-[^./]+|abi3t?)\.so$")
+from provisioner.native.names import is_extension_module
 
 
 @dataclass(frozen=True)
@@ -200,7 +199,7 @@ def _build(binaries: Binaries, version: str | None, members: Sequence[_Member], 
 def _loaded_by_import(binaries: Binaries, libraries: Sequence[LibraryFacts]) -> list[LibraryFacts]:
     """Return the extension modules and all that they need. With no such module, each library may be the entry."""
     by_name = {name: library for library in libraries for name in _held_names([library])}
-    waiting = [library for library in libraries if _EXTENSION_MODULE.search(library.path)]
+    waiting = [library for library in libraries if is_extension_module(library.path)]
     if not waiting:
         groups = {names.variant_group(binaries, library.path) for library in libraries}
         return list(libraries) if len(groups) == 1 else []

@@ -26,7 +26,7 @@ _SHOWN_NODES = 6
 @click.argument("more_snapshots", nargs=-1, type=PATH, metavar="")
 @click.option("--lock", type=PATH, metavar="LOCK", help="Also report how it differs from this lock.")
 @click.option("--profile", metavar="NAME|FILE", help="Judge for this hardware instead of the one found.")
-@click.option("--deep", is_flag=True, help="Hash every file, and check native libraries' symbols.")
+@click.option("--deep", is_flag=True, help="Hash every file, and read native libraries again in full.")
 @click.option("--probe", is_flag=True, help="Import and run something small, on the device if there is one.")
 @click.option("--probe-timeout", type=float, default=PROBE_SECONDS, show_default=True, help="Seconds for each probe.")
 @catalog_option

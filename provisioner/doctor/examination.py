@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Iterator
 
+from provisioner.doctor.binaries import check_binaries
 from provisioner.doctor.case import Case
 from provisioner.doctor.drift import check_lock
 from provisioner.doctor.files import check_files
@@ -23,7 +24,7 @@ def examine(case: Case) -> list[Finding]:
         return access
     checks = (
         check_metadata, check_files, check_imports, check_lock, check_stack, check_parts, check_builds,
-        check_requirements, check_copies, check_symbols, check_probes, _check_hardware,
+        check_requirements, check_copies, check_binaries, check_symbols, check_probes, _check_hardware,
         _check_coverage,
     )  # fmt: skip
     findings = dict.fromkeys(found for check in checks for found in check(case))

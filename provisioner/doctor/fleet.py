@@ -74,6 +74,8 @@ def _rest(case: Case) -> int:
         snapshot.shadows,
         snapshot.copies,
         snapshot.unresolved,
+        snapshot.libraries,
+        snapshot.found_libraries,
         snapshot.probes,
     )
     state = (snapshot.interrupted, repr(snapshot.notes), repr(snapshot.supplied), case.detection.problems)

@@ -4,71 +4,124 @@ from __future__ import annotations
 
 import posixpath
 from collections.abc import Iterator
-from fnmatch import fnmatchcase
 
 from provisioner._base.text import counted, listed
+from provisioner.binaries.rules import rule_id
+from provisioner.catalog.binaries import matches
 from provisioner.catalog.known_issues import LibraryRule
 from provisioner.doctor.case import Case
-from provisioner.doctor.findings import Finding, finding
-from provisioner.environment.snapshot import OtherCopy, Unresolved
+from provisioner.doctor.findings import Finding, Severity, finding
+from provisioner.doctor.stack import waivers_of
+from provisioner.environment.snapshot import OtherCopy, Package, Unresolved
 
 _LOADER_VARIABLES = ("LD_LIBRARY_PATH", "LD_PRELOAD")
+_SHOWN_FILES = 4
 
 
 def check_copies(case: Case) -> Iterator[Finding]:
+    """Report each variable that leads the loader to another copy of a package's library."""
     groups: dict[tuple[str, int, str, LibraryRule | None], list[OtherCopy]] = {}
     for copy in case.snapshot.copies:
         folder, name = posixpath.split(copy.path)
-        rules = (rule for rule in case.catalog.known_issues.libraries if any(fnmatchcase(name, n) for n in rule.names))
+        rules = (rule for rule in case.catalog.known_issues.libraries if matches(name, rule.names))
         rule = next(rules, None)
         if copy.variable in _LOADER_VARIABLES or (rule and case.snapshot.installed.keys() & rule.searched_by):
             groups.setdefault((copy.variable, copy.package, folder, rule), []).append(copy)
-    for (variable, number, folder, rule), copies in groups.items():
-        package, own = case.snapshot.packages[number], posixpath.dirname(copies[0].own)
-        usual = "The loader reads this variable before it looks in a wheel, unless the library that asks has an RPATH"
-        specific = rule if rule and (rule.split or variable not in _LOADER_VARIABLES) else None
-        yield finding(
-            "library-shadowed", "error" if rule and rule.split else "warning", [package],
-            f"{variable} leads to another {posixpath.basename(copies[0].path)} than that of {package}",
-            evidence=[f"{copy.path} differs from {copy.own}" for copy in copies],
-            cause=f"{specific.reason if specific else usual}.", source=specific.source if specific else "ld.so(8)",
-            fix=f"Take {folder} out of {variable}. No reinstall helps." if variable in _LOADER_VARIABLES
-            else f"Unset {variable}, or point it at {posixpath.dirname(own)}. No reinstall helps.",
-        )  # fmt: skip
+    for (_, number, _, rule), copies in groups.items():
+        yield _shadowed(case.snapshot.packages[number], copies, rule)
+
+
+def _shadowed(package: Package, copies: list[OtherCopy], rule: LibraryRule | None) -> Finding:
+    variable = copies[0].variable
+    folder, name = posixpath.split(copies[0].path)
+    cause = "The loader reads this variable before it looks in a wheel, unless the library that asks has an RPATH"
+    source = "ld.so(8)"
+    fix = f"Take {folder} out of {variable}"
+    if variable not in _LOADER_VARIABLES:
+        fix = f"Unset {variable}, or point it at {posixpath.dirname(posixpath.dirname(copies[0].own))}"
+    if rule and (rule.split or variable not in _LOADER_VARIABLES):
+        cause, source = rule.reason, rule.source
+    return finding(
+        "library-shadowed",
+        "error" if rule and rule.split else "warning",
+        [package],
+        f"{variable} leads to another {name} than that of {package}",
+        evidence=[f"{copy.path} differs from {copy.own}" for copy in copies],
+        cause=f"{cause}.",
+        fix=f"{fix}. No reinstall helps.",
+        source=source,
+    )
 
 
 def check_symbols(case: Case) -> Iterator[Finding]:
-    snapshot = case.snapshot
-    by_package: dict[int, list[Unresolved]] = {}
-    for library in snapshot.unresolved:
-        if not case.harmless(
-            library.path.removeprefix(snapshot.site_of(snapshot.packages[library.package]).path + "/")
-        ):
-            by_package.setdefault(library.package, []).append(library)
-    for number, libraries in by_package.items():
-        package = snapshot.packages[number]
-        suppliers = [snapshot.packages[n] for n in sorted({n for library in libraries for n in library.suppliers})]
-        site = snapshot.site_of(package).path + "/"
-        # A package that picks among builds at run time has a way of its own to do without them.
-        optional = all(library.variants > 1 for library in libraries)
-        evidence = [
-            f"{library.path.removeprefix(site)} lacks {counted(library.count, 'symbol')}: {', '.join(library.symbols)}"
-            for library in libraries
-        ]
-        explained = next((e for e in case.catalog.known_issues.error_lines if _names_a_symbol(e.text, libraries)), None)
-        names = listed([str(supplier) for supplier in suppliers], "and")
-        cause = f"It was built against another version or build of {names}."
-        cause += " It has several builds and none fits; it may do without, or compile one." if optional else ""
-        yield finding(
-            "missing-symbols", "warning" if optional else "error", [package, *suppliers],
-            f"{package} needs {counted(max(library.count for library in libraries), 'symbol')} not defined by {names}",
-            evidence=evidence,
-            cause=f"{explained.cause}." if explained else cause,
-            fix=f"{explained.fix}." if explained else
-            f"Install the release of {package.name} that is made for {names}, or rebuild it. Reinstalling cannot help.",
-            source=explained.source if explained else "the libraries' symbol tables",
-        )  # fmt: skip
+    """Report each package with a library that cannot get its symbols from the libraries that it loads."""
+    groups: dict[tuple[Package, bool], list[Unresolved]] = {}
+    for library in case.snapshot.unresolved:
+        package = case.snapshot.packages[library.package]
+        path = _short_path(case, library)
+        notes = case.catalog.binaries.packages.get(package.name)
+        is_optional = notes is not None and matches(path, notes.optional)
+        if not case.harmless(path):
+            groups.setdefault((package, is_optional), []).append(library)
+    for (package, is_optional), libraries in groups.items():
+        is_waived = rule_id(package.name, "symbols") in waivers_of(case)
+        yield _missing_symbols(case, package, libraries, "warning" if is_optional or is_waived else "error")
 
 
-def _names_a_symbol(text: str, libraries: list[Unresolved]) -> bool:
-    return any(text.endswith(f" {symbol}") for library in libraries for symbol in library.symbols)
+def _missing_symbols(case: Case, package: Package, libraries: list[Unresolved], severity: Severity) -> Finding:
+    numbers = sorted({number for library in libraries for number in library.suppliers})
+    suppliers = [case.snapshot.packages[number] for number in numbers]
+    outside = sorted({path for library in libraries for path in library.outside})
+    names = listed([*map(str, suppliers), *outside[:_SHOWN_FILES]], "and")
+    cause, fix, source = _explain(case, package, libraries, names, outside)
+    if all(library.variants > 1 for library in libraries):
+        cause += " It has several builds, and none fits."
+    if severity == "warning":
+        cause += " It can do without this library."
+    evidence = [
+        f"{_short_path(case, library)} lacks {counted(library.count, 'symbol')}: {', '.join(library.symbols)}"
+        for library in libraries
+    ]
+    count = max(library.count for library in libraries)
+    message = f"{package} needs {counted(count, 'symbol')} not defined by {names}"
+    return finding(
+        "missing-symbols",
+        severity,
+        [package, *suppliers],
+        message,
+        evidence=evidence,
+        cause=cause,
+        fix=fix,
+        source=source,
+    )
+
+
+def _explain(
+    case: Case, package: Package, libraries: list[Unresolved], names: str, outside: list[str]
+) -> tuple[str, str, str]:
+    """Return the cause, the fix and their source."""
+    for copy in case.snapshot.copies:
+        # The collector gives a supplier's path with the links of its folder resolved.
+        if copy.variable in _LOADER_VARIABLES and posixpath.basename(copy.path) in map(posixpath.basename, outside):
+            owner = case.snapshot.packages[copy.package]
+            return (
+                f"{copy.variable} makes the loader take {copy.path}, and not the copy of {owner}.",
+                f"Take {posixpath.dirname(copy.path)} out of {copy.variable}. No reinstall helps.",
+                "ld.so(8)",
+            )
+    symbols = [symbol for library in libraries for symbol in library.symbols]
+    for entry in case.catalog.known_issues.error_lines:
+        if any(entry.text.endswith(f" {symbol}") for symbol in symbols):
+            return f"{entry.cause}.", f"{entry.fix}.", entry.source
+    fix = f"Install the release of {package.name} that is made for {names}, or rebuild it. Reinstalling cannot help."
+    if not any(library.suppliers for library in libraries):
+        fix = (
+            f"Install the version of that library that {package.name} was built with, "
+            f"or another release of {package.name}, or rebuild it here."
+        )
+    return f"It was built against another version or build of {names}.", fix, "the libraries' symbol tables"
+
+
+def _short_path(case: Case, library: Unresolved) -> str:
+    site = case.snapshot.site_of(case.snapshot.packages[library.package])
+    return library.path.removeprefix(site.path + "/")

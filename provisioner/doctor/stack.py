@@ -28,25 +28,27 @@ _answers: dict[tuple[str, str], Answer] = {}
 
 
 def check_stack(case: Case) -> Iterator[Finding]:
-    catalog, vendor = case.catalog, case.vendor
-    known = {p: c for p in case.snapshot.installed.values() if (c := catalog.of_package(p.name, vendor))}
-    if all(component.open for component in known.values()):
-        return
-    if unclear := [package for package in known if not _is_judged(case, package)]:
+    """Report what the catalog's rules say of the installed versions on this hardware."""
+    known = _known_packages(case)
+    if unclear := [package for package in known if not is_judged(case, package)]:
         yield finding(
-            "not-checked", "info", unclear, f"the catalog's rules were not applied to {', '.join(map(str, unclear))}",
-            cause="They are not the published wheels, and do not state their build.", source="the catalog",
-        )  # fmt: skip
-    judged = [package for package in known if package not in unclear]
+            "not-checked",
+            "info",
+            unclear,
+            f"the catalog's rules were not applied to {', '.join(map(str, unclear))}",
+            cause="They are not the published wheels, and do not state their build.",
+            source="the catalog",
+        )
     try:
-        request = _request(case, judged)
-        answer = _answer(catalog, request)
-        if device_rules := _rules_about_an_absent_device(case, request, answer):
-            yield replace(_refusal(case, answer), code="stack-warning", severity="warning", cause=_ON_A_DEVICE)
-            answer = _answer(catalog, replace(request, waivers=(*request.waivers, *device_rules)))
+        answers = _answers_for(case)
     except InputError as error:
         yield finding("not-checked", "info", [], f"the catalog's rules were not applied: {error}", source="the catalog")
         return
+    if not answers:
+        return
+    *on_a_device, answer = answers
+    for refused in on_a_device:
+        yield replace(_refusal(case, refused), code="stack-warning", severity="warning", cause=_ON_A_DEVICE)
     if answer.verdict == "refused":
         yield _refusal(case, answer)
     elif answer.verdict == "unknown":
@@ -58,10 +60,54 @@ def check_stack(case: Case) -> Iterator[Finding]:
         # The solver completes a stack, and may warn of what is not installed.
         if present := [name for name in reason.packages if name in case.snapshot.installed]:
             yield finding(
-                "stack-warning", "warning", present, reason.message, evidence=[f"rule {reason.rule}"],
-                cause="The catalog warns of these versions.", source=reason.source,
+                "stack-warning",
+                "warning",
+                present,
+                reason.message,
+                evidence=[f"rule {reason.rule}"],
+                cause="The catalog warns of these versions.",
                 fix="`provisioner solve` shows the stack that it would choose.",
-            )  # fmt: skip
+                source=reason.source,
+            )
+
+
+def reported_rules(case: Case) -> tuple[set[str], set[str]]:
+    """Return the rules that `check_stack` reports, and the packages that it refuses."""
+    try:
+        answers = _answers_for(case)
+    except InputError:
+        answers = []
+    refusals = [answer for answer in answers if answer.verdict == "refused"]
+    rules = {reason.rule for answer in answers for reason in answer.warnings}
+    rules.update(reason.rule for answer in refusals for reason in answer.reasons)
+    return rules, {part.name for answer in refusals for part in answer.conflict_parts}
+
+
+def waivers_of(case: Case) -> tuple[str, ...]:
+    """Return the rules that the user waived, in the lock or in the one that was last synced."""
+    return (*case.snapshot.notes.waivers, *(case.lock.waivers if case.lock else ()))
+
+
+def _known_packages(case: Case) -> list[Package]:
+    """Return the installed packages that the catalog knows, or none if it has rules for none of them."""
+    components = {
+        package: case.catalog.of_package(name, case.vendor) for name, package in case.snapshot.installed.items()
+    }
+    if all(component.open for component in components.values() if component):
+        return []
+    return [package for package, component in components.items() if component]
+
+
+def _answers_for(case: Case) -> list[Answer]:
+    """The last answer is the verdict. One before it is the refusal that holds only where the device is."""
+    known = _known_packages(case)
+    if not known:
+        return []
+    request = _request(case, [package for package in known if is_judged(case, package)])
+    answers = [_answer(case.catalog, request)]
+    if device_rules := _rules_about_an_absent_device(case, request, answers[0]):
+        answers.append(_answer(case.catalog, replace(request, waivers=(*request.waivers, *device_rules))))
+    return answers
 
 
 def _rules_about_an_absent_device(case: Case, request: Request, answer: Answer) -> list[str]:
@@ -80,20 +126,25 @@ def _undeclared_needs(case: Case, answer: Answer) -> Iterator[Finding]:
     declared = {need.name for need in case.needs} | {name for name, c in case.catalog.packages.items() if not c.open}
     if absent := [name for name in names if name not in case.snapshot.installed and name not in declared]:
         yield finding(
-            "stack-warning", "warning", absent, f"this stack uses {listed(absent, 'and')} without declaring it",
-            cause="The catalog lists needs that the packages' metadata leaves out.", source="the catalog",
+            "stack-warning",
+            "warning",
+            absent,
+            f"this stack uses {listed(absent, 'and')} without declaring it",
+            cause="The catalog lists needs that the packages' metadata leaves out.",
+            source="the catalog",
             fix="Install what is missing, unless the machine provides it. `provisioner lock` includes it.",
-        )  # fmt: skip
+        )
 
 
-def _is_judged(case: Case, package: Package) -> bool:
-    """A version without a label stands for PyPI's build, which a conda or a source build is not."""
+def is_judged(case: Case, package: Package) -> bool:
+    """Say whether the rules apply. A version with no label stands for PyPI's build, not conda's or the user's."""
     labelled = any(entry.package == package.name for entry in case.catalog.known_issues.build_labels)
     published = package.installer not in SYSTEM_INSTALLERS and package.origin in ("index", "wheel")
     return published or (bool(package.build) if labelled else package.installer not in SYSTEM_INSTALLERS)
 
 
-def _hardware(case: Case) -> Profile | None:
+def hardware_of(case: Case) -> Profile | None:
+    """Return the hardware to judge for: the given profile, completed by what was detected, or else that alone."""
     found = case.detection
     if case.profile is None:
         return found.profile
@@ -110,7 +161,7 @@ def _vendor_of(case: Case, name: str) -> str | None:
 def _request(case: Case, packages: Sequence[Package]) -> Request:
     from provisioner.solver.request import Target, make_request
 
-    python, found, profile, notes = case.snapshot.interpreter, case.detection, _hardware(case), case.snapshot.notes
+    python, found, profile, notes = case.snapshot.interpreter, case.detection, hardware_of(case), case.snapshot.notes
     pins = {package.name: f"{package.name}=={package.full_version}" for package in packages}
     site = (
         {} if profile else {n: v for n, v in found.site.items() if case.vendor and _vendor_of(case, n) == case.vendor}
@@ -129,7 +180,7 @@ def _request(case: Case, packages: Sequence[Package]) -> Request:
         profile,
         existing=True,
         overrides=[pins[name] for name in sorted({*notes.overridden, *overridden_by_lock(case)} & pins.keys())],
-        waivers=(*notes.waivers, *(case.lock.waivers if case.lock else ())),
+        waivers=waivers_of(case),
     )
 
 
@@ -154,12 +205,15 @@ def _refusal(case: Case, answer: Answer) -> Finding:
     fixes = [fix for fix in answer.fixes if not any(change.removed for change in fix.changed_parts)]
     ways = [_instructions(case, fix) for fix in fixes or answer.fixes]
     return finding(
-        "stack-refused", "error", packages, answer.summary,
+        "stack-refused",
+        "error",
+        packages,
+        answer.summary,
         evidence=[f"{reason.message} ({reason.rule})" for reason in answer.reasons],
         cause="The catalog's rules refuse this combination. Package metadata does not show it.",
         fix="\nOr: ".join(ways) or "No nearby change helps. `provisioner solve` shows what works on this hardware.",
         source="; ".join(dict.fromkeys(reason.source for reason in answer.reasons)) or "the catalog",
-    )  # fmt: skip
+    )
 
 
 def _instructions(case: Case, fix: Fix) -> str:
@@ -187,7 +241,7 @@ def _instructions(case: Case, fix: Fix) -> str:
         if text in fix.changes or not ((component := catalog.find(required_name(text), case.vendor)) and component.open)
     ]
     target = {"--profile": "", **dict(zip(fix.target[::2], fix.target[1::2], strict=True))}
-    profile = _hardware(case)
+    profile = hardware_of(case)
     built_in = profile and profile.name in catalog.hardware.profiles
     target["--profile"] = target["--profile"] if built_in else "PROFILE"
     if profile and profile.driver:

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import json
 import re
+import zlib
 from collections.abc import Sequence
 from functools import cache
 from pathlib import Path
@@ -13,6 +14,7 @@ if TYPE_CHECKING:
     from provisioner.catalog.model import Catalog
 
 PROBE_SECONDS = 120
+LIBRARY_CACHE = "installed-libraries"
 _MAIN = "provisioner.environment.collector.main"
 _OWN_IMPORT = re.compile(r"^ *from (provisioner[\w.]*) import (\w+)", re.MULTILINE)
 _HEADER = '''#!/usr/bin/env python3
@@ -86,8 +88,13 @@ def wishes(
     probe_seconds: float = PROBE_SECONDS,
     imports: Sequence[str] = (),
     hardware: bool = True,
+    linking: bool = True,
+    cache: Path | None = None,
 ) -> dict[str, Any]:
-    """What the catalog wants read or run, beyond what the collector looks at by itself."""
+    """Say what the catalog wants read or run, beyond what the collector looks at by itself.
+
+    `cache` is a folder of the collector's machine, in which it may keep what it reads from native libraries.
+    """
     from provisioner.hardware.machine import machine_wishes
 
     known = catalog.known_issues
@@ -98,7 +105,23 @@ def wishes(
         "supplied": [needed.library for needed in known.needed_files],
         "libraries": [{"names": rule.names, "variables": rule.variables} for rule in known.libraries],
         "machine": machine_wishes(catalog.hardware) if hardware else None,
+        "linking": _linking_wishes(catalog, cache) if linking else None,
         "probe": probe,
         "probe_seconds": probe_seconds,
         "probes": probes,
+    }
+
+
+def _linking_wishes(catalog: Catalog, cache: Path | None) -> dict[str, Any]:
+    binaries = catalog.binaries
+    of_runtimes = [name for r in binaries.runtimes.values() for name in (*r.libraries, *r.driver_libraries)]
+    of_frameworks = [name for f in binaries.frameworks.values() for name in (*f.libraries, *f.accelerated_libraries)]
+    words = [rf"_?(?<![a-z]){re.escape(word)}(?![a-z])" for word in binaries.variant_words]
+    return {
+        "variant": "|".join([r"\d+", *words]),
+        "base": binaries.base_libraries,
+        "notable": [*of_runtimes, *of_frameworks],
+        "cache": cache and str(cache),
+        # A change to the collector can change its results.
+        "code": zlib.crc32(collector_source().encode()),
     }

@@ -9,6 +9,7 @@ from typing import Any, Literal
 from provisioner._base.errors import InputError
 from provisioner._base.typed_json import check_format, from_json
 from provisioner.hardware.machine import Machine
+from provisioner.native.facts import LibraryFacts
 
 FORMAT = 1
 MARKER = "provisioner_snapshot"
@@ -127,7 +128,18 @@ class OtherCopy:
 
 
 @dataclass(frozen=True, kw_only=True)
+class InstalledLibrary:
+    """A package's library. Its path is from the package's import folder, and its symbols are left out."""
+
+    package: int
+    facts: LibraryFacts
+    absent: tuple[str, ...] = ()  # what it needs, at any depth, and the loader would not find
+
+
+@dataclass(frozen=True, kw_only=True)
 class Unresolved:
+    """A library that needs symbols, or symbol versions, which the libraries that it loads do not define."""
+
     package: int
     path: str
     suppliers: tuple[int, ...]
@@ -135,6 +147,7 @@ class Unresolved:
     symbols: tuple[str, ...]
     absent: tuple[str, ...]  # libraries that it needs and that were not found
     variants: int
+    outside: tuple[str, ...] = ()  # the paths of suppliers that belong to no package
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -171,6 +184,9 @@ class Snapshot:
     supplied: Mapping[str, bool] = field(default_factory=dict)
     copies: tuple[OtherCopy, ...] = ()
     unresolved: tuple[Unresolved, ...] = ()
+    # None if they were not read. Packages whose libraries only need each other and the C library are left out.
+    libraries: tuple[InstalledLibrary, ...] | None = None
+    found_libraries: tuple[str, ...] = ()  # names that these ask for, and that the loader would find
     probes: tuple[ProbeResult, ...] | None = None
 
     def site_of(self, package: Package) -> Site:
@@ -212,6 +228,7 @@ def parse_snapshot(data: Any, origin: str) -> Snapshot:
         *(number for group in snapshot.files for number in group.owners + group.holders),
         *(number for provider in providers for number in provider.owners),
         *(copy.package for copy in snapshot.copies),
+        *(library.package for library in snapshot.libraries or ()),
         *(number for library in snapshot.unresolved for number in (library.package, *library.suppliers)),
     ]
     for numbers, listed, what in (

@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import os
-import re
 import struct
 from collections.abc import Iterable, Iterator
 from contextlib import contextmanager, suppress
@@ -22,10 +21,10 @@ from provisioner.native.gpu_code import (
     CutShortError,
     group_containers,
 )
+from provisioner.native.names import is_library_name as is_library_name
 from provisioner.native.one_pass import Cursor, TableKeeper
 from provisioner.native.strings import StringSearch
 
-_LIBRARY_NAME = re.compile(r"\.so(\.\d\w*)*$")
 _CHUNK_BYTES = 2**20
 
 
@@ -33,27 +32,38 @@ class NotALibraryError(Exception):
     """The bytes are not a shared library that can be read: not ELF, not for a CPU, or damaged."""
 
 
-def is_library_name(path: str) -> bool:
-    """Say whether a file is named like a shared library."""
-    return ".so" in path and _LIBRARY_NAME.search(path) is not None
-
-
-def read_seekable(stream: IO[bytes], path: str, *, defined: bool = False, text: bool = False) -> LibraryFacts:
+def read_seekable(
+    stream: IO[bytes], path: str, *, defined: bool = False, text: bool = False, max_text_bytes: int | None = None
+) -> LibraryFacts:
     """Read a library's tables and the headers of its GPU code, and nothing else.
 
-    `defined` adds the symbols that it exports. `text` also searches all bytes but the GPU code, and then gives the
-    same facts as `read_chunks`.
+    `defined` adds the symbols that it exports. `text` also searches all bytes but the GPU code, unless they are more
+    than `max_text_bytes`, and then gives the same facts as `read_chunks`.
     """
     read = _stream_reader(stream)
     with _reading(path):
         header = elf_tables.read_header(read)
         facts = elf_tables.read_tables(read, header, path, defined=defined)
-        if text:
-            search = StringSearch(header.arch)
-            containers = _search_stream(stream, search)
-            loaded = _loaded_containers(containers, read, header, search.section_names.get)
-            return replace(search.add_to(facts), extent="whole", gpu_code=group_containers(loaded))
-        return replace(facts, gpu_code=group_containers(find_containers(stream, path)))
+        containers = find_containers(stream, path)
+        facts = replace(facts, gpu_code=group_containers(containers))
+        size = stream.seek(0, os.SEEK_END)
+        spans = [range(size)]
+        if containers:
+            last = containers[-1]
+            spans = [range(containers[0].offset), range(min(last.offset + last.size, size), size)]
+        if not text or (max_text_bytes is not None and sum(map(len, spans)) > max_text_bytes):
+            return facts
+        search = StringSearch(header.arch)
+        for span in spans:
+            _search(Cursor(_chunks(stream, span), span.start), search)
+        return replace(search.add_to(facts), extent="whole")
+
+
+def read_exports(stream: IO[bytes], path: str) -> frozenset[str]:
+    """Read only the symbols that a library defines."""
+    read = _stream_reader(stream)
+    with _reading(path):
+        return elf_tables.read_tables(read, elf_tables.read_header(read), path, defined=True).defined or frozenset()
 
 
 def read_chunks(chunks: Iterable[bytes], path: str, *, defined: bool = False) -> LibraryFacts:
@@ -121,7 +131,7 @@ def find_containers(stream: IO[bytes], path: str) -> list[Container]:
         header = elf_tables.read_header(read)
         sections = _sections(read, header)
         if not sections:
-            return _search_stream(stream, None)
+            return _search(Cursor(_chunks(stream, range(stream.seek(0, os.SEEK_END)))), None)
         reader = ContainerReader(read)
         span = _container_section(sections, name_at)
         position = span.start
@@ -170,9 +180,10 @@ def _next_signature(stream: IO[bytes], span: range) -> int:
     return span.stop
 
 
-def _search_stream(stream: IO[bytes], search: StringSearch | None) -> list[Container]:
-    stream.seek(0)
-    return _search(Cursor(iter(lambda: stream.read(_CHUNK_BYTES), b"")), search)
+def _chunks(stream: IO[bytes], span: range) -> Iterator[bytes]:
+    stream.seek(span.start)
+    for start in span[::_CHUNK_BYTES]:
+        yield stream.read(min(_CHUNK_BYTES, span.stop - start))
 
 
 def _search(cursor: Cursor, search: StringSearch | None, *, keep_partial: bool = False) -> list[Container]:

@@ -6,9 +6,11 @@ import posixpath
 import re
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass
+from functools import cached_property
 from typing import Protocol
 
 from provisioner.native.facts import LibraryFacts
+from provisioner.native.names import is_extension_module
 
 _NAMESPACE = re.compile(r"_Z(?:T[VIS])?NK?(\d{1,3})")
 _INTERPRETER_SYMBOLS = ("Py", "_Py")
@@ -34,6 +36,9 @@ class SystemLibraries(Protocol):
     def find_versions(self, name: str) -> Iterable[LibraryFacts]:
         """Return the system's libraries whose names begin with this one."""
 
+    def is_in_environment(self, library: LibraryFacts) -> bool:
+        """Say whether a library that no package owns is still part of the environment, as conda's are."""
+
     def origin(self, library: LibraryFacts) -> str:
         """Return the folder that `$ORIGIN` stands for in this library."""
 
@@ -58,6 +63,10 @@ class NoSystem:
     def find_versions(self, name: str) -> Iterable[LibraryFacts]:
         """Find nothing."""
         return ()
+
+    def is_in_environment(self, library: LibraryFacts) -> bool:
+        """Know of no such library."""
+        return False
 
     def origin(self, library: LibraryFacts) -> str:
         """Return the library's folder."""
@@ -158,7 +167,13 @@ class Linker:
         groups: dict[tuple[object, str], list[LibraryFacts]] = {}
         for path, library in self._own.items():
             groups.setdefault((self._owners[path], self._variant.sub("", path)), []).append(library)
-        return list(groups.values())
+        result: list[list[LibraryFacts]] = []
+        for group in groups.values():
+            # A library that needs another of its group adds to it, and does not replace it.
+            names = {library.name for library in group}
+            additions = [library for library in group if names.intersection(library.needed)]
+            result += filter(None, ([library for library in group if library not in additions], additions))
+        return result
 
     def missing_symbols(self) -> list[MissingSymbols]:
         """Return one entry for each library that cannot get its symbols, unless a variant of it can."""
@@ -190,7 +205,8 @@ class Linker:
         for name, supplier in self.loads(library).items():
             if supplier and supplier.version_definitions:
                 for version in set(library.version_needs.get(name, ())) - set(supplier.version_definitions):
-                    blame[version] = [supplier]
+                    if not any(version in copy.version_definitions for copy in self._other_copies(name, library)):
+                        blame[version] = [supplier]
         return blame
 
     def _missing_names(self, library: LibraryFacts, closure: Closure, certain: bool) -> dict[str, list[LibraryFacts]]:
@@ -198,6 +214,9 @@ class Linker:
         others = [other for other in closure.libraries if self._owners.get(other.path, owner) != owner]
         # An outside copy of a package's library stands in for it, and must define the same symbols.
         others += [other for other in closure.libraries if other.path not in self._own and other.name in self._by_name]
+        if library.path in self._imported:
+            outside = (other for other in closure.libraries if other.path not in self._own)
+            others += filter(self._system.is_in_environment, outside)
         if not others:
             return {}
         missing = {
@@ -216,7 +235,10 @@ class Linker:
         for name in missing:
             file = library.undefined[name]
             suppliers = self._suppliers(name, file, others, certain)
-            if suppliers and (file or not self._may_be_preloaded(name)):
+            if not suppliers:
+                continue
+            elsewhere = self._other_copies(file, library) if file else self._may_be_preloaded(name)
+            if not any(name in (self._system.exports(other) or ()) for other in elsewhere):
                 blame[name] = suppliers
         return blame
 
@@ -238,12 +260,28 @@ class Linker:
             self._namespaces[key] = any(name.startswith(prefix) for name in self._system.exports(library) or ())
         return self._namespaces[key]
 
-    def _may_be_preloaded(self, name: str) -> bool:
+    @cached_property
+    def _imported(self) -> set[str]:
+        """The paths of the extension modules and of all that they load."""
+        modules = (library for path, library in self._own.items() if is_extension_module(path))
+        return {loaded.path for module in modules for loaded in self.closure(module).libraries}
+
+    @cached_property
+    def _loaded(self) -> list[LibraryFacts]:
+        closures = map(self.closure, self._own.values())
+        return list({other.path: other for closure in closures for other in closure.libraries}.values())
+
+    def _may_be_preloaded(self, symbol: str) -> list[LibraryFacts]:
         """Some libraries name no supplier, and count on their package to load one for the whole process first."""
-        first_word = re.split("[^a-z]", name, maxsplit=1)[0]
-        loaded = {other.path: other for closure in self._closures.values() for other in closure.libraries}
-        candidates = [*loaded.values(), *self._system.find_versions(f"lib{first_word}.so")]
-        return any(name in (self._system.exports(other) or ()) for other in candidates)
+        first_word = re.split("[^a-z]", symbol, maxsplit=1)[0]
+        return [*self._loaded, *self._system.find_versions(f"lib{first_word}.so")]
+
+    def _other_copies(self, name: str, by: LibraryFacts) -> list[LibraryFacts]:
+        """Where no search path leads to a name, the order of the imports decides which copy is loaded."""
+        folders = [*self._folders(by, by.runpath or by.rpath), *self._system.search_path]
+        if self._search(name, folders) or (not by.runpath and self._search(name, self._system.program_rpath)):
+            return []
+        return [*self._by_name.get(name, ()), *filter(None, [self._system.find(name)])]
 
     def _may_be_loaded_first(self, own: LibraryFacts, name: str, by: LibraryFacts) -> bool:
         """An RPATH comes before LD_LIBRARY_PATH. What it loads serves all, and those with no RUNPATH inherit it."""

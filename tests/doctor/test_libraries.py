@@ -14,14 +14,13 @@ def core(source, **details):
 
 
 @pytest.mark.parametrize("style", ["gnu", "sysv"])
-def test_deep_finds_a_symbol_that_another_package_lacks(cli, env, style):
+def test_a_symbol_that_another_package_lacks(cli, env, style):
     options = [f"-Wl,--hash-style={style}"]
     env.install(core(NEW_CORE, options=options))
     library = shared_library("libuser.so", USER, "libcore.so.1", options=options)
-    assert diagnosis(cli, env.install(wheel("user", "1.0", files={"user/libuser.so": library})), "--deep") == {}
+    assert diagnosis(cli, env.install(wheel("user", "1.0", files={"user/libuser.so": library}))) == {}
     env.install(core(OLD_CORE, options=options))
-    assert diagnosis(cli, env) == {}
-    found = diagnosis(cli, env, "--deep")["missing-symbols"]
+    found = diagnosis(cli, env)["missing-symbols"]
     assert (found["severity"], found["packages"]) == ("error", ["user", "core"])
     assert found["evidence"] == ["user/libuser.so lacks 1 symbol: added"]
 
@@ -32,8 +31,8 @@ def test_an_absent_driver_hides_neither_a_fault_nor_health(cli, env):
     shared_library("libdriver.so", "int launch(void) { return 0; }")
     source = "int launch(void), _ZN4core5addedEv(void); int use(void) { return launch() + _ZN4core5addedEv(); }"
     library = shared_library("libuser.so", source, "libcore.so.1", "libdriver.so")
-    assert diagnosis(cli, env.install(wheel("user", "1.0", files={"user/libuser.so": library})), "--deep") == {}
-    assert severities(cli, env.install(core(mangled)), "--deep") == {"missing-symbols": "error"}
+    assert diagnosis(cli, env.install(wheel("user", "1.0", files={"user/libuser.so": library}))) == {}
+    assert severities(cli, env.install(core(mangled))) == {"missing-symbols": "error"}
 
 
 def test_one_fitting_variant_is_enough(cli, env):
@@ -41,7 +40,7 @@ def test_one_fitting_variant_is_enough(cli, env):
     for_new = shared_library("libfor29.so", USER, "libcore.so.1")
     for_old = shared_library("libfor28.so", "int old(void); int other(void) { return old(); }", "libcore.so.1")
     variants = wheel("user", "1.0", files={"user/libfor29.so": for_new, "user/libfor28.so": for_old})
-    assert diagnosis(cli, env.install(core(OLD_CORE), variants), "--deep") == {}
+    assert diagnosis(cli, env.install(core(OLD_CORE), variants)) == {}
 
 
 @pytest.mark.parametrize(("name", "severity"), [("libcudnn_graph.so.9", "error"), ("libother.so.1", "warning")])
@@ -72,9 +71,7 @@ def test_a_symbol_of_a_library_that_is_loaded_first_is_not_missing(cli, env):
     env.install(core(OLD_CORE))
     user = wheel("user", "1.0", files={"user/libuser.so": shared_library("libuser.so", USER, "libcore.so.1")})
     preloaded = shared_library("libextra.so", "int added(void) { return 2; }")
-    assert (
-        diagnosis(cli, env.install(user, wheel("extra", "1.0", files={"extra/libextra.so": preloaded})), "--deep") == {}
-    )
+    assert diagnosis(cli, env.install(user, wheel("extra", "1.0", files={"extra/libextra.so": preloaded}))) == {}
 
 
 @pytest.mark.parametrize("sdk_is_there", [True, False])
@@ -88,4 +85,4 @@ def test_a_plugin_may_use_what_its_package_loads_from_an_sdk(cli, env, monkeypat
     if sdk_is_there:
         monkeypatch.setenv("LD_LIBRARY_PATH", str(tmp_path))
     env.install(wheel("user", "1.0", files={"user/libmain.so": main, "user/libplugin.so": plugin}))
-    assert diagnosis(cli, env, "--deep") == {}
+    assert diagnosis(cli, env) == {}

@@ -12,7 +12,8 @@ from provisioner.environment.collector.editables import follow_pointers
 from provisioner.environment.collector.files import FileCheck, claims_by_path, find_leftovers
 from provisioner.environment.collector.imports import find_inner_shadows, find_shadows
 from provisioner.environment.collector.interpreter import describe_interpreter
-from provisioner.environment.collector.libraries import Linker, find_other_copies, owned_libraries
+from provisioner.environment.collector.libraries import find_other_copies, owned_libraries
+from provisioner.environment.collector.link_cache import link_libraries
 from provisioner.environment.collector.machine import start_reading_machine
 from provisioner.environment.collector.packages import find_packages, read_build_labels
 from provisioner.environment.collector.probes import run_probes
@@ -48,15 +49,17 @@ def gather(depth: str, get_wanted: Callable[[], dict[str, Any]]) -> Iterator[dic
         "machine": machine(),
     }
     libraries = owned_libraries(claims)
-    arches = [interpreter["arch"]] if depth == "deep" else []
-    linking = start_map(lambda arch: Linker(libraries, claims, arch).unresolved(), arches, 1)  # Beside the hashing.
+    # Beside the hashing.
+    linking = start_map(
+        lambda how: link_libraries(packages, libraries, claims, interpreter, depth, how), [wanted["linking"]], 1
+    )
     yield {
         "files": check.finish(depth),
         "leftovers": find_leftovers(sites, claims),
         "shadows": find_shadows(sites, claims) + (find_inner_shadows(sites, claims) if depth == "deep" else []),
         "supplied": {name: name in libraries for name in wanted["supplied"]},
         "copies": find_other_copies(libraries, claims, wanted["libraries"]),
-        "unresolved": [library for found in linking() for library in found],
+        **linking()[0],
         "probes": run_probes(packages, wanted["probes"], wanted["probe_seconds"]) if wanted["probe"] else None,
     }
 
@@ -73,7 +76,7 @@ def print_snapshot(wanted: dict[str, Any]) -> None:
     import argparse
 
     parser = argparse.ArgumentParser(description="Print a snapshot for `provisioner doctor --snapshot`.")
-    parser.add_argument("--deep", action="store_true", help="hash every file and check native symbols")
+    parser.add_argument("--deep", action="store_true", help="hash every file and search large libraries too")
     parser.add_argument("--probe", action="store_true", help="import and run something small in child processes")
     options = parser.parse_args()
     parts = gather("deep" if options.deep else "quick", lambda: dict(wanted, probe=options.probe))

@@ -1,0 +1,246 @@
+"""The installed binaries against the machine and each other, by the judgement that `lock` and `check` use."""
+
+from __future__ import annotations
+
+import posixpath
+from collections.abc import Iterator, Sequence
+from functools import cached_property
+
+from provisioner._base.text import listed
+from provisioner.binaries import names
+from provisioner.binaries.audit import Audit, MissingLibraries, audit
+from provisioner.binaries.model import Machine, Needs
+from provisioner.binaries.needs import needs_of
+from provisioner.binaries.rules import KINDS, NOT_READ, rule_id
+from provisioner.catalog.binaries import PackageNotes, matches
+from provisioner.doctor.case import Case
+from provisioner.doctor.findings import Finding, Severity, finding
+from provisioner.doctor.stack import hardware_of, is_judged, reported_rules, waivers_of
+from provisioner.environment.snapshot import InstalledLibrary, Package
+from provisioner.model.reason import Reason
+from provisioner.model.requirement import Requirement
+from provisioner.native.facts import WheelFacts
+from provisioner.native.names import is_extension_module
+
+# The collector has checked these against the real libraries, and `check_symbols` reports them.
+_LINKED_KINDS = ("symbols", "glibc", "libstdcxx", NOT_READ)
+_FIXES = {
+    "hardware": "Install a build of {package} for this hardware.",
+    "runtime": "Install a newer driver, or a release of {package} for a run time that this driver and chip can use.",
+    "gpu-code": "Install a release of {package} that has code for this chip, or build it from source for this chip.",
+    "ptx": "Install that driver, or build {package} from source for this chip.",
+    "shared-runtime": "Install releases of {packages} that are built for the same run time.",
+}
+_WITH_A_LOCK = "`provisioner lock` finds releases that fit, and `provisioner sync` installs them."
+_SOURCE = "the installed libraries"
+
+
+def check_binaries(case: Case) -> Iterator[Finding]:
+    """Report binaries that cannot run on this machine, and libraries that nothing supplies."""
+    if not case.snapshot.libraries:
+        return
+    installed = _InstalledBinaries(case)
+    yield from installed.unfit()
+    yield from installed.without_accelerator()
+    for missing in installed.audit.missing:
+        yield from installed.missing_runtime(missing)
+    for package in installed.libraries:
+        yield from installed.missing_on_system(package)
+
+
+class _InstalledBinaries:
+    """The libraries of one snapshot, by package."""
+
+    def __init__(self, case: Case) -> None:
+        self._case = case
+        self._binaries = case.catalog.binaries
+        self._installed = case.snapshot.installed
+        self._hardware = hardware_of(case)
+        self.libraries: dict[Package, list[InstalledLibrary]] = {}
+        for library in case.snapshot.libraries or ():
+            package = case.snapshot.packages[library.package]
+            if self._installed.get(package.name) is package:
+                self.libraries.setdefault(package, []).append(library)
+
+    @cached_property
+    def _needs(self) -> dict[str, Needs]:
+        requirements: dict[str, list[Requirement]] = {}
+        for need in self._case.needs:
+            requirements.setdefault(need.by.name, []).append(need.requirement)
+        needs = {}
+        for name, package in self._installed.items():
+            libraries = tuple(library.facts for library in self.libraries.get(package, ()))
+            facts = WheelFacts(libraries=libraries, labels=(package.label,) if package.label else ())
+            needs[name] = needs_of(self._case.catalog, name, package.version, facts, requirements.get(name, ()))
+        return needs
+
+    @cached_property
+    def audit(self) -> Audit:
+        """The verdict on all packages."""
+        hardware, detection = self._hardware, self._case.detection
+        machine = Machine(
+            vendor=hardware.vendor if hardware else detection.vendor,
+            chips=hardware.chips if hardware else (),
+            driver=hardware.driver if hardware else detection.driver,
+            waivers=waivers_of(self._case),
+        )
+        found = (*self._case.snapshot.found_libraries, *self._deleted)
+        return audit(self._case.catalog, list(self._needs.values()), machine, is_installed=True, on_system=found)
+
+    @cached_property
+    def _deleted(self) -> set[str]:
+        """The names of recorded files that are gone. `missing-files` is their finding."""
+        groups = (group for group in self._case.snapshot.files if group.state == "missing")
+        return {posixpath.basename(path) for group in groups for path in group.paths}
+
+    def unfit(self) -> Iterator[Finding]:
+        """Yield what the judgement refuses or warns of, unless the check of the stack has said it."""
+        said, refused = reported_rules(self._case)
+        verdicts: dict[Severity, Sequence[Reason]] = {"error": self.audit.refusals, "warning": self.audit.warnings}
+        for severity, reasons in verdicts.items():
+            for reason in reasons:
+                package, kind = _subject(reason)
+                # An installed run-time library that is of no use does no harm, and its users have their own finding.
+                is_runtime = package in self._needs and self._needs[package].is_runtime
+                if kind in _LINKED_KINDS or reason.rule in said or package in refused or is_runtime:
+                    continue
+                packages = [package, *reason.packages]
+                fix = _FIXES.get(kind, "").format(package=package, packages=listed(reason.packages, "and"))
+                yield finding(
+                    "library-missing" if kind == "libraries" else "binary-unfit",
+                    "warning" if kind == "gpu-code" and self._is_for_other_chips(package) else severity,
+                    packages,
+                    reason.message,
+                    evidence=[f"rule {reason.rule}"],
+                    cause="Its libraries show this. Package metadata does not.",
+                    fix=f"{fix} {_WITH_A_LOCK}".strip(),
+                    source=reason.source,
+                )
+
+    def _is_for_other_chips(self, name: str) -> bool:
+        """A package that has code of its own for this chip knows the chip, and may require fast paths for others."""
+        refused = {_subject(reason)[0] for reason in self.audit.refusals}
+        users = self._case.required_by(name)
+        if not users or name in self._binaries.frameworks:
+            return False
+        return all(user not in refused and any(build.code for build in self._needs[user].builds) for user in users)
+
+    def without_accelerator(self) -> Iterator[Finding]:
+        """Yield each framework that states no build, and whose libraries show that it is one for the CPU."""
+        vendor = self._hardware.vendor if self._hardware else self._case.detection.vendor
+        for name, framework in self._binaries.frameworks.items():
+            package = self._installed.get(name)
+            if package is None or package not in self.libraries or is_judged(self._case, package):
+                continue
+            runtimes = self._binaries.runtimes
+            wanted = [
+                library
+                for library, runtime in framework.accelerated_libraries.items()
+                if runtime in runtimes and runtimes[runtime].vendor == vendor
+            ]
+            seen = {used for library in self.libraries[package] for used in (library.facts.name, *library.facts.needed)}
+            is_cpu_build = seen.intersection(framework.libraries) and not seen.intersection(
+                framework.accelerated_libraries
+            )
+            if wanted and is_cpu_build and rule_id(name, "hardware") not in waivers_of(self._case):
+                by = "with conda" if package.installer == "conda" else "from its makers"
+                yield finding(
+                    "binary-unfit",
+                    "error",
+                    [package],
+                    f"{package} is a CPU build, so it cannot use this accelerator",
+                    evidence=[f"it has no {listed(wanted)}"],
+                    cause="It was built without accelerator support, and its version does not show that.",
+                    fix=f"Install a build of {name} for this hardware {by}.",
+                    source=_SOURCE,
+                )
+
+    def missing_runtime(self, missing: MissingLibraries) -> Iterator[Finding]:
+        """Yield the finding for accelerator libraries that neither a package nor the system has."""
+        package, needs = self._installed[missing.package], self._needs[missing.package]
+        if self._may_get_more(package) or missing.reason.rule in reported_rules(self._case)[0]:
+            return
+        has_device = bool(self._hardware or self._case.detection.devices)
+        wanted = listed(list(dict.fromkeys(use.name for use in missing.uses)), "and")
+        ways = []
+        if missing.requirements:
+            wheels = listed([f"`{line}`" for line in missing.requirements], "and")
+            ways.append(f"Install {wheels}, and if need be put their `lib` folders on LD_LIBRARY_PATH.")
+        if missing.without_wheel:
+            ways.append(f"No wheel has {listed(missing.without_wheel)}: put the folder that does on LD_LIBRARY_PATH.")
+        yield finding(
+            "library-missing",
+            "warning" if needs.has_cpu_build and not has_device else "error",
+            [package],
+            f"{package} needs {wanted}, which nothing supplies",
+            evidence=[f"{use.library} needs {use.name}" for use in missing.uses],
+            cause="No package and no system folder has that, so the import fails or the work runs on the CPU.",
+            fix=" ".join(
+                [*ways, f"Or change to a release of {package.name} for the libraries that you have.", _WITH_A_LOCK]
+            ),
+            source=missing.reason.source,
+        )
+
+    def missing_on_system(self, package: Package) -> Iterator[Finding]:
+        """Yield a finding if system libraries are absent that no part of the package works without.
+
+        Many packages hold plugins for libraries that the user may not have, so one blocked library says little.
+        """
+        optional = (self._binaries.packages.get(package.name) or PackageNotes()).optional
+        own = [library for library in self.libraries[package] if not matches(library.facts.path, optional)]
+        modules = [library for library in own if is_extension_module(library.facts.path)]
+        entries = modules or [library for library in own if not names.is_private_copy(library.facts.path)]
+        lacking = {library.facts.path: list(filter(self._is_of_system, library.absent)) for library in entries}
+        is_waived = rule_id(package.name, "libraries") in waivers_of(self._case)
+        if not lacking or not all(lacking.values()) or is_waived or self._may_get_more(package):
+            return
+        absent = min(lacking.values(), key=len)
+        runtimes = [found.runtime for name in absent if (found := names.runtime_library(self._binaries, name))]
+        known = [entry for entry in self._binaries.system_libraries if any(matches(n, entry.names) for n in absent)]
+        debs = [deb for entry in known for deb in entry.deb]
+        fix = "Install it on the system, or put its folder on LD_LIBRARY_PATH."
+        if runtimes:
+            fix = f"Install {runtimes[0].title}, and set its variables so that its libraries are on LD_LIBRARY_PATH."
+        elif debs:
+            fix = f"Install it on the system. On Debian and Ubuntu: `apt-get install {' '.join(debs)}`."
+        # A vendor's SDK is often present only where the device is.
+        is_error = modules and (not runtimes or self._case.detection.devices)
+        yield finding(
+            "library-missing",
+            "error" if is_error else "warning",
+            [package],
+            f"{package} needs {listed(absent, 'and')} from the system, and the loader does not find that",
+            evidence=[f"{path} cannot load without {listed(wanted, 'and')}" for path, wanted in lacking.items()],
+            cause="Its wheel does not hold this library, and none of its native parts loads without it.",
+            fix=fix,
+            source=_SOURCE,
+        )
+
+    def _is_of_system(self, name: str) -> bool:
+        """The driver, the frameworks and the libraries that wheels supply have findings of their own."""
+        found = names.runtime_library(self._binaries, name)
+        if name in self._deleted or (found and (found.is_driver or found.runtime.wheels)):
+            return False
+        if matches(name, self._binaries.base_libraries):
+            return False
+        frameworks = self._binaries.frameworks.values()
+        return not any(matches(name, (*other.libraries, *other.accelerated_libraries)) for other in frameworks)
+
+    def _may_get_more(self, package: Package) -> bool:
+        """Say whether it requires a package that is not there, or whose files are not listed."""
+        for name in self._case.needed_by(package.name):
+            other = self._installed.get(name)
+            if other is None:
+                return True
+            if other.origin == "editable" or (other.record != "sound" and other.installer != "conda"):
+                return True
+        return False
+
+
+def _subject(reason: Reason) -> tuple[str, str]:
+    """Return the package that a reason is about, and the kind of its rule."""
+    for package in reason.packages:
+        for kind in KINDS:
+            if reason.rule == rule_id(package, kind):
+                return package, kind
+    return reason.packages[0], "runtime"  # A waived rule keeps the id of the catalog's rule on the run time.
