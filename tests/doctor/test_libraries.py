@@ -31,8 +31,9 @@ def test_an_absent_driver_hides_neither_a_fault_nor_health(cli, env):
     shared_library("libdriver.so", "int launch(void) { return 0; }")
     source = "int launch(void), _ZN4core5addedEv(void); int use(void) { return launch() + _ZN4core5addedEv(); }"
     library = shared_library("libuser.so", source, "libcore.so.1", "libdriver.so")
-    assert diagnosis(cli, env.install(wheel("user", "1.0", files={"user/libuser.so": library}))) == {}
-    assert severities(cli, env.install(core(mangled))) == {"missing-symbols": "error"}
+    env.install(wheel("user", "1.0", files={"user/libuser.so": library}))
+    assert severities(cli, env) == {"library-missing": "warning"}
+    assert severities(cli, env.install(core(mangled))) == {"library-missing": "warning", "missing-symbols": "error"}
 
 
 def test_one_fitting_variant_is_enough(cli, env):
