@@ -77,8 +77,9 @@ def inspect_wheel(
     found = None if requirement.has_vendor_versions else wheels.find(requirement)
     if found is None:
         raise _not_found(str(wheel), requirement.url)
+    requirements = wheels.requirements_of(found)
     facts = wheels.reader.start(found.download) if quick else wheels.reader.whole(found.download)
-    needs = needs_of(catalog, requirement.name, found.version, facts, wheels.requirements_of(found))
+    needs = needs_of(catalog, requirement.name, found.version, facts, requirements)
     is_judged = any((target.profile, target.driver, target.glibc, target.features))
     return Inspection(
         package=requirement.name,

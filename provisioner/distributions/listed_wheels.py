@@ -16,6 +16,7 @@ from provisioner.binaries.needs import must_be_read, needs_of
 from provisioner.binaries.shipped import applying, shipped_needs
 from provisioner.catalog.components import Component, Release
 from provisioner.catalog.model import Catalog
+from provisioner.distributions.archive import DamagedWheelError
 from provisioner.distributions.candidates import choose_files
 from provisioner.distributions.inspection import read_needs
 from provisioner.distributions.libraries import LibraryReader
@@ -81,7 +82,12 @@ class ListedWheels:
 
     def requirements_of(self, wheel: ListedWheel) -> tuple[Requirement, ...]:
         """Return the wheel's dependencies on the target."""
-        lines = wheel_metadata(self._store, wheel.file).requires
+        try:
+            lines = wheel_metadata(self._store, wheel.file).requires
+        except DamagedWheelError as error:
+            if is_local_wheel(wheel.requirement):  # The user's own file is bad input, and no failure of an index.
+                raise InputError(str(error)) from error
+            raise
         return applying(lines, self._request.markers, wheel.requirement.extras)
 
     def with_needs(self, read: Sequence[Needs]) -> Request:

@@ -48,6 +48,8 @@ def find_clash(problem: Problem, demands: Sequence[Demand]) -> Clash:
     def is_side_effect(clause: Clause) -> bool:
         """That some component which nobody named is another vendor's, which explains little."""
         only_vendor = [condition.variable for condition in clause.rule.require] == ["vendor"]
+        if only_vendor and clause.rule.from_wheel and problem.request.profile is None:
+            return True
         return only_vendor and asked.isdisjoint(name for name, _ in clause.when)
 
     stages: tuple[Callable[[Clause], bool], ...] = (
@@ -75,7 +77,9 @@ def find_clash(problem: Problem, demands: Sequence[Demand]) -> Clash:
 def explain(problem: Problem, clash: Clash) -> tuple[Reason, ...]:
     """Give one reason for each rule of the clash, the real cause first."""
     by_rule: dict[str, list[Clause]] = defaultdict(list)
-    for clause in sorted(clash.clauses, key=_place_in_refusal):
+    ordered = sorted(clash.clauses, key=_place_in_refusal)
+    # The pins lead from the request to the cause, so they follow it.
+    for clause in sorted(ordered, key=lambda clause: (clause.rule.id != ordered[0].rule.id, not clause.is_link)):
         by_rule[clause.rule.id].append(clause)
     reasons = []
     for clauses in by_rule.values():
