@@ -13,7 +13,7 @@ from provisioner.index.http import HttpError
 
 ACCEPT = "application/vnd.pypi.simple.v1+json, application/vnd.pypi.simple.v1+html;q=0.2, text/html;q=0.1"
 _SAFE_FILE_NAME = re.compile(r"[A-Za-z0-9][A-Za-z0-9._+!-]*")
-_SHA256 = re.compile(r"[0-9a-f]{64}")
+_SHA256 = re.compile(r"[0-9a-fA-F]{64}")
 _OTHER_HASH = re.compile(r"(?:sha512|sha384|sha224|sha1|md5)=[0-9a-f]{32,128}")
 
 
@@ -65,7 +65,7 @@ def parse_page(url: str, content_type: str, body: bytes) -> list[IndexFile]:
 
 
 def _checked_hash(value: str | None) -> str | None:
-    return value.lower() if value and _SHA256.fullmatch(value.lower()) else None
+    return value.lower() if value and _SHA256.fullmatch(value) else None
 
 
 def _other_hash(listed: Iterable[str]) -> str | None:

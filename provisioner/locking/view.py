@@ -132,7 +132,7 @@ class View:
         if self.policy.exclude_newer:
             return None
         wanted = version_range(self.policy.overrides.get(name, versions), pep440=True)
-        unfit = self.sources.choice(name, self.policy.bound.get(name, DEFAULT_INDEX), self.policy.platform).unfit
+        unfit = self.sources.choice(name, self.index_of(name), self.policy.platform).unfit
         final = (
             version for version in unfit if wanted.contains(version) and not package_version(version).is_prerelease
         )
