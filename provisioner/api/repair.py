@@ -19,7 +19,7 @@ from provisioner.doctor.examination import examine
 from provisioner.doctor.findings import Choose, Finding, remedies_of
 from provisioner.environment.local import describe, find_interpreter
 from provisioner.hardware.profile_file import load_profile
-from provisioner.index.settings import Indexes
+from provisioner.index.settings import Indexes, beside_lock
 from provisioner.lockfile.files import open_lock
 from provisioner.repair.boundary import Boundary
 from provisioner.repair.changes import Changes
@@ -73,7 +73,7 @@ def mend(
             case=case,
             findings=findings,
             boundary=boundary,
-            wheels=Wheels(case, indexes or Indexes(), folder, report),
+            wheels=Wheels(case, beside_lock(indexes, folder), folder, report),
             workspace=workspace,
             look_again=lambda: look_at(python, "deep" if deep else "quick", catalog, locked, profile=named, held=True)[
                 1

@@ -27,7 +27,7 @@ class IndexClient:
         for name in indexes.mirrors:
             if name not in vendor_urls:
                 raise unknown_name("vendor index", name, vendor_urls)
-        mirrors = {name: url for name in vendor_urls if (url := find_mirror(name, indexes.mirrors))}
+        mirrors = {name: url for name in vendor_urls if (url := find_mirror(name, indexes.mirrors, connection))}
         urls = {DEFAULT_INDEX: connection.index_url, **vendor_urls, **mirrors}
         self.urls = {name: self._address(url).rstrip("/") for name, url in urls.items()}
         self._may_be_flat = {*mirrors, *([DEFAULT_INDEX] if connection.index_is_flat else [])}

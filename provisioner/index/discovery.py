@@ -21,6 +21,7 @@ from provisioner.index.tool_settings import (
     UvFile,
     UvIndex,
     is_true,
+    manifest_settings,
     pip_settings,
     uv_files,
     variable,
@@ -43,6 +44,7 @@ class Connection:
     no_index: str | None = None  # the setting that turns off each index that the user did not name
     logins: tuple[str, ...] = field(default=(), repr=False)  # addresses, each with its login
     unused_indexes: tuple[str, ...] = field(default=(), repr=False)  # the project's other indexes, described
+    manifest: Mapping[str, Setting] = field(default_factory=dict, repr=False)  # of the lock that is being installed
     ca_bundles: tuple[str, ...] = ()
     client_certificate: str | None = None
     trusted_hosts: tuple[str, ...] = ()
@@ -75,7 +77,10 @@ def discover(index_url: str | None = None, folder: Path | None = None) -> Connec
     pip = pip_settings()
     from_variables = variable("UV_DEFAULT_INDEX") or variable("UV_INDEX_URL") or variable("PIP_INDEX_URL")
     given = Setting(index_url, _GIVEN) if index_url else from_variables
+    manifest: dict[str, Setting] = {}
     try:
+        manifest = manifest_settings(folder)
+        given = given or manifest.get("index-url")
         project, others = uv_files(folder)
         uv_indexes = [index for file in (*project, *others) for index in file.indexes()]
     except SettingsError as error:
@@ -111,6 +116,7 @@ def discover(index_url: str | None = None, folder: Path | None = None) -> Connec
         no_index=no_index,
         logins=logins,
         unused_indexes=tuple(unused),
+        manifest=manifest,
         ca_bundles=_ca_bundles(pip),
         client_certificate=_path(_logged("client certificate", pip.get("client-cert") or variable("SSL_CLIENT_CERT"))),
         trusted_hosts=tuple(re.sub(r"^\w+://|/.*", "", host).lower() for host in hosts.replace(",", " ").split()),
@@ -126,10 +132,10 @@ def mirror_variable(index: str) -> str:
     return "PROVISIONER_MIRROR_" + re.sub(r"\W", "_", index.upper())
 
 
-def find_mirror(index: str, mirrors: Mapping[str, str]) -> str | None:
+def find_mirror(index: str, mirrors: Mapping[str, str], connection: Connection) -> str | None:
     """Return the user's mirror of a vendor's index, if there is one."""
     given = Setting(mirrors[index], "--mirror or the manifest") if mirrors.get(index) else None
-    mirror = given or variable(mirror_variable(index))
+    mirror = given or variable(mirror_variable(index)) or connection.manifest.get(f"mirrors.{index}")
     if mirror:
         note_index_url(mirror.value)
     return _logged(f"mirror of {index}", mirror)

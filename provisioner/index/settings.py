@@ -56,7 +56,7 @@ def discover_connection(index_url: str | None = None, folder: Path | None = None
     return replace(connection, index_url=as_url(connection.index_url or _default_index()))
 
 
-def beside_lock(indexes: Indexes | None, folder: Path) -> Indexes:
+def beside_lock(indexes: Indexes | None, folder: Path | None) -> Indexes:
     """Look for uv's settings from a lock's folder upwards, which passes the manifest that it was made from."""
     indexes = indexes or Indexes()
     return replace(indexes, settings_folder=indexes.settings_folder or folder)

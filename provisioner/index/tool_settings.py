@@ -143,12 +143,12 @@ class UvFile:
             raise SettingsError(f"uv's `index` in `{self.path}` must be a list of tables, each with a `url`")
         indexes = []
         for entry in entries:
-            url, name = self._address(entry["url"]), str(entry.get("name", ""))
+            url, name = _address(entry["url"], self.path), str(entry.get("name", ""))
             indexes.append(UvIndex(url, name, default=bool(entry.get("default")), flat=entry.get("format") == "flat"))
         if self.get("index-url"):
-            indexes.append(UvIndex(self._address(self.get("index-url")), default=True, listed=False))
+            indexes.append(UvIndex(_address(self.get("index-url"), self.path), default=True, listed=False))
         extra = self.get("extra-index-url")
-        return indexes + [UvIndex(self._address(url)) for url in (extra if isinstance(extra, list) else ())]
+        return indexes + [UvIndex(_address(url, self.path)) for url in (extra if isinstance(extra, list) else ())]
 
     def insecure_hosts(self) -> Setting | None:
         """Return the hosts whose certificates are not checked."""
@@ -163,11 +163,6 @@ class UvFile:
         members = workspace.get("members") if isinstance(workspace, dict) else None
         relative = folder.relative_to(self.path.parent).as_posix()
         return isinstance(members, list) and any(fnmatch(relative, os.path.normpath(str(glob))) for glob in members)
-
-    def _address(self, value: object) -> str:
-        text = str(value)
-        beside = self.path.parent / text
-        return str(beside) if "://" not in text and os.path.exists(beside) else text
 
 
 def uv_files(folder: Path | None) -> tuple[list[UvFile], list[UvFile]]:
@@ -215,6 +210,38 @@ def _table_in_pyproject(path: Path) -> UvFile | None:
     return UvFile(path, table) if isinstance(table, dict) else None
 
 
+def manifest_settings(lock_folder: Path | None) -> dict[str, Setting]:
+    """Return `index-url` and each `mirrors.NAME` of the manifest that has this lock in its `locks` folder."""
+    folder = Path(os.path.abspath(lock_folder or os.sep))
+    if folder.parent.name != "locks":
+        return {}
+    home = folder.parent.parent
+    path = home / "provisioner.toml" if os.path.isfile(home / "provisioner.toml") else home / "pyproject.toml"
+    text = _read(path) if os.path.isfile(path) else ""
+    if "provisioner" not in path.name + text or not re.search("index-url|mirrors", text):
+        return {}
+    shared = _inner(_parse_toml(text, path), *(("tool", "provisioner") if path.name == "pyproject.toml" else ()))
+    values = {}
+    for table in (shared, _inner(shared, "targets", folder.name)):
+        values.update({f"mirrors.{name}": url for name, url in _inner(table, "mirrors").items()})
+        if "index-url" in table:
+            values["index-url"] = table["index-url"]
+    return {key: Setting(_address(url, path), f"{key} in {path}") for key, url in values.items()}
+
+
+def _inner(table: Any, *keys: str) -> Mapping[str, Any]:
+    for key in keys:
+        table = table.get(key) if isinstance(table, dict) else None
+    return table if isinstance(table, dict) else {}
+
+
+def _address(value: object, file: Path) -> str:
+    """A path in a settings file starts from that file's folder."""
+    text = str(value)
+    beside = file.parent / text
+    return str(beside) if "://" not in text and os.path.exists(beside) else text
+
+
 def _parse_toml(text: str, path: Path) -> dict[str, Any]:
     for name in _TOML_READERS:
         try:
@@ -224,6 +251,6 @@ def _parse_toml(text: str, path: Path) -> dict[str, Any]:
         try:
             table: dict[str, Any] = reader.loads(text)
         except (ValueError, RecursionError) as error:
-            raise SettingsError(f"uv's settings in `{path}` cannot be read: {error}") from error
+            raise SettingsError(f"the settings in `{path}` cannot be read: {error}") from error
         return table
-    raise SettingsError(f"uv's settings in `{path}` cannot be read: this Python has no tomli. Pass --index-url.")
+    raise SettingsError(f"the settings in `{path}` cannot be read: this Python has no tomli. Pass --index-url.")

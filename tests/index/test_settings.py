@@ -119,6 +119,18 @@ def test_the_search_starts_at_the_manifest_and_other_indexes_are_named(user, ind
         assert not wrong.requests
 
 
+def test_an_install_takes_the_index_of_the_locks_manifest(user, index, vendor_index):
+    manifest = f'format = 1\nindex-url = "{vendor_index.url}"\nmirrors.musa = "{vendor_index.url}"\n'
+    write({"provisioner.toml": f'{manifest}[targets.gpu]\nindex-url = "{index.add(APP).url}"\n'})
+    kernels = wheel("kernels", "1.0")
+    vendor_index.add(kernels)
+    steps = (step("vendor", locked(kernels, "musa")), step("app", locked(APP)))
+    lock = write_lock(make_lock(*steps, indexes={"musa": f"{index.url}/nothing"}), "locks/gpu")
+    assert user.sync(lock=lock).status == 0, user.printed
+    assert user.install(lock=lock).returncode == 0, user.printed
+    assert user.env.packages() == ["app-1.0", "kernels-1.0"]
+
+
 def test_no_index_asks_no_index(user, index, monkeypatch):
     monkeypatch.setenv("PIP_INDEX_URL", index.add(APP).url)
     assert user.lock("app").status == 0

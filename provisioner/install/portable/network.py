@@ -54,7 +54,7 @@ class Network:
     def for_index(self, step: Step, names: Sequence[str]) -> dict[str, str]:
         """Return the variables by which pip finds these packages on the step's one index."""
         connection = self._connection
-        mirror = find_mirror(step.index, self._mirrors) if step.index else None
+        mirror = find_mirror(step.index, self._mirrors, connection) if step.index else None
         if connection.no_index and not mirror:
             return self.for_links()
         location = (mirror or step.index_url) if step.index else connection.index_url
