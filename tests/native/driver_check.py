@@ -32,9 +32,13 @@ WHEELS = (
     "nvidia-curand-cu12==10.3.5.147",
     "nvidia-curand==10.4.5.76",
     "nvidia-nvjpeg==13.3.2.43",
+    "nvidia-nvjpeg-cu11==11.9.0.86",
+    "nvidia-nvjpeg-cu12==12.4.0.76",
     "onnxruntime-gpu==1.18.0",
+    "torchaudio==2.0.2",
     "torchaudio==2.5.1",
     "torchcodec==1.0.0",
+    "torchvision==0.15.2",
     "torchvision==0.17.2",
     "torchvision==0.29.2",
     "vllm==0.35.0",
@@ -49,8 +53,8 @@ GRID = [
     ["compute_75", "compute_120"],
 ]
 KERNEL = 'extern "C" __global__ void add(float *x) { x[threadIdx.x] += 1; }'
-MAX_CONTAINER_BYTES = 2**20
-SAME_KIND = 3  # containers with the same entries that are taken from one library
+MAX_CONTAINER_BYTES = 1_300_000
+SAME_KIND = 4  # containers with the same entries that are taken from one library
 DRIVER_ANSWERS = {0: None, 209: "no-code", 222: "ptx-too-new"}
 
 
