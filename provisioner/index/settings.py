@@ -53,7 +53,7 @@ def discover_connection(index_url: str | None = None, folder: Path | None = None
     """Read the user's settings, and fill in the default index if they name none."""
     with _as_bad_input():
         connection = discover(index_url and str(index_url), folder)
-    return replace(connection, index_url=as_url(connection.index_url or _default_index()))
+    return replace(connection, index_url=as_url(connection.index_url or public_index()))
 
 
 def beside_lock(indexes: Indexes | None, folder: Path | None) -> Indexes:
@@ -62,11 +62,16 @@ def beside_lock(indexes: Indexes | None, folder: Path | None) -> Indexes:
     return replace(indexes, settings_folder=indexes.settings_folder or folder)
 
 
-def announce_index(indexes: Indexes, report: Reporter) -> None:
-    """Report which index is used and which setting chose it, unless it is the default."""
+def announce_index(indexes: Indexes, report: Reporter, applied: Sequence[Path] = ()) -> None:
+    """Report which index is used and which setting chose it, unless it is the default.
+
+    `applied` are the pyproject.toml files whose other indexes have been given their meaning.
+    """
     with _as_bad_input():
         connection = discover(indexes.index_url and str(indexes.index_url), indexes.settings_folder)
-    for notice in connection.notices():
+    endings = tuple(f" of {os.path.abspath(path)}" for path in applied)
+    unused = tuple(index for index in connection.unused_indexes if not index.endswith(endings))
+    for notice in replace(connection, unused_indexes=unused).notices():
         report(Event("log", notice))
 
 
@@ -78,8 +83,8 @@ def _as_bad_input() -> Iterator[None]:
         raise InputError(str(error)) from error
 
 
-def _default_index() -> str:
-    """uv and pip own this address, and state it in their help."""
+def public_index() -> str:
+    """Return PyPI's address. uv and pip own it, and state it in their help."""
     remembered = cache_folder("default-index")
     with suppress(OSError, ValueError):
         url = remembered.read_text("utf-8")

@@ -31,6 +31,7 @@ class NamedIndex:
     name: str | None = None
     package: str | None = None
     marker: str | None = None
+    is_uv_setting: bool = False
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -55,6 +56,7 @@ class Declared:
     exclude_newer: Line | None = None
     indexes: list[NamedIndex] = field(default_factory=list)
     folders: list[LocalFolder] = field(default_factory=list)
+    pyprojects: list[Path] = field(default_factory=list)  # those whose uv settings were read
     unread: list[str] = field(default_factory=list)  # dependencies that only a build would show
     notes: list[str] = field(default_factory=list)  # what the files said that was not applied
 

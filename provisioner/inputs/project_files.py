@@ -41,7 +41,7 @@ def add_files(paths: Sequence[Path], extras: Sequence[str], groups: Sequence[str
         declared.unread += project.unread(with_extras=not set(extras) <= set(project.extras))
         _add_project(project, extras, groups, "", declared)
         add_settings(project, declared)
-    _add_folders(declared, {os.path.abspath(project.path) for project in projects})
+    _add_folders(declared)
 
 
 def is_pyproject(path: Path) -> bool:
@@ -91,12 +91,12 @@ def _add_project(
         declared.pythons.append(project.python)
 
 
-def _add_folders(declared: Declared, with_settings: set[str]) -> None:
+def _add_folders(declared: Declared) -> None:
     """Read what required folders state in a [project] table, so that the offline commands see it too.
 
     As in uv, overrides and the like count only for the projects that the user named, and not for their dependencies.
     """
-    named = {folder.path for folder in declared.folders if not with_settings}
+    named = {folder.path for folder in declared.folders if not declared.pyprojects}
     seen: set[LocalFolder] = set()
     # The list grows as path sources are found.
     for count, folder in enumerate(declared.folders):
@@ -112,6 +112,5 @@ def _add_folders(declared: Declared, with_settings: set[str]) -> None:
             for extra in sorted(set(extras) - set(project.extras)):
                 declared.notes.append(f"{path}: the project has no extra `{extra}`")
         _add_project(project, extras, (), folder.marker, declared)
-        if folder.path in named and str(path) not in with_settings:
-            with_settings.add(str(path))
+        if folder.path in named and path not in declared.pyprojects:
             add_settings(project, declared)

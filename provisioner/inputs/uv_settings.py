@@ -61,6 +61,7 @@ _ADVICE = {
 def add_settings(project: Pyproject, declared: Declared) -> None:
     """Add the overrides, constraints, excludes, indexes and date of `[tool.uv]`, and a note for each other key."""
     uv = project.uv
+    declared.pyprojects.append(project.path)
     declared.overrides += _lines(uv, "override-dependencies", declared)
     declared.constraints += _lines(uv, "constraint-dependencies", declared)
     declared.excludes += _lines(uv, "exclude-dependencies", declared)
@@ -134,12 +135,12 @@ def _add_indexes(project: Pyproject, declared: Declared) -> None:
         kind: IndexKind = "main" if index.flag("default") else "extra"
         if index.optional_text("format") == "flat":
             kind = "links"
-        url = _address(project, index.text("url"))
-        declared.indexes.append(NamedIndex(kind=kind, url=url, place=_place(index), name=index.optional_text("name")))
+        url, name = _address(project, index.text("url")), index.optional_text("name")
+        declared.indexes.append(NamedIndex(kind=kind, url=url, place=_place(index), name=name, is_uv_setting=True))
     older_keys: dict[str, IndexKind] = {"index-url": "main", "extra-index-url": "extra", "find-links": "links"}
     for key, kind in older_keys.items():
-        for url in uv.texts(key):
-            declared.indexes.append(NamedIndex(kind=kind, url=_address(project, url), place=_place(uv, key)))
+        for url in (_address(project, text) for text in uv.texts(key)):
+            declared.indexes.append(NamedIndex(kind=kind, url=url, place=_place(uv, key), is_uv_setting=True))
 
 
 def _address(project: Pyproject, url: str) -> str:

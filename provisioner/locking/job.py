@@ -66,6 +66,7 @@ class Job:
     unnamed: tuple[Line, ...] = ()  # git URLs whose package is known only after a checkout
     searched: tuple[str, ...] = ()  # the names of the indexes that are asked before the main one
     folders: tuple[Path, ...] = ()  # where the project's files lie
+    pyprojects: tuple[Path, ...] = ()
     preferred: Mapping[str, str] = field(default_factory=dict)  # for a first lock: the versions in another tool's
 
     @property
@@ -124,6 +125,7 @@ def job_for(name: str, project: Project, options: LockOptions, report: Reporter)
         unnamed=loaded.unnamed,
         searched=loaded.searched,
         folders=loaded.folders,
+        pyprojects=loaded.pyprojects,
     )
 
 

@@ -29,7 +29,7 @@ def lock_side_by_side(jobs: Sequence[Job], report: Reporter) -> list[Outcome]:
         indexes = job.project.indexes
         key = (indexes.index_url, *indexes.find_links, *indexes.mirrors.items(), *job.catalog.indexes.items())
         if key not in shared:
-            announce_index(indexes, report)
+            announce_index(indexes, report, job.pyprojects)
             shared[key] = Sources(IndexClient(indexes, job.catalog.indexes), report)
         return shared[key]
 

@@ -13,7 +13,7 @@ from provisioner._base.events import Event, Reporter
 from provisioner._base.text import hide_secrets
 from provisioner.catalog.components import Component
 from provisioner.catalog.model import Catalog, VendorIndex
-from provisioner.index.settings import DEFAULT_INDEX, Indexes
+from provisioner.index.settings import DEFAULT_INDEX, Indexes, public_index
 from provisioner.inputs.declared import NamedIndex
 from provisioner.model.names import normalize_name
 from provisioner.model.requirement import Requirement, parse_requirement
@@ -34,7 +34,7 @@ class IndexChoices:
 def apply_indexes(choices: IndexChoices, named: Sequence[NamedIndex], report: Reporter) -> IndexChoices:
     """Give each index its meaning. Sources go first, since they outrank an index that is merely listed."""
     markers = choices.request.markers
-    for index in sorted(dict.fromkeys(named), key=lambda index: index.kind != "source"):
+    for index in sorted(_without_public_index(named), key=lambda index: index.kind != "source"):
         if index.marker and not parse_requirement(f"package ; {index.marker}", index.place).applies(markers):
             continue
         vendor_index = _vendor_index(choices, index.url)
@@ -52,6 +52,18 @@ def apply_indexes(choices: IndexChoices, named: Sequence[NamedIndex], report: Re
             choices, name = _with_own_index(choices, index)
             choices = replace(choices, searched=tuple(dict.fromkeys((*choices.searched, name))))
     return choices
+
+
+def _without_public_index(named: Sequence[NamedIndex]) -> list[NamedIndex]:
+    """PyPI is reached as the user's settings say, which may be through a mirror.
+
+    Beside it, another main index must be asked first, or a namesake on PyPI would win.
+    """
+    public = [index for index in named if _plain(index.url) == _plain(public_index())]
+    others = [index for index in dict.fromkeys(named) if index not in public]
+    if all(index.kind == "source" for index in public):
+        return others
+    return [replace(index, kind="extra") if index.kind == "main" else index for index in others]
 
 
 def with_builds_of_followers(catalog: Catalog, request: Request) -> Request:
@@ -221,10 +233,13 @@ def _with_links(indexes: Indexes, index: NamedIndex, report: Reporter) -> Indexe
 
 def _with_main_index(choices: IndexChoices, index: NamedIndex, report: Reporter) -> IndexChoices:
     current = choices.indexes.index_url
+    if current is None and index.is_uv_setting and any(map(os.environ.get, ("UV_DEFAULT_INDEX", "UV_INDEX_URL"))):
+        _say(report, index, "was not applied: as in uv, a variable that names the main index comes first")
+        return choices
     if current is None:
         _say(report, index, "is the main index; `--index-url` would replace it")
         return replace(choices, indexes=replace(choices.indexes, index_url=index.url))
-    if _plain(current) != _plain(index.url):
+    if _plain(str(current)) != _plain(index.url):
         _say(report, index, f"was not applied: the main index is {hide_secrets(current)}")
     return choices
 

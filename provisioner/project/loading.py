@@ -33,6 +33,7 @@ class LoadedProject:
     unnamed: tuple[Line, ...] = ()  # git URLs whose package is known only after a checkout
     searched: tuple[str, ...] = ()  # the names of the indexes that are asked before the main one
     folders: tuple[Path, ...] = ()  # where its files lie
+    pyprojects: tuple[Path, ...] = ()
 
 
 def load_project(catalog: Catalog, project: Project, report: Reporter) -> LoadedProject:
@@ -59,9 +60,10 @@ def load_project(catalog: Catalog, project: Project, report: Reporter) -> Loaded
     request = with_python_limits(request, declared.pythons)
     excludes = _excludes(declared, file_overrides, request)
     request = with_builds_of_followers(catalog, _with_override_sources(request))
-    choices = IndexChoices(
-        catalog=catalog, request=request, indexes=project.indexes, vendors=frozenset(catalog.indexes)
-    )
+    indexes = project.indexes
+    if declared.pyprojects and indexes.settings_folder is None:
+        indexes = replace(indexes, settings_folder=declared.pyprojects[0].parent)  # Its indexes may have logins.
+    choices = IndexChoices(catalog=catalog, request=request, indexes=indexes, vendors=frozenset(catalog.indexes))
     choices = apply_indexes(choices, declared.indexes, report)
     date_in_files = declared.exclude_newer.text if declared.exclude_newer else None
     return LoadedProject(
@@ -74,6 +76,7 @@ def load_project(catalog: Catalog, project: Project, report: Reporter) -> Loaded
         catalog=choices.catalog,
         request=choices.request,
         unnamed=tuple(declared.unnamed),
+        pyprojects=tuple(declared.pyprojects),
         searched=choices.searched,
         folders=(*(Path(file).parent for file in project.files if file != "-"), *(f.path for f in declared.folders)),
     )

@@ -6,6 +6,7 @@ import pytest
 
 from provisioner._base.errors import InputError
 from provisioner.catalog.loader import load_catalog
+from provisioner.index.settings import public_index
 from provisioner.inputs.folders import project_name
 from provisioner.lockfile.files import read_lock
 from provisioner.project.loading import load_project
@@ -63,6 +64,20 @@ def test_a_vendors_index_that_is_not_catalogued_serves_labelled_pins_alone(write
     assert (loaded.request.bound, loaded.searched) == ({"torch": "download-pytorch-org"}, ())
 
 
+@pytest.mark.parametrize(
+    ("text", "searched"),
+    [
+        ("-i {pypi}/", ()),
+        (f"-i {PYTORCH}/cu126\n--extra-index-url {{pypi}}", ()),
+        ("-i https://corp.test/simple\n--extra-index-url {pypi}", ("corp-test",)),
+    ],
+)
+def test_a_file_that_names_pypi_keeps_the_users_mirror_and_its_own_packages(write, text, searched):
+    write("r.txt", text.format(pypi=public_index()) + "\nours")
+    loaded = load_project(load_catalog(), Project(files=["r.txt"]), lambda event: None)
+    assert (loaded.project.indexes.index_url, loaded.searched) == (None, searched)
+
+
 def test_what_an_extra_index_has_never_comes_from_a_namesake(write, lock, index, vendor_index, monkeypatch):
     index.add(wheel("ours", "99"), wheel("our-core", "99"), wheel("public", "1.0"), wheel("torch", "2.14.1"))
     vendor_index.add(wheel("ours", "1.0", requires=["our-core", "public"]), wheel("our-core", "1.0"))
@@ -92,7 +107,8 @@ def test_an_extra_index_that_is_down_stops_a_lock_that_relies_on_it(write, lock,
     assert lock("-r", "r.txt", "--out", "private").status == 3
 
 
-def test_an_explicit_index_serves_its_package_alone(write, lock, index, vendor_index):
+def test_an_explicit_index_serves_its_package_alone(write, lock, index, vendor_index, monkeypatch):
+    monkeypatch.delenv("UV_NO_CONFIG")
     index.add(wheel("ours", "99"), wheel("public", "1.0"))
     vendor_index.add(wheel("ours", "1.0", requires=["public"]), wheel("public", "99"))
     write(
@@ -105,7 +121,9 @@ def test_an_explicit_index_serves_its_package_alone(write, lock, index, vendor_i
         index = [{{ name = "corp", url = "{vendor_index.url}", explicit = true }}]
         """,
     )
-    assert lock("-r", "pyproject.toml").json["pins"] == {"ours": "1.0", "public": "1.0"}
+    outcome = lock("-r", "pyproject.toml")
+    assert outcome.json["pins"] == {"ours": "1.0", "public": "1.0"}
+    assert "Not using" not in outcome.err
     assert read_lock("out").by_name["ours"].index == "corp"
 
 
