@@ -101,7 +101,8 @@ def _with_builds(catalog: Catalog, request: Request, demands: list[Demand]) -> l
         component = catalog.components[choice.component]
         for number, demand in enumerate(demands):
             if demand.variable == component.name and demand.exact and "+" not in demand.exact:
-                labelled = replace(demand, wanted=component.range(f"=={demand.exact}+{choice.build}"))
+                wanted = component.range(f"=={demand.exact}+{choice.build}")
+                labelled = replace(demand, wanted=wanted, text=f"{demand.text} as {choice.text}")
                 is_fixed = demand.kind == "provided" or (demand.requirement and demand.requirement.url)
                 demands[number] = demand if is_fixed else labelled
         demands.append(Demand(kind="constraint", variable=component.name, text=choice.text, build=choice.build))

@@ -153,6 +153,12 @@ def test_check_judges_the_chosen_build(write, cli, extra, verdict):
     assert outcome.json["verdict"] == verdict
 
 
+def test_a_refusal_names_the_source_that_chose_the_build(write, solve):
+    write("pyproject.toml", BUILD_BY_EXTRA)
+    summary = solve("--driver", "570", "-r", "pyproject.toml", "--extra", "new").json["summary"]
+    assert "the cu130 build of torch (pyproject.toml: tool.uv.sources.torch[0])" in summary
+
+
 def test_direct_sources_and_workspace_members(write):
     write("libs/core/pyproject.toml", '[project]\nname = "core"\ndependencies = ["deep", "app"]')
     write("vendored/setup.py", "")
