@@ -7,6 +7,7 @@ from collections.abc import Iterable, Sequence
 from provisioner._base.text import listed
 from provisioner.binaries.model import Build
 from provisioner.catalog.binaries import Runtime
+from provisioner.native.amd_code import fits_target
 from provisioner.native.facts import GpuCode, GpuContainers
 from provisioner.native.gpu_code import fits_chip
 
@@ -35,6 +36,17 @@ def has_code_for(build: Build, capability: str) -> bool:
     """Say whether some of the build's GPU code loads on this chip, given a new enough driver. True if it has none."""
     containers = containers_of(build)
     return not containers or bool(isas_needed(containers, capability))
+
+
+def named_containers(builds: Sequence[Build]) -> list[GpuContainers]:
+    """Return the containers that are judged by the name of a chip's target, such as `gfx942`."""
+    every = (container for build in builds for containers in build.code.values() for container in containers)
+    return [container for container in every if not any(entry.capability for entry in container.entries)]
+
+
+def has_target(containers: Sequence[GpuContainers], target: str) -> bool:
+    """Say whether one of these containers loads on a chip with this target."""
+    return any(fits_target(entry, target) for container in containers for entry in container.entries)
 
 
 def is_for_single_chips(build: Build) -> bool:

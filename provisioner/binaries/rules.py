@@ -163,6 +163,7 @@ class _Writer:
             yield self._rule(NOT_READ, detail, verdict="unknown")
         yield from self._on_runtime()
         yield from self._on_code()
+        yield from self._on_named_targets()
         for build in needs.side_builds:
             for rule, condition in runtime_limits(self._catalog, build, DRIVER):
                 detail = f"has a part for {self._title([build])} ({build.evidence}). {rule.message}"
@@ -243,6 +244,20 @@ class _Writer:
             yield self._rule("gpu-code", detail, loads, verdict="note" if is_fast_path else "refused")
         for capability in self._capabilities:
             yield from self._on_parts(builds, capability)
+
+    def _on_named_targets(self) -> Iterator[Rule]:
+        """Judge chips that have a target and no compute capability. Their code loads by name, or not at all."""
+        targets = [chip.gpu_target for chip in self._machine.chips if chip.gpu_target and not chip.capability]
+        containers = chips.named_containers(self._builds)
+        missing = [target for target in targets if not chips.has_target(containers, target)]
+        unread = [path for build in self._builds for path in build.unread]
+        if missing and unread:
+            detail = f"may lack code for this chip: `{unread[0]}` was read in part"
+            yield self._rule(NOT_READ, detail, verdict="unknown")
+        elif missing and containers:
+            library = next(path for build in self._builds for path in build.code)
+            detail = f"has no code for {missing[0]}: `{library}` and any others are built for "
+            yield self._rule("gpu-code", detail + chips.targets_text(containers))
 
     def _on_parts(self, builds: Sequence[Build], capability: str) -> Iterator[Rule]:
         """Judge each library of the build that asks the least of the driver."""

@@ -41,6 +41,7 @@ class Vendor:
     pci_vendor: str | None = None
     pci_classes: tuple[str, ...] = ()  # tell an accelerator from the vendor's bridges, sound and network functions
     brand_words: tuple[str, ...] = ()
+    build_labels: tuple[str, ...] = ()  # a build whose label starts so shows that the stack is for this vendor
     gpu_target: str | None = None  # a template with `{major}` and `{minor}` of the capability, or with `{chip}`
     any_chip: str | None = None  # a pattern of profile names, with the groups `major` and `minor`, or `chip`
 
@@ -103,6 +104,7 @@ class Card:
     source: str
     profile: str | None = None
     aliases: tuple[str, ...] = ()  # what a person may type for it
+    integrated: bool = False  # a processor's own graphics, which is rarely meant as the accelerator
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -279,6 +281,7 @@ def _vendor(name: str, table: Table, earlier: Vendor | None) -> Vendor:
         pci_vendor=next(iter(_pci_numbers(table, "pci-vendor")), None),
         pci_classes=_pci_numbers(table, "pci-classes"),
         brand_words=tuple(word.lower() for word in table.texts("brand-words")),
+        build_labels=table.texts("build-labels"),
         gpu_target=gpu_target or (earlier.gpu_target if earlier else None),
         any_chip=_any_chip(table) or (earlier.any_chip if earlier else None),
     )
@@ -313,6 +316,7 @@ def _card(table: Table, vendors: Mapping[str, Vendor], profile: str | None) -> C
         pci_ids=_pci_numbers(table, "pci-ids"),
         source=table.text("source"),
         profile=profile,
+        integrated=table.flag("integrated"),
     )
 
 

@@ -26,6 +26,13 @@ class BaseImage:
     chips: Mapping[str, str]  # chip: its spelling in the tag
     stack: Mapping[str, tuple[str, ...]]  # component: the versions that have a tag
     source: str
+    packages: tuple[str, ...] = ()  # one of these is locked
+    without: tuple[str, ...] = ()  # none of these is
+
+    def suits(self, packages: Collection[str]) -> bool:
+        """Say whether it is meant for a lock with these packages."""
+        is_wanted = not self.packages or any(name in packages for name in self.packages)
+        return is_wanted and not any(name in packages for name in self.without)
 
     def tag_for(self, *, python: str, arch: str, chips: Sequence[Chip], stack: Mapping[str, str]) -> str | None:
         spellings = {self.chips.get(chip.name or "") for chip in chips}
@@ -111,6 +118,8 @@ def _base(name: str, table: Table) -> BaseImage:
         chips=chips,
         stack={component: stack.texts(component) for component in stack.names()},
         source=table.text("source"),
+        packages=table.texts("packages"),
+        without=table.texts("without"),
     )
 
 

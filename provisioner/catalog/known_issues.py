@@ -118,6 +118,17 @@ class ErrorLine:
 
 
 @dataclass(frozen=True, kw_only=True)
+class RiskyVariable:
+    """An environment variable that changes how a vendor's run time sees the device."""
+
+    name: str
+    vendor: str
+    reason: str
+    fix: str
+    source: str
+
+
+@dataclass(frozen=True, kw_only=True)
 class KnownIssues:
     twins: tuple[Twins, ...] = ()
     harmless: tuple[Harmless, ...] = ()
@@ -128,6 +139,7 @@ class KnownIssues:
     tolerated: tuple[ToleratedRequirement, ...] = ()
     probes: tuple[Probe, ...] = ()
     error_lines: tuple[ErrorLine, ...] = ()
+    variables: tuple[RiskyVariable, ...] = ()
 
     def harmless_entry(self, path: str, *, edited: bool = False) -> Harmless | None:
         """Return the reason why the state of this file below site-packages does not matter, if there is one."""
@@ -170,6 +182,7 @@ def read_known_issues(files: Sequence[Table]) -> KnownIssues:
         tolerated=entries("tolerated-requirement", _tolerated),
         probes=entries("probe", _probe),
         error_lines=entries("error-line", _error_line),
+        variables=entries("variable", _variable),
     )
 
 
@@ -269,3 +282,7 @@ def _error_line(name: str, table: Table) -> ErrorLine:
         needs_device=table.flag("needs-device"),
         source=table.text("source"),
     )
+
+
+def _variable(name: str, table: Table) -> RiskyVariable:
+    return RiskyVariable(name=name, vendor=table.text("vendor"), fix=table.text("fix"), **_why(table))

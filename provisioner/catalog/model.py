@@ -30,6 +30,8 @@ class VendorIndex:
     url: str
     vendor: str | None = None
     packages: tuple[str, ...] = ()  # on that vendor's hardware, these never come from another index
+    dependencies: tuple[str, ...] = ()  # nor do these, in a stack that takes a release from this index
+    platform: str | None = None  # its releases are for this platform only
 
 
 @dataclass(frozen=True, kw_only=True)

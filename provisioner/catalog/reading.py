@@ -133,7 +133,13 @@ def _index(name: str, table: Table, hardware: Hardware) -> VendorIndex:
     vendor = table.optional_text("vendor", choices=hardware.vendors)
     if packages and not vendor:
         raise table.missing("vendor")
-    return VendorIndex(url=url, vendor=vendor, packages=packages)
+    return VendorIndex(
+        url=url,
+        vendor=vendor,
+        packages=packages,
+        dependencies=tuple(table.parsed("dependencies", package_name, name) for name in table.texts("dependencies")),
+        platform=table.optional_text("platform", choices={card.chip.platform for card in hardware.cards}),
+    )
 
 
 def _releases(

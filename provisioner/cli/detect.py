@@ -19,7 +19,7 @@ from provisioner.hardware.model import Detection, Device
 source_option = click.option(
     "--from", "source", type=PATH, metavar="FILE", help="Read another machine's tool output (- is standard input)."
 )
-_LABELS = {"driver-cuda": "driver's CUDA", "system-cuda": "system CUDA"}
+_LABELS = {"driver-cuda": "driver's CUDA", "system-cuda": "system CUDA", "system-rocm": "system ROCm"}
 
 
 @click.command("detect")

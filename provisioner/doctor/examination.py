@@ -59,6 +59,18 @@ def _check_hardware(case: Case) -> Iterator[Finding]:
             cause="The vendor's tool failed. That does not mean that there is no accelerator.",
             fix="Mend the driver (a reboot often does after an upgrade), or name the hardware with `--profile`.",
         )  # fmt: skip
+    values = case.snapshot.machine.variables
+    for variable in case.catalog.known_issues.variables:
+        if variable.vendor == case.vendor and variable.name in values:
+            yield finding(
+                "device-override",
+                "warning",
+                [],
+                f"{variable.name} is set to {values[variable.name][:100]}",
+                cause=f"{variable.reason}.",
+                fix=f"{variable.fix}.",
+                source=variable.source,
+            )
     if not (found.profile or case.profile):
         why = "no accelerator is visible here" if not (found.devices or found.problems) else "the hardware is not known"
         yield finding(

@@ -23,4 +23,5 @@ def detect_machine(hardware: Hardware, *, vendor: str | None, timeout: float, re
     machine = from_json(Machine, wait(), "this machine")
     library, version = platform.libc_ver()
     glibc = ".".join(version.split(".")[:2]) if library == "glibc" else None
-    return read_machine(hardware, machine, arch=platform.machine(), glibc=glibc, trust_bus=True, timeout=timeout)
+    arch = platform.machine()
+    return read_machine(hardware, machine, arch=arch, glibc=glibc, vendor=vendor, trust_bus=True, timeout=timeout)

@@ -104,7 +104,7 @@ def wishes(
         "labels": [{"package": b.package, "file": b.file, "pattern": b.pattern} for b in known.build_labels],
         "supplied": [needed.library for needed in known.needed_files],
         "libraries": [{"names": rule.names, "variables": rule.variables} for rule in known.libraries],
-        "machine": machine_wishes(catalog.hardware) if hardware else None,
+        "machine": machine_wishes(catalog.hardware, variables=[v.name for v in known.variables]) if hardware else None,
         "linking": _linking_wishes(catalog, cache) if linking else None,
         "probe": probe,
         "probe_seconds": probe_seconds,

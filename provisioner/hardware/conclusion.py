@@ -14,6 +14,7 @@ from provisioner.inputs.lines import MAX_DEVICES
 
 
 def chosen_vendors(hardware: Hardware, name: str | None) -> list[Vendor]:
+    """Return the vendor of this name, or every vendor if there is no name."""
     if name is None:
         return list(hardware.vendors.values())
     if name.lower() not in hardware.vendors:
@@ -22,7 +23,7 @@ def chosen_vendors(hardware: Hardware, name: str | None) -> list[Vendor]:
 
 
 def merged(readings: Sequence[Reading]) -> Reading:
-    """One vendor's readings as one. The earlier counts where two disagree."""
+    """Join one vendor's readings. Where two disagree, the earlier one counts."""
     listing = next((reading for reading in readings if reading.devices), Reading())
     pci_ids = {device.pci_id for reading in readings for device in reading.devices if device.pci_id}
     return replace(
@@ -36,15 +37,27 @@ def merged(readings: Sequence[Reading]) -> Reading:
     )
 
 
-def conclude(hardware: Hardware, readings: Mapping[str, Reading], *, arch: str | None, glibc: str | None) -> Detection:
-    """`readings` holds one merged reading for each vendor that the machine shows signs of."""
+def conclude(
+    hardware: Hardware,
+    readings: Mapping[str, Reading],
+    *,
+    arch: str | None,
+    glibc: str | None,
+    takes_integrated: bool,
+) -> Detection:
+    """Describe the machine. `readings` holds one merged reading for each vendor that it shows signs of.
+
+    A processor's own graphics counts only with `takes_integrated`, and only if there is no other device.
+    """
+    if any(len(reading.devices) > MAX_DEVICES for reading in readings.values()):
+        raise InputError(f"the tool output lists more than the limit of {MAX_DEVICES} devices")
+    readings, warnings = _without_integrated(hardware, readings, takes_integrated)
     if not readings:
-        return Detection(arch=arch, glibc=glibc)
+        return Detection(arch=arch, glibc=glibc, warnings=tuple(warnings))
     name = max(readings, key=lambda name: _weight(readings[name]))
     reading, vendor = readings[name], hardware.vendors[name]
-    if len(reading.devices) > MAX_DEVICES:
-        raise InputError(f"the tool output lists more than the limit of {MAX_DEVICES} devices")
-    problems, warnings = list(reading.problems), list(reading.warnings)
+    problems = list(reading.problems)
+    warnings += reading.warnings
     for other_name, other in readings.items():
         if other_name != name:
             # A broken tool with no card behind it is a leftover, unless nothing else was found.
@@ -53,8 +66,9 @@ def conclude(hardware: Hardware, readings: Mapping[str, Reading], *, arch: str |
                 warnings.append(f"there are also devices of the vendor `{other_name}`; choose with `--vendor`")
 
     identified = {device: _card(hardware, vendor, device, reading) for device in set(reading.devices)}
+    described = {device: _described(hardware, vendor, device, card) for device, card in identified.items()}
     cards = [card for device in reading.devices if (card := identified[device])]
-    unknown = sorted({f"`{device.name}`" for device, card in identified.items() if card is None})
+    unknown = sorted({f"`{described[device].name}`" for device, card in identified.items() if card is None})
     profile = profile_name = None
     if unknown:
         hint = reading.hint or "the output of `lspci -nn` may tell"
@@ -74,7 +88,7 @@ def conclude(hardware: Hardware, readings: Mapping[str, Reading], *, arch: str |
         profile=profile,
         profile_name=profile_name,
         driver=reading.driver,
-        devices=tuple(_described(device, identified[device]) for device in reading.devices),
+        devices=tuple(described[device] for device in reading.devices),
         arch=arch,
         glibc=glibc,
         site=reading.site,
@@ -84,6 +98,25 @@ def conclude(hardware: Hardware, readings: Mapping[str, Reading], *, arch: str |
     )
 
 
+def _without_integrated(
+    hardware: Hardware, readings: Mapping[str, Reading], takes_integrated: bool
+) -> tuple[Mapping[str, Reading], list[str]]:
+    """Most laptops have graphics in the processor, and that does not make them a target for its vendor's builds."""
+    kept = {}
+    warnings = []
+    for name, reading in readings.items():
+        cards = {device: _card(hardware, hardware.vendors[name], device, reading) for device in set(reading.devices)}
+        integrated = {device: card.chip for device, card in cards.items() if card and card.integrated}
+        others = tuple(device for device in reading.devices if device not in integrated)
+        if others or not integrated:
+            kept[name] = replace(reading, devices=others)
+        for chip in sorted(set(map(str, integrated.values()))):
+            warnings.append(f"the processor's own graphics is left out; to use it, give `--profile {chip}`")
+    if takes_integrated and not any(reading.devices or reading.problems for reading in kept.values()):
+        return readings, []
+    return kept, warnings
+
+
 def _weight(reading: Reading) -> tuple[int, ...]:
     """Beside a server's accelerators, another vendor's card is usually the one for the screen."""
     memory = sum(device.memory_mib or 0 for device in reading.devices)
@@ -91,16 +124,34 @@ def _weight(reading: Reading) -> tuple[int, ...]:
 
 
 def _card(hardware: Hardware, vendor: Vendor, device: Device, reading: Reading) -> Card | None:
+    """A reported capability outranks the catalog. A reported chip does not, since a variable can override it."""
     card = (
         card_by_pci_id(hardware, vendor, device.pci_id or "")
         or (None if reading.doubtful else card_by_name(hardware, vendor, device.name))
+        or _reported_card(hardware, vendor, vendor.chip_spelled(device.chip or ""))
         or card_by_pci_id(hardware, vendor, reading.only_pci_id or "")
     )
     if device.capability and (card is None or card.chip.capability != device.capability):
-        chip = vendor.with_gpu_target(Chip(capability=device.capability))
-        return Card(vendor=vendor.name, chip=chip, printed_names=(), pci_ids=(), source="reported by the device")
+        return _reported_card(hardware, vendor, vendor.with_gpu_target(Chip(capability=device.capability)))
     return card
 
 
-def _described(device: Device, card: Card | None) -> Device:
-    return replace(device, chip=card.chip.name, capability=card.chip.capability) if card else device
+def _reported_card(hardware: Hardware, vendor: Vendor, chip: Chip | None) -> Card | None:
+    if chip is None:
+        return None
+    return Card(
+        vendor=vendor.name,
+        chip=chip,
+        printed_names=(),
+        pci_ids=(),
+        source="reported by the device",
+        integrated=any(card.integrated for card in hardware.cards if (card.vendor, card.chip) == (vendor.name, chip)),
+    )
+
+
+def _described(hardware: Hardware, vendor: Vendor, device: Device, card: Card | None) -> Device:
+    """Add the chip, and a name where the tool printed none."""
+    if card is None:
+        return replace(device, name=device.name or f"PCI device {vendor.pci_vendor}:{device.pci_id}")
+    title = hardware.profiles[card.profile].title if card.profile else f"{vendor.title} GPU"
+    return replace(device, name=device.name or title, chip=card.chip.name, capability=card.chip.capability)

@@ -62,6 +62,7 @@ def read_machine(
     *,
     arch: str,
     glibc: str | None,
+    vendor: str | None = None,
     trust_bus: bool = False,
     timeout: float = DEFAULT_TIMEOUT,
 ) -> Detection:
@@ -71,11 +72,11 @@ def read_machine(
     profile; without, it is a problem.
     """
     readings = {}
-    for vendor in hardware.vendors.values():
-        reading = _read_vendor(hardware, vendor, machine, trust_bus, timeout)
+    for maker in chosen_vendors(hardware, vendor):
+        reading = _read_vendor(hardware, maker, machine, trust_bus, timeout)
         if reading:
-            readings[vendor.name] = reading
-    detection = conclude(hardware, readings, arch=arch, glibc=glibc)
+            readings[maker.name] = reading
+    detection = conclude(hardware, readings, arch=arch, glibc=glibc, takes_integrated=vendor is not None)
     if detection.devices or detection.driver or detection.problems:
         return detection
     # An SDK with no card, as on a build machine, does not make this that vendor's hardware.
@@ -84,7 +85,11 @@ def read_machine(
 
 def _read_vendor(hardware: Hardware, vendor: Vendor, machine: Machine, trust_bus: bool, timeout: float) -> Reading:
     sources = [source for source in SOURCES if source.vendor == vendor.name]
-    reading = merged([_from_files(source, machine) or _from_program(source, machine, timeout) for source in sources])
+    found = [_from_files(source, machine) or _from_program(source, machine, timeout) for source in sources]
+    reading = merged(found)
+    if any(own.devices and not own.problems for own in found):
+        # One source has answered, so another one's failure leaves nothing unknown.
+        reading = replace(reading, problems=(), warnings=reading.warnings + reading.problems)
     on_bus = listed_on_bus(hardware, vendor, machine.pci)
     if reading.devices:
         return merged([reading, Reading(devices=on_bus)])

@@ -50,6 +50,7 @@ class Source:
     lists_devices: bool = False  # if so, the program's failure is a problem and not just a warning
     files: tuple[str, ...] = ()  # patterns with `*` and `$VARIABLE`; the first that says something is used
     joins_files: bool = False  # all the files are read as one text instead
+    in_pastes: bool = True  # False: its text is too plain to be told from other text
 
 
 @dataclass(frozen=True, kw_only=True)

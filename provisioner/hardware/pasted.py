@@ -17,7 +17,7 @@ from provisioner.inputs.reports import is_report, read_report
 MAX_OUTPUT_BYTES = 2 * 1024 * 1024
 MAX_OUTPUT_LINES = 30_000
 _LONGEST_LINE = 500
-_TOOLS = "nvidia-smi, npu-smi info, mthreads-gmi, lspci -nn or collect_env"
+_TOOLS = "nvidia-smi, npu-smi info, mthreads-gmi, rocminfo, amd-smi, lspci -nn or collect_env"
 
 _ARCH = (
     rf"^(?:(?:arch|Architecture|Platform) ?[=:] ?|Target: |Linux \S+ \d.* |)({'|'.join(ARCHES)})(?:$|-\w+-linux| GNU)"
@@ -43,7 +43,7 @@ def parse_pasted(hardware: Hardware, text: str, *, vendor: str | None = None) ->
     lines = plain_lines(text)
     readings = {}
     for maker in chosen_vendors(hardware, vendor):
-        found = [source.parse(lines) for source in SOURCES if source.vendor == maker.name]
+        found = [source.parse(lines) for source in SOURCES if source.vendor == maker.name and source.in_pastes]
         if reading := merged([*found, Reading(devices=listed_on_bus(hardware, maker, lines))]):
             readings[maker.name] = reading
     arch = next((name.lower() for name in find_all(_ARCH, lines)), None)
@@ -51,7 +51,7 @@ def parse_pasted(hardware: Hardware, text: str, *, vendor: str | None = None) ->
     if is_report(lines):
         report = read_report(lines, "the report")
         arch, glibc = report.arch or arch, report.glibc or glibc
-    return conclude(hardware, readings, arch=arch, glibc=glibc)
+    return conclude(hardware, readings, arch=arch, glibc=glibc, takes_integrated=True)
 
 
 def plain_lines(text: str) -> list[str]:

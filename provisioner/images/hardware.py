@@ -34,7 +34,7 @@ def default_base(lock: Lock, images: Images) -> str | None:
     for base in images.bases:
         if base.vendor == target.vendor and vendor_version(base.glibc) >= vendor_version(lock.glibc_needed):
             tag = base.tag_for(python=target.python, arch=target.arch, chips=target.chips, stack=lock.stack)
-            if tag:
+            if tag and base.suits(lock.by_name):
                 return tag
     return None
 

@@ -10,6 +10,7 @@ from dataclasses import replace
 from typing import IO, Callable
 
 from provisioner.native import elf_tables
+from provisioner.native.amd_code import BUNDLE_SECTION, BundleFinder
 from provisioner.native.elf_start import read_start_tables
 from provisioner.native.elf_tables import Header, Read, Section
 from provisioner.native.facts import LibraryFacts
@@ -73,11 +74,12 @@ def read_chunks(chunks: Iterable[bytes], path: str, *, defined: bool = False) ->
     have the extent `start`.
     """
     keeper = TableKeeper()
-    cursor = Cursor(keeper.watch(chunks))
+    finder = BundleFinder()
+    cursor = Cursor(finder.watch(keeper.watch(chunks)))
     with _reading(path):
         header = elf_tables.read_header(cursor.read)
         search = StringSearch(header.arch)
-        containers = _search(cursor, search)
+        containers = _search(cursor, search) + finder.bundles
         layout = elf_tables.read_layout(keeper.read, header)
         try:
             facts = replace(elf_tables.read_tables(keeper.read, header, path, defined=defined), extent="whole")
@@ -112,7 +114,8 @@ def read_start(data: bytes, path: str) -> LibraryFacts:
         except CutShortError:
             facts = read_start_tables(data, read, header, path)
         search = StringSearch(header.arch)
-        containers = _search(Cursor([data]), search, keep_partial=True)
+        finder = BundleFinder()
+        containers = _search(Cursor(finder.watch([data])), search, keep_partial=True) + finder.bundles
         return replace(search.add_to(facts), gpu_code=group_containers(containers))
 
 
@@ -121,7 +124,7 @@ def find_containers(stream: IO[bytes], path: str) -> list[Container]:
     read = _stream_reader(stream)
 
     def name_at(offset: int) -> str | None:
-        for name in CONTAINER_SECTIONS:
+        for name in (*CONTAINER_SECTIONS, BUNDLE_SECTION):
             with suppress(CutShortError):
                 if read(offset, len(name) + 1) == name.encode() + b"\0":
                     return name
@@ -130,15 +133,18 @@ def find_containers(stream: IO[bytes], path: str) -> list[Container]:
     with _reading(path):
         header = elf_tables.read_header(read)
         sections = _sections(read, header)
+        finder = BundleFinder()
         if not sections:
-            return _search(Cursor(_chunks(stream, range(stream.seek(0, os.SEEK_END)))), None)
+            chunks = finder.watch(_chunks(stream, range(stream.seek(0, os.SEEK_END))))
+            return sorted(_search(Cursor(chunks), None) + finder.bundles)
         reader = ContainerReader(read)
-        span = _container_section(sections, name_at)
+        span, bundle_span = _code_sections(sections, name_at)
+        finder.read_section(read, bundle_span)
         position = span.start
         while position < span.stop:
             end = reader.read_container(position)
             position = end or _next_signature(stream, range(position + 1, span.stop))
-        return reader.containers
+        return sorted(reader.containers + finder.bundles)
 
 
 @contextmanager
@@ -207,9 +213,11 @@ def _sections(read: Read, header: Header) -> list[Section]:
         return []
 
 
-def _container_section(sections: list[Section], name_at: Callable[[int], str | None]) -> range:
+def _code_sections(sections: list[Section], name_at: Callable[[int], str | None]) -> tuple[range, range]:
+    """Return the places of NVIDIA's containers and of AMD's bundles."""
     spans = {name_at(section.name_offset): section.span for section in sections}
-    return next((spans[name] for name in CONTAINER_SECTIONS if name in spans), range(0))
+    containers = next((spans[name] for name in CONTAINER_SECTIONS if name in spans), range(0))
+    return containers, spans.get(BUNDLE_SECTION, range(0))
 
 
 def _loaded_containers(
@@ -219,5 +227,5 @@ def _loaded_containers(
     sections = _sections(read, header)
     if not sections:
         return containers
-    span = _container_section(sections, name_at)
-    return [container for container in containers if span.start <= container.offset < span.stop]
+    spans = _code_sections(sections, name_at)
+    return [container for container in containers if any(container.offset in span for span in spans)]

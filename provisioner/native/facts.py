@@ -13,7 +13,7 @@ from typing import Any, Literal, TypeVar
 T = TypeVar("T")
 
 # Raise this when the readers learn something new, so that cached facts are read again.
-FACTS_FORMAT = 1
+FACTS_FORMAT = 2
 
 Extent = Literal["start", "tables", "whole"]
 

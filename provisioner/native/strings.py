@@ -6,6 +6,7 @@ import re
 from collections.abc import Iterator
 from dataclasses import replace
 
+from provisioner.native.amd_code import BUNDLE_SECTION
 from provisioner.native.facts import LibraryFacts, StaticRuntime
 from provisioner.native.gpu_code import CONTAINER_SECTIONS
 
@@ -46,7 +47,7 @@ class StringSearch:
             if start and len(self._mentioned) < _MAX_NAMES:
                 self._mentioned.add(data[start.start() : match.end() - 1].decode())
         for match in self._new_matches(_SECTION_NAME_END, data, len(tail)):
-            for name in CONTAINER_SECTIONS:
+            for name in (*CONTAINER_SECTIONS, BUNDLE_SECTION):
                 if data.endswith(name.encode() + b"\0", 0, match.end()):
                     self.section_names[offset - len(tail) + match.end() - len(name) - 1] = name
         self._has_runtime = self._has_runtime or _RUNTIME_TEXT in data

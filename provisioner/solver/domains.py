@@ -14,7 +14,7 @@ from provisioner.catalog.model import Catalog
 from provisioner.catalog.rules import Rule
 from provisioner.model.versions import VersionRange, package_version, vendor_version
 from provisioner.solver.demands import Demand
-from provisioner.solver.request import PYTHONS, Request
+from provisioner.solver.request import PYTHONS, Request, vendors_of_builds
 
 NO_VENDOR = "none"
 TARGET_VARIABLES = ("vendor", "python", "arch", "glibc")
@@ -40,7 +40,9 @@ class Domains:
         self._on: dict[str, list[Demand]] = defaultdict(list)
         for demand in demands:
             self._on[demand.variable].append(demand)
-        self._vendors = [request.profile.vendor] if request.profile else [NO_VENDOR, *catalog.hardware.vendors]
+        self._vendors = [NO_VENDOR, *catalog.hardware.vendors]
+        if request.vendor and (request.profile or request.vendor in vendors_of_builds(catalog, request.requirements)):
+            self._vendors = [request.vendor]
         self.values: dict[str, list[Release]] = {}
         self.rules: list[Rule] = []
         self._reach()
@@ -121,8 +123,10 @@ class Domains:
             return True
         if any(demand.build and demand.build == release.build for demand in self._on[component.name]):
             return True
-        owner = self._catalog.vendor_indexes[release.index].vendor if release.index else None
-        if owner not in (None, self._request.vendor, component.vendor):
+        index = self._catalog.vendor_indexes.get(release.index or "")
+        if index and index.vendor not in (None, self._request.vendor, component.vendor):
+            return False
+        if index and index.platform and index.platform != getattr(self._request.profile, "platform", None):
             return False
         return not release.by_name_only or self._is_singled_out(component, release)
 

@@ -9,6 +9,7 @@ from itertools import islice
 from provisioner._base.text import hide_secrets
 from provisioner.binaries.names import siblings_of
 from provisioner.binaries.rules import NOT_READ
+from provisioner.catalog.components import Release
 from provisioner.catalog.model import DRIVER, Catalog
 from provisioner.model.reason import Reason
 from provisioner.model.requirement import Requirement, requirement_on
@@ -44,7 +45,11 @@ def find_fixes(problem: Problem, clash: Clash | None) -> tuple[Fix, ...]:
             break
         fixes += proven(catalog, [proposal])
         if len(fixes) == MOST_FIXES:
-            return tuple(fixes)
+            break
+    # A package with no version that would do is left out, and that is the last thing to suggest.
+    fixes.sort(key=lambda fix: any(part.removed for part in fix.changed_parts))
+    if len(fixes) == MOST_FIXES:
+        return tuple(fixes)
     if clash and clash.hardware_rules:
         other = _other_hardware(catalog, problem.request, clash)
         moves = proven(catalog, other[: 1 if fixes else _MOST_TRIES])
@@ -155,7 +160,27 @@ def _versions(stack: Stack, demand: Demand) -> str:
     name = demand.variable
     if name in stack.releases or not stack.catalog.components[name].package:
         return f"=={(stack.releases.get(name) or stack.values[name]).pin}"
-    return stack.range_of(name)
+    return _follower_version(stack, demand) or stack.range_of(name)
+
+
+def _follower_version(stack: Stack, demand: Demand) -> str | None:
+    """Name the build that goes with the component it follows. A range could hold the very version that failed."""
+    component = stack.catalog.components[demand.variable]
+    leader = stack.releases.get(component.follows or "")
+    if leader is None or demand.exact is None:
+        return None
+    followed = stack.catalog.components[component.follows or ""]
+    if leader.labelled and leader.build not in followed.labels:
+        return None
+    rows = stack.catalog.releases[component.name]
+    fitting = [row for row in reversed(rows) if followed.range(row.pins.get(followed.name, "")).contains(leader.full)]
+    asked = Release(version=demand.exact.partition("+")[0])
+    label = f"+{leader.build}" if leader.labelled and component.index_beside(leader) == leader.index else ""
+    for release in fitting if rows else [asked]:
+        if all(limit.holds(release) for limit in stack.limits(component.name)):
+            version = release.version + label
+            return f"=={version}" if version != demand.exact else None
+    return None
 
 
 def _other_hardware(catalog: Catalog, request: Request, clash: Clash) -> list[Proposal]:

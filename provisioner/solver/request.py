@@ -189,8 +189,16 @@ def _check_requirement(catalog: Catalog, vendor: str | None, requirement: Requir
 def _implied_vendor(catalog: Catalog, requirements: Sequence[Requirement], target: Target) -> str | None:
     named = (catalog.find(requirement.name, None) for requirement in requirements)
     vendors = [component.vendor for component in named if component and component.vendor]
+    vendors += vendors_of_builds(catalog, requirements)
     vendors += [catalog.features[name].vendors[0] for name in target.features]
     return vendors[0] if vendors else None
+
+
+def vendors_of_builds(catalog: Catalog, requirements: Sequence[Requirement]) -> list[str]:
+    """Name the vendors whose own builds are asked for by label, so that no fix offers another vendor's build."""
+    labels = [requirement.exact.partition("+")[2] for requirement in requirements if requirement.exact]
+    vendors = catalog.hardware.vendors.values()
+    return [vendor.name for label in labels for vendor in vendors if label.startswith(vendor.build_labels)]
 
 
 def _checked_target(catalog: Catalog, target: Target) -> Target:

@@ -214,6 +214,8 @@ class Stack:
             if index.vendor == self.request.vendor
             for package in index.packages
         }
+        for name in sorted({release.index for release in self.values.values() if release.index}):
+            bound |= dict.fromkeys(self.catalog.vendor_indexes[name].dependencies, name)
         for component in self.catalog.components.values():
             leader = self.values.get(component.follows or component.name)
             index = component.index_beside(leader) if leader else None

@@ -1,11 +1,13 @@
-"""Real output of the vendors' tools, where it lies beside the checkout."""
+"""Real output of the vendors' tools, where it lies beside the checkout. The other files cover each layout too."""
 
 import pytest
+
+pytestmark = pytest.mark.live_catalog
 
 S80, S5000 = [("MTT S80", 16384)], [("MTT S5000", 81920)]
 
 MACHINES = {
-    "nvidia/smi-396-no-cuda-field.txt": (None, "396.24", [("GeForce GTX 1070", 8114)]),
+    "nvidia/smi-396-no-cuda-field.txt": ("sm-61", "396.24", [("GeForce GTX 1070", 8114)]),
     "nvidia/smi-535-two-models.txt": (
         "sm-86",
         "535.104.05",
@@ -35,6 +37,13 @@ MACHINES = {
     "musa/gmi_q_s90.txt": ("mtt-s90", "2.7.0", [("MTT S90", 24576)]),
     "musa/lspci_n_s4000x8.txt": ("mtt-s4000", None, [("MTT S4000", None)] * 8),
 }
+OTHERS = {
+    "amd-smi-mi300x-dpx.txt": ("amd", "mi300x", None, 2, {"system-rocm": "7.0.2"}),
+    "amd-smi-static-mi350x.txt": ("amd", "mi350x", "6.18.3", 1, {}),
+    "amd-smi-strix-halo.txt": ("amd", None, None, 1, {"system-rocm": "7.2.0"}),
+    "rocm-smi-mi250x.json": ("amd", "mi250x", None, 1, {}),
+    "rocminfo-rx9070xt.txt": ("amd", "rx-9070-xt", None, 1, {}),
+}
 MINDIE = ("mindie", "mindie-rt", "mindie-torch", "mindie-service", "mindie-llm", "mindie-sd")
 SOFTWARE = {
     "ascend/files/toolkit-install-8.5.0.txt": ({"cann": "8.5.0"}, {}),
@@ -62,6 +71,13 @@ def test_machine(cli, captures, name):
 def test_software(cli, captures, name):
     found = cli("detect", "--from", captures / name, "--json").json
     assert (found["site"], found["details"]) == SOFTWARE[name]
+
+
+@pytest.mark.parametrize("name", OTHERS)
+def test_other_vendors(cli, captures, name):
+    found = cli("detect", "--from", captures / "amd-intel-jetson" / name, "--json").json
+    versions = found["site"] | found["details"]
+    assert (found["vendor"], found["profile"], found["driver"], len(found["devices"]), versions) == OTHERS[name]
 
 
 def test_nvml_mismatch_is_a_broken_driver(cli, captures):

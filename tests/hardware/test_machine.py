@@ -6,37 +6,13 @@ import shutil
 
 import pytest
 
+from provisioner._base.typed_json import from_json
+from provisioner.environment.collector.machine import start_reading_machine
 from provisioner.hardware import machine
 from tests.support.tools import cann_install_file, gmi_table, npu_table, nvidia_table
 
-CAT, SLEEP, YES = map(shutil.which, ("cat", "sleep", "yes"))
+SLEEP, YES = map(shutil.which, ("sleep", "yes"))
 CSV = "index, name, compute_cap, driver_version, memory.total [MiB]\n0, NVIDIA H200, 9.0, 580.65.06, 143771 MiB"
-
-
-class Host:
-    def __init__(self, root):
-        self.root = root
-
-    def file(self, path, text):
-        (self.root / path).parent.mkdir(parents=True, exist_ok=True)
-        (self.root / path).write_text(text)
-
-    def tool(self, name, script="", *, prints="", status=0, folder="bin"):
-        self.file(f"{folder}/{name}", f"#!/bin/sh\n{script}\n{CAT} <<'END'\n{prints}\nEND\nexit {status}\n")
-        (self.root / folder / name).chmod(0o755)
-
-    def card(self, address, pci_class, vendor, device):
-        for name, value in (("class", f"{pci_class}00"), ("vendor", vendor), ("device", device)):
-            self.file(f"sys/bus/pci/devices/0000:{address}/{name}", f"0x{value}\n")
-
-
-@pytest.fixture
-def host(tmp_path, monkeypatch):
-    monkeypatch.setattr(machine, "ROOT", str(tmp_path / "root"))
-    monkeypatch.setenv("PATH", str(tmp_path / "root/bin"))
-    for name in ("HOME", "CUDA_HOME", "MUSA_HOME", "ASCEND_HOME_PATH", "ASCEND_TOOLKIT_HOME"):
-        monkeypatch.delenv(name, raising=False)
-    return Host(tmp_path / "root")
 
 
 def test_no_accelerator(cli, host):
@@ -139,3 +115,11 @@ def test_the_bus_identifies_a_name_that_the_catalog_lacks_unless_the_cards_diffe
     assert cli("detect", "--json").json["profile"] == "mtt-s5000"
     host.card("3a:00.0", "0300", "1ed5", "0323")
     assert cli("detect", "--json").json["profile"] is None
+
+
+def test_detect_and_doctor_differ_only_in_a_card_that_no_tool_lists(cli, hardware, host):
+    host.card("17:00.0", "0302", "10de", "2901")
+    assert cli("detect", "--json").json["profile"] == "b200"
+    evidence = from_json(machine.Machine, start_reading_machine(machine.machine_wishes(hardware))(), "the test")
+    found = machine.read_machine(hardware, evidence, arch="x86_64", glibc="2.35")
+    assert (found.profile, "is on the PCI bus" in found.problems[0]) == (None, True)

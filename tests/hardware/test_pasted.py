@@ -36,7 +36,73 @@ GMI_JSON = {
     "GPU": [{"Product Name": "X10000", "PCI": {"Device ID": "0x0400"}, "FB Memory Usage": {"Total": "81920MiB"}}] * 9,
     "MTBios Version": "1",
 }
+GMI_QUERY = """Driver Version : 3.1.0
+Attached GPUs : 1
+GPU0 00000000:02:00.0
+    Product Name : MTT S4000
+    PCI
+        Vendor ID : 0x1ED5
+        Device ID : 0x0323
+    FB Memory Usage
+        Total : 49152MiB
+"""
+NPU_WITHOUT_HBM = """| npu-smi 25.2.0     Version: 25.2.0 |
+| Chip  Device | Bus-Id | AICore(%)  Memory-Usage(MB) |
+| 2048  310P3  | OK           | NA   41   0 / 0 |
+| 0     0      | 0000:0A:00.0 | 0    1500 / 44000 |
+| 2048  310P3  | OK           | NA   42   0 / 0 |
+| 1     1      | 0000:0A:00.0 | 0    1400 / 43500 |
+"""
+NPU_WITH_NAME_COLUMN = """| npu-smi 25.7.rc1.b20     Version: 25.7.rc1.b20 |
+| NPU ID | Name        | Health       | Power(W)  Temp(C)  Hugepages-Usage(page) |
+| 2      | Ascend950DT | OK           | 300.5   48   0 / 0 |
+|        |             | NA           | 0   0 / 0   5000 / 86016 |
+| 5      | Ascend950DT | OK           | 301.5   49   0 / 0 |
+|        |             | 0000:03:00.0 | 0   0 / 0   80000/ 86016 |
+| NPU ID | Process id | Process name | Process memory(MB) |
+| 2      | 4242       | python       | 900 |
+"""
+REPORT = "PyTorch version{0}: 2.4.0+cu121\nGPU models and configuration{0}:{1}GPU 0: Tesla T4\n"
+T4 = [("Tesla T4", None)]
 LAYOUTS = {
+    "no CUDA field": (
+        nvidia_table(("Tesla T4", 15360), banner="NVIDIA-SMI 410.48   Driver Version: 410.48"),
+        "t4",
+        "410.48",
+        [("Tesla T4", 15360)],
+    ),
+    "kernel and user driver": (
+        nvidia_table(H100, banner="NVIDIA-SMI 615.20.01   KMD Version: 615.20.01   CUDA UMD Version: 13.4"),
+        "h100",
+        "615.20.01",
+        [H100],
+    ),
+    "shared memory": (
+        nvidia_table(("NVIDIA GB10", 1)).replace("512MiB /      1MiB", "Not Supported"),
+        "gb10",
+        "570.86.10",
+        [("NVIDIA GB10", None)],
+    ),
+    "cut names of one chip": (
+        nvidia_table(("NVIDIA GeForce RTX 4070 ...", 12282), ("NVIDIA GeForce RTX 4080 ...", 16376)),
+        "sm-89",
+        "570.86.10",
+        [("NVIDIA GeForce RTX 4070 ...", 12282), ("NVIDIA GeForce RTX 4080 ...", 16376)],
+    ),
+    "csv without header": (
+        "1, NVIDIA H100, 9.0, 575.57.08, 81559 MiB, 0x233010DE\n",
+        "h100",
+        "575.57.08",
+        [("NVIDIA H100", 81559)],
+    ),
+    "csv without values": ("1, NVIDIA GB10, [N/A], [N/A]\n", "gb10", None, [("NVIDIA GB10", None)]),
+    "collect_env": (REPORT.format("", " ") + "Nvidia driver version: 525.85.12\n", "t4", "525.85.12", T4),
+    "collect_env of vLLM": (REPORT.format("      ", "\n"), "t4", None, T4),
+    "310p": (NPU_WITHOUT_HBM, "atlas-300i-duo", "25.2.0", [("310P3", 44000), ("310P3", 43500)]),
+    "950": (NPU_WITH_NAME_COLUMN, "ascend-950dt", "25.7.rc1.b20", [("Ascend950DT", 86016)] * 2),
+    "gmi -q": (GMI_QUERY, "mtt-s4000", "3.1.0", [("MTT S4000", 49152)]),
+    "gmi json": (json.dumps(GMI_JSON, indent=4), "mtt-s5000", "3.3.8-server", [("X10000", 81920)] * 9),
+    "lspci -n": ("21:00.0 0300: 1ed5:0400\n21:00.1 0401: 1ed5:04ff\n", "mtt-s5000", None, [("MTT S5000", None)]),
     "table": (nvidia_table(H100, H100), "h100", "570.86.10", [H100] * 2),
     "pasted twice": (nvidia_table(H100) * 2, "h100", "570.86.10", [H100]),
     "mig": (nvidia_table(A100, below=MIG), "a100", "570.86.10", [A100]),
@@ -141,6 +207,24 @@ def test_site_takes_cann_and_the_sdk_but_never_a_cuda_toolkit(hardware):
     assert nvidia.details["system-cuda"] == "12.4.131"
 
 
+@pytest.mark.parametrize(
+    ("text", "versions"),
+    [
+        (cann_install_file("8.2.RC1"), {"cann": "8.2.RC1"}),
+        ("hccl_running_version=[1.0:8.1.RC1]\ntoolkit_running_version=[8.3.0.1.1:8.3.RC2]", {"cann": "8.3.RC2"}),
+        ("  Ascend-cann-atb : 8.3.RC1\n  Ascend-cann-atb Version : 8.3.RC1.B010", {"atb": "8.3.RC1"}),
+        ("Ascend-mindie : MindIE 2.2.RC1.B020\nmindie-sd:2.2.RC1.B020", {"mindie": "2.2.RC1", "mindie-sd": "2.2.RC1"}),
+        ('musa_toolkits:\n{\n\t"version":\t"4.2.0"\n}\nmcc:\n{\n\t"version":\t"4.1.0"\n}', {"musa-sdk": "4.2.0"}),
+        ("clang version 14.0.0\nmcc version 5.2.0", {"mcc": "5.2.0"}),
+        ("CUDA runtime version: 12.1.105", {"system-cuda": "12.1.105"}),
+        ("| KMD Version: 615.20.01   CUDA UMD Version: 13.4 |", {"driver-cuda": "13.4"}),
+    ],
+)
+def test_versions_of_software(hardware, text, versions):
+    found = parse_pasted(hardware, text)
+    assert {**found.site, **found.details} == versions
+
+
 def test_cpu_and_glibc_come_from_the_paste(hardware):
     profile = parse_pasted(hardware, npu_table("910B3") + "$ uname -m\nx86_64\nldd (GNU libc) 2.38\n").profile
     assert (profile.arch, profile.glibc) == ("x86_64", "2.38")
@@ -170,6 +254,7 @@ def test_two_vendors_do_not_share_a_driver(hardware):
     ("text", "vendor"),
     [
         ("NVIDIA-SMI has failed because it couldn't communicate with the NVIDIA driver.", "nvidia"),
+        ("Failed to initialize NVML: Driver/library version mismatch", "nvidia"),
         ("dcmi module initialize failed. ret is -8005", "ascend"),
         ("Error: failed to initialize mtml.", "musa"),
     ],

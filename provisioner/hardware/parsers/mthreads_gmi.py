@@ -6,13 +6,20 @@ import re
 from collections.abc import Sequence
 
 from provisioner.hardware.model import Device, Reading, Source
-from provisioner.hardware.parsers.scanning import VERSION, find_all, find_named, mebibytes, one_driver, queried_devices
+from provisioner.hardware.parsers.scanning import (
+    VERSION,
+    find_all,
+    find_named,
+    mebibytes,
+    one_driver,
+    queried_devices,
+    without_json,
+)
 
 _SIGN = r"(mthreads-gmi ?:|\bMTT [A-Z]\d|MTBios|0x1ED5\b)"
 # A process row also starts with the GPU's number, but has no bus id.
 _ROW = re.compile(r"(\d{1,3}) ([A-Z][^|]{0,60}?) ?\| ?([0-9a-f]{4,8}:[0-9a-f:.]*)(.*)", re.IGNORECASE)
 _MEMORY = re.compile(r"\b(\d{1,9}) ?MiB ?\((\d{1,9}) ?MiB\)", re.IGNORECASE | re.ASCII)
-_JSON_FIELD = re.compile(r'"([^"]{1,60})" ?: ?(?:"([^"]*)"|\{)')
 _FAILURES = r"^(mthreads-gmi: error .*|Error: ?failed to initialize mtml.*)"
 
 
@@ -20,7 +27,7 @@ def parse(lines: Sequence[str]) -> Reading:
     problems = tuple(f"mthreads-gmi failed: {line}" for line in find_all(_FAILURES, lines))
     if not find_all(_SIGN, lines):
         return Reading(problems=problems)
-    lines = [plain for line in lines for plain in _without_json(line)]
+    lines = without_json(lines)
     driver, warnings = one_driver(find_all(rf"Driver Version ?: ?(?=\d{{1,2}}\.){VERSION}", lines))
     table = {}
     for row in filter(None, map(_ROW.fullmatch, lines)):
@@ -42,12 +49,6 @@ def parse(lines: Sequence[str]) -> Reading:
         problems=problems,
         warnings=warnings,
     )
-
-
-def _without_json(line: str) -> list[str]:
-    """The JSON has the keys of `-q` in the same order. Read as text, it survives being cut off."""
-    fields = list(_JSON_FIELD.finditer(line))
-    return [field[1] if field[2] is None else f"{field[1]}: {field[2]}" for field in fields] or [line]
 
 
 SOURCE = Source(

@@ -9,6 +9,7 @@ from provisioner.hardware.model import Device
 
 # Matches only a whole word that `vendor_version` accepts.
 VERSION = r"(\d{1,9}(?:[._+-][A-Za-z0-9]{1,9}){1,9})(?![\w.])"
+_JSON_FIELD = re.compile(r'"([^"]{1,60})" ?: ?(?:"([^"]*)"|\{)')
 
 
 def find_all(pattern: str, lines: Sequence[str]) -> list[str]:
@@ -38,6 +39,28 @@ def pci_device_id(text: str) -> str | None:
     """`0x233510DE` is the device and then the vendor."""
     found = re.fullmatch(r"0x([0-9a-f]{4})(?:[0-9a-f]{4})?", text.strip().lower())
     return found[1] if found else None
+
+
+def without_json(lines: Sequence[str]) -> list[str]:
+    """Write JSON's fields as `key: value` lines. Read as text, JSON survives being cut off."""
+    plain = []
+    for line in lines:
+        fields = list(_JSON_FIELD.finditer(line))
+        plain += [field[1] if field[2] is None else f"{field[1]}: {field[2]}" for field in fields] or [line]
+    return plain
+
+
+def key_blocks(lines: Sequence[str], *, start: str) -> list[dict[str, str]]:
+    """Split `Key: value` lines into blocks at each line that begins with `start`. A key's first value counts."""
+    begins = re.compile(start, re.IGNORECASE).match
+    blocks: list[dict[str, str]] = []
+    for line in lines:
+        if begins(line):
+            blocks.append({})
+        key, colon, value = line.partition(":")
+        if blocks and colon:
+            blocks[-1].setdefault(key.strip().lower(), value.strip())
+    return blocks
 
 
 def queried_devices(lines: Sequence[str]) -> list[Device]:

@@ -1,0 +1,39 @@
+"""Locks of the vendors' own builds of torch, against stand-in indexes. PyPI has a namesake of each package."""
+
+import sys
+from pathlib import Path
+
+import pytest
+
+from provisioner.lockfile.files import read_lock
+from tests.support.environments import Venv
+from tests.support.stand_ins import ROCM_PACKAGES, VENDOR_BUILDS, rocm_as_packages, torch_from_vendor
+from tests.support.wheels import wheel
+
+pytestmark = pytest.mark.live_catalog
+
+
+@pytest.mark.parametrize("profile", VENDOR_BUILDS)
+def test_lock_and_sync_take_nothing_from_pypi_that_the_vendor_has(cli, lock, index, vendor_index, profile):
+    name, pins = VENDOR_BUILDS[profile]
+    torch_from_vendor(pins, index, vendor_index)
+    mirror = ("--mirror", f"{name}={vendor_index.url}")
+    python = f"3.{sys.version_info.minor}"
+
+    outcome = lock("--python", python, *mirror, "torch==2.13.0", "torchvision", "filelock", profile=profile)
+
+    assert (outcome.json["verdict"], outcome.json["pins"]) == ("supported", pins | {"filelock": "3.0"})
+    assert cli("sync", "out", "--env", "env", "--index-url", index.url, *mirror).status == 0
+    modules = [package.replace("-", "_") for package in pins]
+    assert [Venv("env").value(module, f"{module}.MAKER") for module in modules] == ["vendor"] * len(pins)
+    assert {package.name for package in read_lock(Path("out")).packages if package.index == name} == pins.keys()
+
+
+def test_rocm_as_packages_comes_from_the_index_of_torch(lock, index, vendor_index):
+    rocm_as_packages(index, vendor_index)
+    index.add(wheel("setuptools", "80.0"))
+
+    outcome = lock("--mirror", f"pytorch-rocm7-14={vendor_index.url}", "torch==2.14.0", profile="gfx1031")
+
+    assert outcome.json["pins"] == {"torch": "2.14.0+rocm7.14"} | dict.fromkeys(["rocm", *ROCM_PACKAGES], "7.14.0")
+    assert {package.index for package in read_lock(Path("out")).packages} == {"pytorch-rocm7-14"}
