@@ -4,7 +4,6 @@ from __future__ import annotations
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
-from fnmatch import fnmatchcase
 
 from provisioner._base.tables import Table
 from provisioner.model.names import package_name
@@ -22,21 +21,14 @@ class TrackedPackage:
     plain_build: str | None = None  # for rows: the build of a wheel that has no label and no GPU code
     pins_through: tuple[str, ...] = ()  # for rows: meta packages whose requirements count as its own
     exports: tuple[str, ...] = ()  # patterns for the paths of the libraries whose symbols are kept
-    symbols: tuple[str, ...] = ()  # patterns for symbols that are its own, even if no release exports them
 
 
 @dataclass(frozen=True, kw_only=True)
 class Tracking:
-    """The tracked packages, and the patterns that choose what is kept of each wheel."""
+    """The tracked packages, and the patterns that choose which of their requirements are kept."""
 
     packages: Mapping[str, TrackedPackage]
-    libraries: tuple[str, ...]  # a library is kept if it is, needs or names one of these
     requirements: tuple[str, ...]  # a requirement is kept if it is on one of these, or on a tracked package
-
-
-def matches(text: str, patterns: Sequence[str]) -> bool:
-    """Say whether the text fits one of the patterns, in which `*` stands for anything."""
-    return any(fnmatchcase(text, pattern) for pattern in patterns)
 
 
 def read_tracking(files: Sequence[Table]) -> Tracking:
@@ -49,7 +41,6 @@ def read_tracking(files: Sequence[Table]) -> Tracking:
     settings = [file.table("refresh") for file in files]
     return Tracking(
         packages=dict(sorted(packages.items())),
-        libraries=tuple(pattern for table in settings for pattern in table.texts("libraries")),
         requirements=tuple(pattern for table in settings for pattern in table.texts("requirements")),
     )
 
@@ -65,5 +56,4 @@ def _tracked_package(spelling: str, table: Table) -> TrackedPackage:
         plain_build=table.optional_text("plain-build"),
         pins_through=tuple(table.parsed("pins-through", package_name, name) for name in table.texts("pins-through")),
         exports=table.texts("exports"),
-        symbols=table.texts("symbols"),
     )

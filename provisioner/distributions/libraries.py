@@ -12,7 +12,7 @@ from typing import TYPE_CHECKING, Any
 
 from provisioner._base.events import Event
 from provisioner._base.parallel import Once, map_in_threads
-from provisioner.distributions.archive import Member, WheelArchive
+from provisioner.distributions.archive import DamagedWheelError, Member, WheelArchive
 from provisioner.distributions.ranges import RangesUnsupportedError, Span, join_spans
 from provisioner.distributions.store import Download, Store, fact, read_fact, write_fact
 from provisioner.index.http import local_path
@@ -188,7 +188,10 @@ class LibraryReader:
         logger.debug("reading %d libraries of %s whole", len(members), file.name)
         try:
             found = archive.with_fallback(lambda: self._read_members(archive, members, defined))
-        except RangesUnsupportedError:  # The whole wheel would be needed, and it is over the budget.
+        except (RangesUnsupportedError, DamagedWheelError):
+            if archive.is_local:
+                raise
+            logger.debug("%s cannot be read by range, and the whole wheel is over the budget", file.name)
             return
         reading.libraries = reading.libraries | found
         reading.finished.update(paths)

@@ -3,10 +3,12 @@
 from __future__ import annotations
 
 import re
-from collections.abc import Callable, Iterable
+from collections.abc import Iterable
 from dataclasses import replace
 
-from provisioner.catalog.tracking import Tracking, matches
+from provisioner.binaries.names import file_name, runtime_library, variant_group
+from provisioner.catalog.binaries import Binaries, matches
+from provisioner.catalog.tracking import Tracking
 from provisioner.model.requirement import parse_dependency
 from provisioner.native.facts import LibraryFacts, WheelFacts
 
@@ -21,34 +23,56 @@ def kept_requirements(lines: Iterable[str], tracking: Tracking) -> tuple[str, ..
     )
 
 
-def concerns_accelerator(library: LibraryFacts, tracking: Tracking) -> bool:
-    """Say whether a library has to do with the accelerator, or was not read far enough to rule that out."""
-    if library.gpu_code or library.static_runtimes or library.symbols_end:
-        return True
-    return any(matches(name, tracking.libraries) for name in (library.name, *library.needed, *library.mentioned))
-
-
-def reduced(facts: WheelFacts, tracking: Tracking, keeps_symbol: Callable[[str], bool]) -> WheelFacts:
-    """Keep the libraries that concern the accelerator, and those of the wheel that they need."""
-    kept = {library.path: library for library in facts.libraries if concerns_accelerator(library, tracking)}
-    waiting = list(kept.values())
+def relevant_paths(facts: WheelFacts, binaries: Binaries) -> set[str]:
+    """Return the libraries that concern the accelerator, their variants, and those of the wheel that they need."""
+    concerning = (library for library in facts.libraries if _concerns_accelerator(library, binaries))
+    groups = {variant_group(binaries, library.path) for library in concerning}
+    waiting = [library for library in facts.libraries if variant_group(binaries, library.path) in groups]
+    paths = {library.path for library in waiting}
     while waiting:
         needed = waiting.pop().needed
         for library in facts.libraries:
-            if library.path not in kept and (library.name in needed or library.path.rpartition("/")[2] in needed):
-                kept[library.path] = library
+            if library.path not in paths and (library.name in needed or file_name(library.path) in needed):
+                paths.add(library.path)
                 waiting.append(library)
+    return paths
+
+
+def _concerns_accelerator(library: LibraryFacts, binaries: Binaries) -> bool:
+    """A library whose tables were not seen counts too, since nothing rules it out."""
+    if library.gpu_code or library.static_runtimes or library.symbols_end:
+        return True
+    names = (library.name, *library.needed, *library.mentioned)
+    return any(_is_accelerator_library(name, binaries) for name in names)
+
+
+def _is_accelerator_library(name: str, binaries: Binaries) -> bool:
+    frameworks = binaries.frameworks.values()
+    is_frameworks = any(matches(name, each.libraries) or name in each.accelerated_libraries for each in frameworks)
+    return is_frameworks or runtime_library(binaries, name) is not None
+
+
+def reduced(package: str, facts: WheelFacts, requires: Iterable[str], binaries: Binaries) -> WheelFacts:
+    """Keep the relevant libraries, and of each only what a verdict can depend on.
+
+    A framework's symbols are kept unless the wheel pins that framework, and so leaves no release to choose.
+    """
+    requirements = filter(None, map(parse_dependency, requires))
+    pinned = {package, *(each.name for each in requirements if each.exact and "extra" not in str(each.marker))}
+    patterns = [re.compile(each.symbols) for each in binaries.frameworks.values() if each.package not in pinned]
+    paths = relevant_paths(facts, binaries)
     libraries = tuple(
         replace(
             library,
             version_needs={file: _newest_of_each_kind(names) for file, names in library.version_needs.items()},
-            undefined={symbol: file for symbol, file in library.undefined.items() if not file and keeps_symbol(symbol)},
+            undefined={name: file for name, file in library.undefined.items() if any(p.match(name) for p in patterns)},
             defined=None,
-            mentioned=tuple(name for name in library.mentioned if matches(name, tracking.libraries)),
+            mentioned=tuple(name for name in library.mentioned if _is_accelerator_library(name, binaries)),
         )
-        for _, library in sorted(kept.items())
+        for library in facts.libraries
+        if library.path in paths
     )
-    return WheelFacts(tuple(sorted(kept)), libraries, facts.labels)
+    return WheelFacts(tuple(sorted(paths)), libraries, facts.labels)
 
 
 def _newest_of_each_kind(versions: tuple[str, ...]) -> tuple[str, ...]:

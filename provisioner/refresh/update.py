@@ -3,26 +3,26 @@
 from __future__ import annotations
 
 import threading
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from pathlib import Path
 
 from provisioner._base.events import Event
 from provisioner._base.parallel import map_in_threads
 from provisioner._base.storage import write_atomically
+from provisioner.catalog.binaries import matches
 from provisioner.catalog.hardware import ARCHES
 from provisioner.catalog.model import Catalog
 from provisioner.catalog.shipped import EXPORTS_ENDING, FOLDER, WHEELS_ENDING, Exports, Shipped, ShippedWheel
-from provisioner.catalog.tracking import TrackedPackage, matches
+from provisioner.catalog.tracking import TrackedPackage
 from provisioner.distributions.libraries import Budget, LibraryReader
 from provisioner.distributions.sources import Sources
 from provisioner.distributions.store import Download
 from provisioner.model.file_names import parse_file_name
-from provisioner.model.requirement import parse_dependency
 from provisioner.model.versions import package_version
 from provisioner.native.facts import WheelFacts
 from provisioner.refresh.observation import Observation, files_by_version, observe
-from provisioner.refresh.reduction import concerns_accelerator, kept_requirements, reduced
+from provisioner.refresh.reduction import kept_requirements, reduced, relevant_paths
 from provisioner.refresh.rows import rows_text
 from provisioner.refresh.writing import exports_text, wheels_text, with_release
 
@@ -66,9 +66,7 @@ class Update:
         """Read what is new of these packages, and write their files."""
         packages = [self._package(name) for name in names]
         map_in_threads(self._list, packages, cancel=self._sources.store.cancel)
-        # Which symbols are kept of an extension depends on what the packages that it links export.
-        self._update([package for package in packages if package.tracked.exports])
-        self._update([package for package in packages if not package.tracked.exports])
+        self._update(packages)
 
     def _package(self, name: str) -> _Package:
         if name not in self._packages:
@@ -131,15 +129,10 @@ class Update:
         reader = LibraryReader(
             self._sources.store, self._catalog.known_issues.build_labels, budget=self._budget, keep_wheels=False
         )
-        facts = reader.start(file)
-        exporting = [library.path for library in facts.libraries if matches(library.path, tracked.exports)]
-        wanted = [] if tracked.start_only else self._concerning(facts)
-        if whole:
-            if package.lacks_symbols(observation):
-                self._add_symbols(package, observation, reader.whole(file, exporting, defined=True), exporting)
-            facts = reader.whole(file, wanted)
+        if whole and package.lacks_symbols(observation):
+            self._add_symbols(package, observation.version, reader, file)
+        facts, is_settled = self._facts(tracked, reader, file, whole=whole)
         requires = kept_requirements(self._sources.metadata(observation.file).requires, self._catalog.tracking)
-        kept = reduced(facts, self._catalog.tracking, self._symbol_filter(tracked.name, requires))
         wheel = ShippedWheel(
             version=observation.version,
             arch=observation.arch,
@@ -147,39 +140,37 @@ class Update:
             glibc=observation.glibc,
             requires=requires,
             sha256=sha256,
-            is_settled=reader.has_read(file, wanted),
-            facts_data=kept.to_json(),
+            is_settled=is_settled,
+            facts_data=reduced(tracked.name, facts, requires, self._catalog.binaries).to_json(),
         )
         is_a_loss = known and known.sha256 == sha256 and known.is_settled and not wheel.is_settled
         if not is_a_loss:
             with self._mutex:
                 package.wheels[key] = wheel
 
-    def _concerning(self, facts: WheelFacts) -> list[str]:
-        return [library.path for library in facts.libraries if concerns_accelerator(library, self._catalog.tracking)]
+    def _facts(
+        self, tracked: TrackedPackage, reader: LibraryReader, file: Download, *, whole: bool
+    ) -> tuple[WheelFacts, bool]:
+        """Return a wheel's facts, and whether all that matters of it has been read."""
+        facts = reader.start(file)
+        if tracked.start_only:
+            return facts, True
+        asked: set[str] = set()
+        # A whole read may show that a library needs another one, which then matters too.
+        while whole and (more := relevant_paths(facts, self._catalog.binaries) - asked):
+            facts = reader.whole(file, more)
+            asked |= more
+        return facts, reader.has_read(file, relevant_paths(facts, self._catalog.binaries))
 
-    def _add_symbols(self, package: _Package, observation: Observation, facts: WheelFacts, paths: list[str]) -> None:
-        defined = [library.defined for library in facts.libraries if library.path in paths]
+    def _add_symbols(self, package: _Package, version: str, reader: LibraryReader, file: Download) -> None:
+        paths = [each.path for each in reader.start(file).libraries if matches(each.path, package.tracked.exports)]
+        defined = [each.defined for each in reader.whole(file, paths, defined=True).libraries if each.path in paths]
         # With a part of a release's symbols, an extension that fits it would be refused.
         if defined and None not in defined:
             symbols = (symbol for names in defined for symbol in names or ())
             with self._mutex:
-                package.exports = with_release(package.exports, observation.version, symbols)
+                package.exports = with_release(package.exports, version, symbols)
                 self._save(package.tracked.name + EXPORTS_ENDING, exports_text(package.exports))
-
-    def _symbol_filter(self, name: str, requires: Sequence[str]) -> Callable[[str], bool]:
-        """Keep the symbols of a package that exports some, unless the wheel names its one version anyway."""
-        requirements = filter(None, map(parse_dependency, requires))
-        pinned = {name, *(each.name for each in requirements if each.exact and "extra" not in str(each.marker))}
-        tracked = self._catalog.tracking.packages.values()
-        with self._mutex:
-            suppliers = [self._package(each.name) for each in tracked if each.exports and each.name not in pinned]
-
-        def keeps(symbol: str) -> bool:
-            is_exported = any(supplier.exports and supplier.exports.defining(symbol) for supplier in suppliers)
-            return is_exported or any(matches(symbol, supplier.tracked.symbols) for supplier in suppliers)
-
-        return keeps
 
     def _write(self, package: _Package) -> None:
         with self._mutex:
