@@ -33,6 +33,7 @@ _SHORTEST_START = 128 * 2**10
 _LONGEST_START = 2**20
 # It is read further, up to here, while its symbols are not in sight.
 _LONGEST_SYMBOL_SEARCH = 8 * 2**20
+_SMALL_LIBRARY = 512 * 2**10
 _MAX_UNPACKED_START = 64 * 2**20
 _MAX_PREFETCH_BYTES = 32 * 2**20
 _MAX_LABEL_FILE_BYTES = 2**20
@@ -246,10 +247,14 @@ def _read_starts(archive: WheelArchive) -> _Reading:
             except elf.NotALibraryError as error:
                 logger.debug("%s: %s", archive.file.name, error)
                 continue
-            # Where the symbols lie late in the file, reaching them is a whole read.
-            is_near = library.symbols_end and library.symbols_end <= min(member.size // 2, _MAX_UNPACKED_START)
-            if is_near and limit < min(member.packed_size, _LONGEST_SYMBOL_SEARCH):
+            if library.symbols_end is None or limit >= member.packed_size:
+                continue
+            # Where the symbols lie late in a large library, reaching them is a whole read.
+            is_near = library.symbols_end <= min(member.size // 2, _MAX_UNPACKED_START)
+            if is_near and limit < _LONGEST_SYMBOL_SEARCH:
                 longer[member] = min(3 * limit, _LONGEST_SYMBOL_SEARCH)
+            elif member.packed_size <= _SMALL_LIBRARY:
+                longer[member] = member.packed_size
         limits = longer
     return _Reading(libraries)
 

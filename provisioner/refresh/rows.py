@@ -55,11 +55,11 @@ def rows_text(catalog: Catalog, tracked: TrackedPackage, wheels: Iterable[Shippe
 
 
 def _build(component: Component, tracked: TrackedPackage, wheel: ShippedWheel) -> str | None:
-    label = next(iter(wheel.facts.labels), tracked.plain_build)
-    if label in component.labels:
-        return label
+    if wheel.facts.labels:
+        label = wheel.facts.labels[0]
+        return label if label in component.labels or label == tracked.plain_build else None
     has_gpu_code = any(library.gpu_code for library in wheel.facts.libraries)
-    return label if label == tracked.plain_build and wheel.is_settled and not has_gpu_code else None
+    return tracked.plain_build if wheel.is_settled and not has_gpu_code else None
 
 
 def _python_range(pythons: Sequence[str]) -> str:
