@@ -23,10 +23,8 @@ def extension(size=4 * MEGABYTE):
     """A library that needs libcudart.so.13, with `size` bytes between its symbols and its dynamic section."""
     shared_library("libcudart.so.13", "void cudaFree(void) {}")
     Path("noise").write_bytes(noise(size))
-    source = (
-        '__asm__(".section .rodata\\n.incbin \\"noise\\"\\n.text");'
-    source += 'void cudaFree(void); void run() { cudaFree(); }'
-    )
+    source = '__asm__(".section .rodata\\n.incbin \\"noise\\"\\n.text");'
+    source += "void cudaFree(void); void run() { cudaFree(); }"
     return shared_library("libkernels.so", source, "libcudart.so.13")
 
 
