@@ -3,16 +3,21 @@
 from __future__ import annotations
 
 import json
+import re
 from collections import defaultdict
 from collections.abc import Iterable, Iterator, Sequence
 
+from packaging.specifiers import SpecifierSet
+
 from provisioner._base.events import Event
+from provisioner.binaries.needs import needs_of
 from provisioner.catalog.components import UNRECORDED, Component
 from provisioner.catalog.hardware import ARCHES
 from provisioner.catalog.model import Catalog
 from provisioner.catalog.shipped import ShippedWheel
 from provisioner.catalog.tracking import TrackedPackage
 from provisioner.distributions.sources import Sources
+from provisioner.index.pages import IndexFile
 from provisioner.index.settings import DEFAULT_INDEX
 from provisioner.model.platform import Platform
 from provisioner.model.requirement import Requirement, parse_dependency
@@ -26,7 +31,7 @@ def rows_text(catalog: Catalog, tracked: TrackedPackage, wheels: Iterable[Shippe
     component = catalog.packages[tracked.name]
     arches_by_row = defaultdict(list)
     for wheel in sorted(wheels, key=lambda wheel: (package_version(wheel.version), wheel.arch), reverse=True):
-        build = _build(component, tracked, wheel)
+        build = _build(catalog, tracked, wheel)
         if build is None:
             # A row would let the build pass every rule on what it brings. Without one, the release is unknown.
             problem = f"{tracked.name} {wheel.version} for {wheel.arch} gets no row: its build is not in the catalog"
@@ -54,12 +59,12 @@ def rows_text(catalog: Catalog, tracked: TrackedPackage, wheels: Iterable[Shippe
     return "\n".join([*lines, "]", ""])
 
 
-def _build(component: Component, tracked: TrackedPackage, wheel: ShippedWheel) -> str | None:
+def _build(catalog: Catalog, tracked: TrackedPackage, wheel: ShippedWheel) -> str | None:
     if wheel.facts.labels:
         label = wheel.facts.labels[0]
-        return label if label in component.labels or label == tracked.plain_build else None
-    has_gpu_code = any(library.gpu_code for library in wheel.facts.libraries)
-    return tracked.plain_build if wheel.is_settled and not has_gpu_code else None
+        return label if label in catalog.packages[tracked.name].labels or label == tracked.plain_build else None
+    needs = needs_of(catalog, tracked.name, wheel.version, wheel.facts)
+    return None if needs.builds or needs.suspects else tracked.plain_build
 
 
 def _python_range(pythons: Sequence[str]) -> str:
@@ -75,17 +80,23 @@ def _pins(
     platform = Platform(wheel.pythons[-1], wheel.arch, _ANY_GLIBC)
     requirements = list(_applying(wheel.requires, platform, ()))
     for meta in [requirement for requirement in requirements if requirement.name in tracked.pins_through]:
-        files = sources.choice(meta.name, DEFAULT_INDEX, platform).files
-        versions = list(meta.specifier.filter(files))
-        if len(versions) == 1:
-            requirements += _applying(sources.metadata(files[versions[0]]).requires, platform, meta.extras)
+        if only := _only_release(meta.name, meta.versions, platform, sources):
+            requirements += _applying(sources.metadata(only[1]).requires, platform, meta.extras)
     pins = {}
     for component in components:
-        ranges = [each for each in requirements if each.name == component.package and each.versions]
-        if ranges:
-            exact = next((each.exact for each in ranges if each.exact), None)
-            pins[component.name] = exact or ",".join(dict.fromkeys(each.versions for each in ranges))
+        clauses = {str(clause) for each in requirements if each.name == component.package for clause in each.specifier}
+        if component.package and clauses:
+            versions = ",".join(sorted(clauses, reverse=True))
+            only = _only_release(component.package, versions, platform, sources) if "==" in versions else None
+            pins[component.name] = only[0] if only else re.sub(r"^==([^,*]+)$", r"\1", versions)
     return pins
+
+
+def _only_release(package: str, versions: str, platform: Platform, sources: Sources) -> tuple[str, IndexFile] | None:
+    """Return the version and file that a pin such as `==1.2.*` means, if the index has just one."""
+    files = sources.choice(package, DEFAULT_INDEX, platform).files
+    fitting = list(SpecifierSet(versions).filter(files))
+    return (fitting[0], files[fitting[0]]) if len(fitting) == 1 else None
 
 
 def _applying(lines: Iterable[str], platform: Platform, extras: Sequence[str]) -> Iterator[Requirement]:

@@ -100,8 +100,10 @@ class Update:
             self._read(*job, whole=False)
 
         def read_whole(job: tuple[_Package, Observation]) -> None:
-            self._read(*job, whole=True)
-            self._write(job[0])
+            package, observation = job
+            self._read(package, observation, whole=True)
+            if package.wheels[observation.version, observation.arch].is_settled:
+                self._write(package)
 
         for package in packages:
             jobs = [(package, observation) for observation in package.observations]
@@ -111,6 +113,7 @@ class Update:
             read_whole, _unsettled(packages), threads=_PARALLEL_WHOLE_READS, cancel=self._sources.store.cancel
         )
         for package in packages:
+            self._write(package)
             if package.tracked.rows and package.wheels:
                 text = rows_text(self._catalog, package.tracked, package.wheels.values(), self._sources)
                 self._save(f"{package.tracked.name}.toml", text)
