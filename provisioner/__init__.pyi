@@ -6,7 +6,6 @@ from provisioner._base.errors import OutsideError as OutsideError
 from provisioner._base.errors import ProvisionerError as ProvisionerError
 from provisioner._base.events import Event as Event
 from provisioner._base.events import Reporter as Reporter
-from provisioner.api.build import BuildResult as BuildResult
 from provisioner.api.build import build as build
 from provisioner.api.bundle import BundleResult as BundleResult
 from provisioner.api.bundle import bundle as bundle
@@ -42,6 +41,7 @@ from provisioner.doctor.findings import NodeGroup as NodeGroup
 from provisioner.hardware.listing import ProfileEntry as ProfileEntry
 from provisioner.hardware.model import Detection as Detection
 from provisioner.hardware.model import Device as Device
+from provisioner.images.image import BuildResult as BuildResult
 from provisioner.index.settings import Indexes as Indexes
 from provisioner.lockfile.changes import Change as Change
 from provisioner.lockfile.model import ImageSettings as ImageSettings

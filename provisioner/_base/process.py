@@ -1,4 +1,7 @@
-"""Runs other programs. Each command is logged, and none is left running after an error or Ctrl-C."""
+"""Runs other programs. Each command is logged, and none is left running after an error or Ctrl-C.
+
+A lock's installer holds a copy, so this needs only Python 3.8's standard library.
+"""
 
 from __future__ import annotations
 
@@ -13,7 +16,7 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from provisioner._base.errors import OutsideError
-from provisioner._base.text import hide_secrets
+from provisioner._base.masking import hide_secrets
 
 logger = logging.getLogger(__name__)
 

@@ -2,46 +2,14 @@
 
 from __future__ import annotations
 
-import re
 from collections.abc import Sequence
-from dataclasses import dataclass
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
 
-from provisioner._base.errors import InputError, OutsideError, ProvisionerError
 from provisioner._base.events import Reporter, ignore
-from provisioner._base.text import read_text
 from provisioner.catalog.loader import load_catalog
-from provisioner.catalog.model import Catalog
-from provisioner.images import engine
-from provisioner.images.build_context import fetched_files, folder_files
-from provisioner.images.builder import run_build
-from provisioner.images.hardware import container_needs, default_tag, docker_arch, image_name, run_command, why_no_base
-from provisioner.index.client import IndexClient
+from provisioner.images.image import BuildOptions, BuildResult, build_image
 from provisioner.index.settings import Indexes, beside_lock
-from provisioner.install.folder import is_bundle
 from provisioner.lockfile.files import open_lock
-from provisioner.lockfile.model import Lock
-from provisioner.lockfile.validation import checked
-
-if TYPE_CHECKING:
-    from docker import DockerClient
-
-_BASE_ARGUMENT = re.compile(r'^ARG\s+BASE_IMAGE(?:="?([^\s"]*)"?)?\s*$', re.MULTILINE)
-_CHECK_STAGE = re.compile(r"^FROM\s+\S+\s+AS\s+checked\s*$", re.MULTILINE)
-
-
-@dataclass(frozen=True, kw_only=True)
-class BuildResult:
-    """The image that `build` made, and the command that runs it."""
-
-    tag: str
-    image_id: str
-    size: int  # in bytes, unpacked
-    base_image: str | None  # with its digest, if pinned; None if the user's template names its own
-    pushed: str | None  # the tag with the digest that the registry gave it
-    run_command: str
-    notes: tuple[str, ...]
 
 
 def build(
@@ -58,71 +26,5 @@ def build(
 ) -> BuildResult:
     """Build the Dockerfile in a lock or a bundle. In `tag`, `{target}` stands for the folder's name."""
     locked, folder = open_lock(lock)
-    catalog, name = load_catalog(catalogs), folder.resolve().name
-    if push and not tag:
-        raise InputError("pushing needs a tag that names your registry", hint="Add `--tag REGISTRY/NAME:TAG`.")
-    tag = checked(default_tag(name, locked) if tag is None else tag.replace("{target}", image_name(name)), "image tag")
-    dockerfile = read_text(folder / "Dockerfile")
-    base = _base(dockerfile, base_image, pin_base, locked, catalog)
-    options: dict[str, Any] = {"network_mode": network and checked(network, "network name")}
-    index_client = None if is_bundle(folder) else IndexClient(beside_lock(indexes, folder), locked.indexes)
-
-    with engine.connect() as client:
-        _check_cpu(client, locked)
-        if base:
-            base = _prepare_base(client, base, pin_base, locked, report)
-            options["buildargs"] = {"BASE_IMAGE": base}
-        files = folder_files(folder)
-        if _CHECK_STAGE.search(dockerfile):  # First alone, so that a wrong base costs no download.
-            light = {path: file for path, file in files.items() if not path.startswith("wheels/")}
-            run_build(client, light, report, target="checked", **options)
-        if index_client:
-            files |= fetched_files(locked, folder, index_client, report)
-        if base and "@" in base:
-            options["labels"] = {"org.opencontainers.image.base.digest": base.partition("@")[2]}
-        image_id = run_build(client, files, report, tag=tag, **options)
-        size = client.images.get(tag).attrs["Size"]
-        pushed = engine.push(client, tag, report) if push else None
-    return BuildResult(
-        tag=tag,
-        image_id=image_id,
-        size=size,
-        base_image=base,
-        pushed=pushed,
-        run_command=run_command(locked, catalog.images, tag),
-        notes=tuple(entry.note for entry in container_needs(locked, catalog.images) if entry.note),
-    )
-
-
-def _base(dockerfile: str, asked: str | None, pin: bool, lock: Lock, catalog: Catalog) -> str | None:
-    argument = _BASE_ARGUMENT.search(dockerfile)
-    if not argument:
-        if asked is not None or pin:
-            raise InputError("the lock's Dockerfile has no `ARG BASE_IMAGE`, so its base cannot be set or pinned")
-        return None
-    if asked is None and not argument[1]:
-        raise InputError(f"no base image. {why_no_base(lock, catalog.images)}", hint="Name one with --base-image.")
-    return checked(argument[1] if asked is None else asked, "image name")
-
-
-def _check_cpu(client: DockerClient, lock: Lock) -> None:
-    version = client.api.version()
-    if (version["Os"], version["Arch"]) != ("linux", docker_arch(lock.target.arch)):
-        raise OutsideError(
-            f"the lock is for the {lock.target.arch} CPU, and this engine runs {version['Os']}/{version['Arch']}",
-            hint=f"Point DOCKER_HOST at an engine on {lock.target.arch}, or emulate that CPU with "
-            f"`docker buildx build --platform linux/{docker_arch(lock.target.arch)}` on the lock folder.",
-        )
-
-
-def _prepare_base(client: DockerClient, base: str, pin: bool, lock: Lock, report: Reporter) -> str:
-    details = engine.ensure_image(client, base, report)
-    if details["Architecture"] != docker_arch(lock.target.arch):
-        raise ProvisionerError(
-            f"the base image does not fit the lock: {base} is for {details['Architecture']}, "
-            f"and the lock for the {lock.target.arch} CPU"
-        )
-    pinned = engine.digest_reference(details, base) if pin else base
-    if pinned is None:
-        raise InputError(f"cannot pin {base}: it came from no registry, so it has no digest", hint="Push it first.")
-    return pinned
+    options = BuildOptions(tag=tag, base_image=base_image, network=network, push=push, pin_base=pin_base)
+    return build_image(locked, folder, load_catalog(catalogs), beside_lock(indexes, folder), options, report)

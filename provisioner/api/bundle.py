@@ -36,11 +36,10 @@ def bundle(
     """Fetch every file of a lock, for its target, into a folder that installs with no network."""
     locked, folder = open_lock(lock)
     client = IndexClient(beside_lock(indexes, folder), locked.indexes)
-    written = write_bundle(locked, folder, Path(out), load_catalog(catalogs), client, report)
-    files = sorted(written.folder / path for path in written.hashes if path.startswith("wheels/"))
+    files = write_bundle(locked, folder, Path(out), load_catalog(catalogs), client, report)
     return BundleResult(
-        folder=written.folder,
-        sbom=written.folder / SBOM_FILE,
+        folder=Path(out),
+        sbom=Path(out, SBOM_FILE),
         files=tuple(file.name for file in files),
         size=sum(file.stat().st_size for file in files),
         downloaded=client.http.bytes_received,

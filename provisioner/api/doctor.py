@@ -51,9 +51,9 @@ def diagnose(
         python = None if snapshots or image is not None else find_interpreter(env)
         collection = python and running.enter_context(Collection(python, "deep" if deep else "quick"))
         # Imported while the collector is already at work.
-        from provisioner.api._examining import look
         from provisioner.catalog.loader import load_catalog
         from provisioner.doctor.case import Case
+        from provisioner.doctor.collecting import examine_collection
         from provisioner.doctor.examination import examine
         from provisioner.doctor.fleet import group_nodes, unreadable_node
         from provisioner.environment.snapshot import Snapshot
@@ -74,7 +74,8 @@ def diagnose(
         cache = cache_folder(LIBRARY_CACHE) if collection else None
         wanted = wishes(catalog, probe=probe, probe_seconds=probe_timeout, imports=imports, cache=cache)
         if collection:
-            groups = [NodeGroup(nodes=(str(python),), findings=tuple(look(collection, wanted, make_case)[1]))]
+            _, found_here = examine_collection(collection, wanted, make_case)
+            groups = [NodeGroup(nodes=(str(python),), findings=tuple(found_here))]
         elif image is not None:
             from provisioner.images.snapshot import collect_from_image
 

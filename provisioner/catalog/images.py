@@ -83,9 +83,29 @@ class ContainerNeeds:
 
 
 @dataclass(frozen=True, kw_only=True)
+class BuildTool:
+    """What an image needs to know about a program that source builds use."""
+
+    from_base: str | None  # no system package has it; this says how to get it
+    run_time_packages: tuple[str, ...]  # what it links into a build, each as `deb:NAME` or `rpm:NAME`
+    source: str
+
+
+@dataclass(frozen=True, kw_only=True)
 class Images:
+    """All that the catalog knows about containers."""
+
     bases: tuple[BaseImage, ...]  # the most preferred first
     needs: tuple[ContainerNeeds, ...]
+    tools: Mapping[str, BuildTool]
+
+    def needs_for(self, vendor: str, chips: Sequence[Chip], packages: Collection[str]) -> list[ContainerNeeds]:
+        """Return the entries that apply to a lock."""
+        return [entry for entry in self.needs if entry.applies(vendor=vendor, chips=chips, packages=packages)]
+
+    def tools_from_base(self, tools: Collection[str]) -> dict[str, str]:
+        """Return those of these tools that a Dockerfile cannot install, each with how to get it."""
+        return {name: tool.from_base for name, tool in self.tools.items() if name in tools and tool.from_base}
 
 
 def read_images(files: Sequence[Table]) -> Images:
@@ -95,7 +115,17 @@ def read_images(files: Sequence[Table]) -> Images:
         own = {name: _base(name, table) for name, table in file.named_tables("base-image").items()}
         bases = own | {name: base for name, base in bases.items() if name not in own}
     needs = {name: _needs(name, table) for file in files for name, table in file.named_tables("container").items()}
-    return Images(bases=tuple(bases.values()), needs=tuple(needs.values()))
+    tools = {name: _tool(table) for file in files for name, table in file.named_tables("build-tool").items()}
+    return Images(bases=tuple(bases.values()), needs=tuple(needs.values()), tools=tools)
+
+
+def _tool(table: Table) -> BuildTool:
+    packages = table.table("run-time-packages")
+    return BuildTool(
+        from_base=table.optional_text("from-base"),
+        run_time_packages=tuple(f"{family}:{name}" for family in ("deb", "rpm") for name in packages.texts(family)),
+        source=table.text("source"),
+    )
 
 
 def _base(name: str, table: Table) -> BaseImage:

@@ -8,9 +8,10 @@ from typing import Any
 import click
 
 from provisioner._base.errors import InputError
-from provisioner.api.build import BuildResult, build
+from provisioner.api.build import build
 from provisioner.cli.options import PATH, catalog_option, index_options, json_option
 from provisioner.cli.output import progress, show, show_json, tell
+from provisioner.images.image import BuildResult
 from provisioner.index.settings import Indexes
 
 

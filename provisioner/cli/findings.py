@@ -60,6 +60,7 @@ def changes_json(changes: Changes) -> dict[str, Any]:
         "blocked": list(map(finding_json, changes.blocked)),
         "remaining": list(map(finding_json, changes.remaining)),
         "warnings": changes.warnings,
+        "variables": dict(changes.variables),
     }
 
 

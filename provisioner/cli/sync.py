@@ -2,10 +2,13 @@
 
 from __future__ import annotations
 
+import shlex
+from collections.abc import Mapping
 from pathlib import Path
 
 import click
 
+from provisioner._base.errors import ExitStatus
 from provisioner.api.sync import sync
 from provisioner.cli.findings import changes_json, plan_lines, show_rest, tell_warnings
 from provisioner.cli.options import PATH, catalog_option, index_options, json_option
@@ -19,6 +22,7 @@ from provisioner.index.settings import Indexes
 @env_option
 @click.option("--python", metavar="PATH", help="The interpreter for a new environment. Default: any that fits.")
 @click.option("--prune", is_flag=True, help="Also remove packages that no sync installed.")
+@click.option("--no-probe", is_flag=True, help="Do not import the lock's modules at the end.")
 @system_option
 @dry_run_option
 @click.option(
@@ -32,6 +36,7 @@ def command(
     env: str,
     python: str | None,
     prune: bool,
+    no_probe: bool,
     system: bool,
     dry_run: bool,
     index_url: str | None,
@@ -39,7 +44,7 @@ def command(
     mirrors: dict[str, str],
     catalogs: tuple[Path, ...],
     as_json: bool,
-) -> None:
+) -> ExitStatus:
     """Create or update an environment from a lock or a bundle."""
     with progress() as report:
         changes = sync(
@@ -49,19 +54,31 @@ def command(
             prune=prune,
             system=system,
             dry_run=dry_run,
+            probe=not no_probe,
             indexes=Indexes(index_url, find_links, mirrors),
             catalogs=catalogs,
             report=report,
         )
     tell_warnings(changes)
+    is_synced = changes.applied or not changes.actions
+    is_unhealthy = is_synced and any(found.severity == "error" for found in changes.remaining)
     if as_json:
         show_json(changes_json(changes))
-        return
-    for line in ["Done:" if changes.applied else "Plan:", *plan_lines(changes)] if changes.actions else ():
-        show(line)
-    if changes.applied or not changes.actions:
-        if any(found.severity == "error" for found in changes.remaining):
+    else:
+        for line in ["Done:" if changes.applied else "Plan:", *plan_lines(changes)] if changes.actions else ():
+            show(line)
+        if is_unhealthy:
             show(f"{env} has the locked versions, but is not healthy.", colour="red")
-        else:
+        elif is_synced:
             show(f"{env} matches the lock.", colour="green")
-    show_rest(changes)
+        show_rest(changes)
+        if is_synced:
+            _show_variables(changes.variables)
+    return ExitStatus.FAULT if is_unhealthy else ExitStatus.OK
+
+
+def _show_variables(variables: Mapping[str, str]) -> None:
+    if variables:
+        show("Set these where you run it:")
+    for name, value in sorted(variables.items()):
+        show(f"    export {name}={shlex.quote(value)}")

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import configparser
 from dataclasses import dataclass
 from email.parser import HeaderParser
 
@@ -36,6 +37,15 @@ def parse_metadata(text: str) -> Metadata:
         python=next(iter(values("Requires-Python")), None),
         version=next(iter(values("Version")), None),
     )
+
+
+def commands_in(entry_points: str) -> dict[str, str]:
+    """Return each console or GUI script of an `entry_points.txt`, with the function that it calls."""
+    parser = configparser.ConfigParser(delimiters="=", interpolation=None, strict=False)
+    parser.optionxform = str  # type: ignore[assignment,method-assign]
+    parser.read_string(entry_points)
+    sections = [section for section in ("console_scripts", "gui_scripts") if parser.has_section(section)]
+    return {name: function for section in sections for name, function in parser.items(section)}
 
 
 def wheel_metadata(store: Store, file: IndexFile) -> Metadata:

@@ -12,10 +12,10 @@ from provisioner.doctor.case import Case
 from provisioner.doctor.findings import Finding, Install, finding
 from provisioner.environment.records import SYSTEM_INSTALLERS
 from provisioner.environment.snapshot import Interpreter, Package
-from provisioner.model.versions import vendor_version
 
 if TYPE_CHECKING:
     from provisioner.lockfile.model import Lock, LockedPackage
+    from provisioner.model.origin import LocalProject
 
 
 def check_lock(case: Case) -> Iterator[Finding]:
@@ -40,7 +40,7 @@ def check_lock(case: Case) -> Iterator[Finding]:
     unproven = [
         have
         for locked in lock.packages
-        if identity(locked) and (have := installed.get(locked.name)) and not difference(case, locked, have)
+        if locked.identity and (have := installed.get(locked.name)) and not difference(case, locked, have)
         if not (have.receipt and have.receipt.identity)
     ]
     if unproven:
@@ -62,15 +62,11 @@ def check_lock(case: Case) -> Iterator[Finding]:
 
 def misfits(lock: Lock, python: Interpreter) -> list[str]:
     """Why the locked files cannot be installed for this interpreter."""
-    target, problems = lock.target, []
-    have = python.python + ("t" if "t" in python.abi_flags else "")
-    if have != target.python or python.implementation != "cpython":
-        problems.append(f"the lock is for Python {target.python}, and this is {python.implementation} {have}")
-    if (python.system, python.arch) != ("Linux", target.arch):
-        problems.append(f"the lock is for Linux on {target.arch}, and this is {python.system} on {python.arch}")
-    if not python.glibc or vendor_version(python.glibc) < vendor_version(lock.glibc_needed):
-        problems.append(f"the locked wheels need glibc {lock.glibc_needed}, and this has {python.glibc or 'none'}")
-    return problems
+    from provisioner.install.portable import machine  # Only a check against a lock pays for this import.
+
+    version = python.python + ("t" if "t" in python.abi_flags else "")
+    found = machine.Host(version, python.arch, python.glibc, python.system, python.implementation)
+    return machine.misfits(machine.Host(lock.target.python, lock.target.arch, lock.glibc_needed), found)
 
 
 def hardware_differences(case: Case) -> list[str]:
@@ -90,9 +86,13 @@ def hardware_differences(case: Case) -> list[str]:
     ]
 
 
-def identity(locked: LockedPackage) -> str:
-    """What a receipt states: the file's hash, or the commit."""
-    return locked.git.commit if locked.git else locked.file.sha256 if locked.file else ""
+def _project_difference(project: LocalProject, have: Package) -> str | None:
+    """A local project's version changes with its files, so it is not compared."""
+    if project.editable != (have.origin == "editable"):
+        return f"{have} is locked as {'an editable' if project.editable else 'a plain'} install, and is not one"
+    if have.receipt and have.receipt.identity:
+        return f"{have} was not built from the local project"
+    return None
 
 
 def same_version(one: str, other: str) -> bool:
@@ -104,7 +104,9 @@ def difference(case: Case, locked: LockedPackage, have: Package | None) -> str |
     assert case.lock
     if have is None:
         return f"{locked.name} {locked.version} is locked, and is not installed"
-    if have.receipt and have.receipt.identity == identity(locked):
+    if locked.project:
+        return _project_difference(locked.project, have)
+    if have.receipt and have.receipt.identity == locked.identity:
         return None
     # A build from source may add a label of its own.
     exact = "+" in locked.version or (locked.file is not None and locked.file.is_wheel)
@@ -119,6 +121,6 @@ def difference(case: Case, locked: LockedPackage, have: Package | None) -> str |
     build = component and case.lock.builds.get(component.name)
     if build and have.label and have.label != build and locked.origin != "provided":
         return f"the {build} build of {have} is locked, and the {have.label} build is installed"
-    if have.receipt and have.receipt.identity and identity(locked):
+    if have.receipt and have.receipt.identity and locked.identity:
         return f"{have} was installed from another file than the locked one"
     return None

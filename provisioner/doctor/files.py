@@ -9,7 +9,7 @@ from provisioner._base.text import counted, listed
 from provisioner.catalog.known_issues import Harmless, is_code
 from provisioner.doctor.case import Case
 from provisioner.doctor.findings import RUN_REPAIR, Choose, Finding, Remove, Restore, finding
-from provisioner.doctor.precedence import front_runners, preference
+from provisioner.doctor.precedence import preference, preferred_owners
 from provisioner.environment.snapshot import Package
 
 
@@ -81,7 +81,7 @@ def _damage(state: str, owners: tuple[Package, ...], files: list[_File], harmles
 
 def _twins(case: Case, owners: tuple[Package, ...], files: list[_File], scripts: list[_File]) -> Iterator[Finding]:
     """Unrelated packages may offer one command, so `scripts` count only where a winner is known."""
-    first = front_runners(case, [owner.name for owner in owners])
+    first = preferred_owners(case, [owner.name for owner in owners])
     if len(first) > 1:
         yield _conflict(case, owners, files, first)
         return

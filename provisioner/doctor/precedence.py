@@ -4,12 +4,17 @@ from __future__ import annotations
 
 from collections.abc import Collection
 from functools import partial
-from typing import NamedTuple
+from typing import TYPE_CHECKING, NamedTuple
 
 from provisioner.doctor.case import Case
 
+if TYPE_CHECKING:
+    from provisioner.lockfile.model import Lock
+
 
 class Preference(NamedTuple):
+    """Why one package goes before another."""
+
     reason: str
     source: str
     evicts: bool = False  # the other should not be installed at all
@@ -17,19 +22,19 @@ class Preference(NamedTuple):
 
 
 def preference(case: Case, name: str, other: str, *, rivals: bool = False) -> Preference | None:
-    """Why `name` goes before `other`: by `--keep`, the lock, an earlier choice, the catalog, or a locked requirement.
+    """Why `name` goes before `other`: by `--keep`, the lock, an earlier choice or the catalog.
 
     `rivals`: all of `other` is under an import name that `name` has too.
     """
-    for decide in (_by_choice, partial(_by_lock, rivals=rivals), _by_notes, _by_catalog, _by_requirement):
+    for decide in (_by_choice, partial(_by_lock, rivals=rivals), _by_notes, _by_catalog):
         mine, theirs = decide(case, name, other), decide(case, other, name)
         if bool(mine) != bool(theirs):
             return mine and mine._replace(evicts=mine.evicts and _may_go(case, other, name))
     return None
 
 
-def front_runners(case: Case, names: Collection[str]) -> list[str]:
-    """Those that no other goes before. Just one, if the winner is clear."""
+def preferred_owners(case: Case, names: Collection[str]) -> list[str]:
+    """Return the packages that no other goes before. That is just one if the winner is clear."""
     unbeaten = [name for name in names if not any(preference(case, other, name) for other in names if other != name)]
     return sorted(unbeaten or names)
 
@@ -52,8 +57,19 @@ def _by_lock(case: Case, name: str, other: str, *, rivals: bool) -> Preference |
             return None
         twin = rivals or _is_twin(case, other, name)
         return Preference(f"the lock has {name} and not {other}", "the lock", evicts=twin, is_guess=not twin)
-    steps = (step for step in case.lock.steps if name in step.packages and other in step.overwrites)
-    return next((Preference(step.reason, "the lock") for step in steps), None)
+    return _by_install_order(case.lock, name, other)
+
+
+def _by_install_order(lock: Lock, name: str, other: str) -> Preference | None:
+    """Of two locked packages the later one wins. Only the catalog can say that the other still works."""
+    order = lock.install_order
+    if name not in order or other in order[order.index(name) :]:
+        return None
+    step = lock.step_of(name)
+    if other not in step.overwrites:
+        return Preference(f"the lock installs {name} after {other}", "the lock", is_guess=True)
+    is_guess = any((o.winner, o.loser) == (name, other) and o.decided_by != "catalog" for o in lock.overlaps)
+    return Preference(step.reason, "the lock", is_guess=is_guess)
 
 
 def _is_twin(case: Case, name: str, of: str) -> bool:
@@ -79,10 +95,4 @@ def _by_catalog(case: Case, name: str, other: str) -> Preference | None:
     for twins in case.catalog.known_issues.twins:
         if twins.winner == name and other in twins.losers:
             return Preference(twins.reason, twins.source, twins.exclusive)
-    return None
-
-
-def _by_requirement(case: Case, name: str, other: str) -> Preference | None:
-    if case.lock and name in case.lock.by_name and other in case.lock.by_name and other in case.needed_by(name):
-        return Preference(f"{name} requires {other}, so it is written last", "the lock", is_guess=True)
     return None

@@ -2,21 +2,40 @@
 
 from __future__ import annotations
 
+import json
 import tarfile
 from collections.abc import Iterator, Mapping
+from contextlib import suppress
 from pathlib import Path
 
 from provisioner._base.events import Event, Reporter
+from provisioner.catalog.images import Images
 from provisioner.index.client import IndexClient
 from provisioner.install.fetching import fetch_all
-from provisioner.install.step_files import file_name, needed_by
+from provisioner.install.folder import bundled_files
+from provisioner.install.step_files import MANIFEST_FILE, file_name, needed_by, render_installer
 from provisioner.lockfile.model import Lock
 
 _CHUNK_BYTES = 1 << 20
 
 
 def folder_files(folder: Path) -> dict[str, Path]:
+    """Return every file of a lock folder, by its path in the context."""
     return {path.relative_to(folder).as_posix(): path for path in sorted(folder.rglob("*")) if path.is_file()}
+
+
+def todays_installer(lock: Lock, folder: Path, images: Images, scratch: Path) -> dict[str, Path]:
+    """Write today's installer into `scratch`, so that its fixes reach an old lock. Return its files by their paths."""
+    texts = render_installer(lock, images, bundled_files(folder, lock))
+    # The Dockerfile stays as it is, and so does what goes with it: it may come from a catalog that is not given now.
+    stored = {"base_brings", "base_tools"}
+    with suppress(OSError, ValueError, AttributeError):
+        kept = {key: value for key, value in json.loads((folder / MANIFEST_FILE).read_bytes()).items() if key in stored}
+        texts[MANIFEST_FILE] = json.dumps(json.loads(texts[MANIFEST_FILE]) | kept, indent=2) + "\n"
+    for name, text in texts.items():
+        (scratch / name).parent.mkdir(parents=True, exist_ok=True)
+        (scratch / name).write_text(text, encoding="utf-8")
+    return {name: scratch / name for name in texts}
 
 
 def fetched_files(lock: Lock, folder: Path, client: IndexClient, report: Reporter) -> dict[str, Path]:

@@ -25,6 +25,14 @@ _CLEAN_UP_SECONDS = 10
 _STEP = re.compile(r"step (\d+)/(\d+) ?: (.*)", re.IGNORECASE)
 _CONTAINER = re.compile(r" ---> Running in ([0-9a-f]+)")
 _BOOKKEEPING = re.compile(r" ?--?-> |Removing intermediate container|Successfully (built|tagged)")
+_CHECK_BASE = "installer check-base"
+
+
+class BaseMisfitError(ProvisionerError):
+    """The base image does not fit the lock."""
+
+    def __init__(self, message: str) -> None:
+        super().__init__(message, hint="Name another base with --base-image, or lock for this one.")
 
 
 def run_build(client: DockerClient, files: Mapping[str, Path], report: Reporter, **options: Any) -> str:
@@ -86,8 +94,8 @@ def _start(client: DockerClient, files: Mapping[str, Path], report: Reporter, op
 
 def _failure(step: str, log: list[str]) -> ProvisionerError:
     text = hide_secrets("\n  ".join([f"the build failed at `{step}`:", *log]))
-    if "does not fit the lock" in text:
-        return ProvisionerError(text, hint="Name another base with --base-image, or lock for this one.")
+    if step.endswith(_CHECK_BASE):
+        return BaseMisfitError(text)
     offline = any(sign in text for sign in ("Temporary failure", "Could not resolve", "network bridge not found"))
     return OutsideError(text, hint="The build has no network. Try `--network host`." if offline else None)
 

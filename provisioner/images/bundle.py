@@ -3,21 +3,20 @@
 from __future__ import annotations
 
 import hashlib
-from collections.abc import Mapping
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from pathlib import Path
 from typing import TYPE_CHECKING
 
-from provisioner._base.errors import InputError, OutsideError, ProvisionerError
+from provisioner._base.errors import InputError, OutsideError
 from provisioner._base.events import Reporter
 from provisioner._base.storage import sha256_of, write_atomically
 from provisioner.images.context import render_context
 from provisioner.index.client import IndexClient
 from provisioner.install.fetching import fetch_all
-from provisioner.install.folder import SUMS_FILE, bundled_files, bundled_path, is_bundle, read_sums
+from provisioner.install.folder import SUMS_FILE, bundled_path, is_bundle, read_sums
 from provisioner.install.sbom import render_sbom
 from provisioner.install.step_files import file_name, installed_packages
-from provisioner.lockfile.files import PYLOCK_FILE, read_lock, render_lock
+from provisioner.lockfile.files import PYLOCK_FILE, render_lock
 from provisioner.lockfile.model import Lock, LockedFile, LockedPackage
 
 if TYPE_CHECKING:
@@ -28,33 +27,13 @@ _BUSY_FILE = ".bundling"
 _UNFINISHED_FILE = ".unfinished"
 
 
-@dataclass(frozen=True)
-class Bundle:
-    folder: Path
-    lock: Lock
-    hashes: Mapping[str, str]  # by relative path
-
-    def path_of(self, package: LockedPackage) -> Path:
-        """The package's file; for a git package, the archive that `build_wheel` takes as `checkout`."""
-        return self.folder / bundled_path(package)
-
-
-def read_bundle(folder: Path) -> Bundle:
-    """Open a bundle, after checking every byte of it."""
-    lock, hashes = read_lock(folder), read_sums(folder)
-    hashes |= {f"wheels/{name}": file.sha256 for name, file in bundled_files(folder, lock).items()}
-    damaged = [path for path, sha256 in hashes.items() if not _has_hash(folder / path, sha256)]
-    if damaged:
-        more = f" and {len(damaged) - 1} more" if damaged[1:] else ""
-        problem = f"the bundle `{folder}` is damaged: `{damaged[0]}`{more} missing or changed"
-        raise ProvisionerError(problem, hint="Copy it again, or run `provisioner bundle` on it where it was made.")
-    return Bundle(folder, lock, hashes)
-
-
 def write_bundle(
     lock: Lock, folder: Path, out: Path, catalog: Catalog, client: IndexClient, report: Reporter
-) -> Bundle:
-    """Fill `out`, keeping what an earlier run fetched. An earlier bundle there stays whole until all is fetched."""
+) -> list[Path]:
+    """Fill `out`, and return the fetched files.
+
+    What an earlier run fetched is kept, and an earlier bundle there stays whole until all is fetched.
+    """
     from filelock import FileLock, Timeout
 
     ours = is_bundle(out) or (out / _UNFINISHED_FILE).exists()
@@ -69,7 +48,7 @@ def write_bundle(
             (out / _BUSY_FILE).unlink(missing_ok=True)
     except Timeout as error:
         raise OutsideError(f"another run is writing `{out}`") from error
-    return Bundle(out, lock, hashes)
+    return sorted(out / path for path in hashes if path.startswith("wheels/"))
 
 
 def _fill(

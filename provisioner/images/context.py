@@ -5,16 +5,22 @@ from __future__ import annotations
 from collections.abc import Iterable, Sequence
 from dataclasses import replace
 from itertools import takewhile
-from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 from provisioner._base.errors import InputError
 from provisioner._base.storage import data_folder
-from provisioner.images.hardware import brings_packages, container_needs, default_base, why_no_base
+from provisioner.images.hardware import (
+    brings_packages,
+    container_needs,
+    default_base,
+    run_time_packages,
+    tools_from_base,
+    why_no_base,
+)
 from provisioner.images.template_view import lock_view, step_view
 from provisioner.index.settings import mirror_variable
-from provisioner.install import portable, quoting
-from provisioner.install.step_files import Bundled, local_path, needed_by, render_manifest, render_step, tools_of
+from provisioner.install import quoting
+from provisioner.install.step_files import Bundled, local_path, needed_by, render_installer, tools_of
 from provisioner.lockfile.model import Lock, Step
 from provisioner.lockfile.validation import checked
 from provisioner.model.versions import vendor_version
@@ -24,12 +30,6 @@ if TYPE_CHECKING:
 
     from provisioner.catalog.model import Catalog
 
-INSTALLER = Path(portable.__file__).parent
-_SHARED_WITH_INSTALLER = ("_base/masking.py", "index/discovery.py", "index/tool_settings.py")
-_INSTALLER_FILES = [
-    *sorted(INSTALLER.glob("*.[ps][yh]")),
-    *(INSTALLER.parents[1] / name for name in _SHARED_WITH_INSTALLER),
-]
 MAX_DOCKERFILE_BYTES = 1024 * 1024
 _PREFIX = "/opt/venv"
 _USER_ID = 10001
@@ -43,9 +43,7 @@ def render_context(lock: Lock, catalog: Catalog, *, bundled: Bundled | None = No
     files = {
         "install.sh": templates.get_template("install.sh.j2").render(values),
         "Dockerfile": _dockerfile(lock, templates, values),
-        "manifest.json": render_manifest(lock, container_needs(lock, catalog.images), bundled),
-        **{f"steps/{step.name}/step.json": render_step(lock, step, bundled) for step in lock.steps},
-        **{f"installer/{path.name}": path.read_text("utf-8") for path in _INSTALLER_FILES},
+        **render_installer(lock, catalog.images, bundled),
     }
     if values["scripts"]:
         files["installer/environment.sh"] = templates.get_template("environment.sh.j2").render(values)
@@ -55,6 +53,7 @@ def render_context(lock: Lock, catalog: Catalog, *, bundled: Bundled | None = No
 def render_dockerfile(
     lock: Lock, catalog: Catalog, *, base_image: str | None = None, bundled: Bundled | None = None
 ) -> str:
+    """Return the lock's Dockerfile, for another base image if one is given."""
     if base_image is not None:
         lock = replace(lock, image=replace(lock.image, base=base_image))
     return _dockerfile(lock, _templates(), _values(lock, catalog, bundled or {}))
@@ -109,7 +108,9 @@ def _mirror_variables(lock: Lock, steps: Sequence[Step]) -> list[str]:
 def _values(lock: Lock, catalog: Catalog, bundled: Bundled) -> dict[str, Any]:
     """What a template can use. Every name in it has been checked; free text still needs a filter."""
     target, needs, shared = lock.target, container_needs(lock, catalog.images), brings_packages(lock)
-    steps = [step_view(step, tools_of(lock, step, bundled)) for step in lock.steps]
+    from_base = tools_from_base(lock, catalog.images)
+    steps = [step_view(s, (tool for tool in tools_of(lock, s, bundled) if tool not in from_base)) for s in lock.steps]
+    projects = [package for package in lock.packages if package.project]
     in_stack = len(list(takewhile(lambda step: step.layer == "stack", lock.steps)))
     view = lock_view(lock)
     search_paths: dict[str, list[str]] = {}
@@ -143,7 +144,9 @@ def _values(lock: Lock, catalog: Catalog, bundled: Bundled) -> dict[str, Any]:
             for step in lock.steps
         },
         "tools": [checked(tool, "system package") for entry in needs for tool in entry.tools],
-        "system_packages": list(lock.image.system_packages),
+        "system_packages": [checked(name, "system package") for name in run_time_packages(lock, catalog.images)],
+        "projects_outside": [package.name for package in projects if not local_path(package, bundled)],
+        "has_editables": any(package.project and package.project.editable for package in projects),
         "hardware_variables": _variables(pair for entry in needs for pair in entry.variables.items()),
         "search_paths": search_paths,
         "scripts": [script for entry in needs for script in entry.scripts],

@@ -14,21 +14,39 @@ _DOCKER_ARCHES = {"x86_64": "amd64", "aarch64": "arm64"}
 
 
 def docker_arch(arch: str) -> str:
+    """Return Docker's name for a CPU."""
     return _DOCKER_ARCHES.get(arch, arch)
 
 
 def container_needs(lock: Lock, images: Images) -> list[ContainerNeeds]:
-    target = lock.target
-    return [e for e in images.needs if e.applies(vendor=target.vendor, chips=target.chips, packages=lock.by_name)]
+    """Return what the catalog says that this lock's container needs."""
+    return images.needs_for(lock.target.vendor, lock.target.chips, lock.by_name)
+
+
+def tools_from_base(lock: Lock, images: Images) -> dict[str, str]:
+    """Return the build tools that the base image must bring, each with how to get it."""
+    return images.tools_from_base([tool for step in lock.steps for tool in step.tools])
+
+
+def run_time_packages(lock: Lock, images: Images) -> list[str]:
+    """Return the system packages that the image keeps: the user's, and those that the locked binaries load."""
+    packages = list(lock.image.system_packages)
+    for library in lock.system_libraries:
+        if library.at_import:
+            packages += [f"{family}:{name}" for family, name in (("deb", library.deb), ("rpm", library.rpm)) if name]
+    used = (images.tools[tool] for step in lock.steps for tool in step.tools if tool in images.tools)
+    packages += [name for tool in used for name in tool.run_time_packages]
+    return list(dict.fromkeys(packages))
 
 
 def brings_packages(lock: Lock) -> bool:
+    """Say whether the lock counts on packages that the base image provides."""
     return any(package.origin == "provided" for package in lock.packages)
 
 
 def default_base(lock: Lock, images: Images) -> str | None:
     """The user's base, else a tag that is known to exist and to fit."""
-    if lock.image.base or brings_packages(lock):
+    if lock.image.base or brings_packages(lock) or tools_from_base(lock, images):
         return lock.image.base
     target = lock.target
     for base in images.bases:
@@ -40,8 +58,13 @@ def default_base(lock: Lock, images: Images) -> str | None:
 
 
 def why_no_base(lock: Lock, images: Images) -> str:
+    """Say why `default_base` finds none."""
     if brings_packages(lock):
         return "This lock counts on packages that its base image provides, and does not name that image."
+    if tools := tools_from_base(lock, images):
+        return " ".join(
+            [f"This lock builds with {listed(list(tools), 'and')}, which the base must bring.", *tools.values()]
+        )
     target = lock.target
     components = {component for base in images.bases if base.vendor == target.vendor for component in base.stack}
     wanted = [f"{component} {lock.stack[component]}" for component in sorted(components & lock.stack.keys())]
@@ -50,13 +73,16 @@ def why_no_base(lock: Lock, images: Images) -> str:
 
 
 def run_command(lock: Lock, images: Images, image: str) -> str:
+    """Return the command that starts the image with its devices."""
     options = [option for entry in container_needs(lock, images) for option in entry.run]
     return " ".join(["docker run --rm -it", *options, shlex.quote(image)])
 
 
 def image_name(folder_name: str) -> str:
+    """Turn the name of a lock folder into one that an image can have."""
     return re.sub(r"[^a-z0-9]+", "-", folder_name.lower())[:100].strip("-") or "lock"
 
 
 def default_tag(folder_name: str, lock: Lock) -> str:
+    """Return the tag of an image for which the user gave none."""
     return f"provisioner-{image_name(folder_name)}:{image_name(lock.digest.rpartition(':')[2][:12])}"

@@ -2,23 +2,22 @@
 
 from __future__ import annotations
 
-import tarfile
-import tempfile
+import hashlib
+import shutil
 import threading
 from collections.abc import Callable
 from pathlib import Path
 
-from provisioner._base.errors import OutsideError, ProvisionerError
+from provisioner._base.errors import ProvisionerError
 from provisioner._base.events import Event, Reporter
 from provisioner._base.parallel import map_in_threads
 from provisioner._base.storage import sha256_of
-from provisioner._base.text import hide_secrets
 from provisioner.distributions.store import Download, Store, stored_path, writing
 from provisioner.index.client import IndexClient
 from provisioner.index.settings import DEFAULT_INDEX
-from provisioner.install.portable.building import check_out
-from provisioner.install.portable.steps import Failure, Package
-from provisioner.install.step_files import file_name, git_entry, installed_packages
+from provisioner.install.archives import archive_checkout, archive_project, project_folder
+from provisioner.install.folder import bundled_path, is_bundle, read_sums
+from provisioner.install.step_files import file_name, installed_packages
 from provisioner.lockfile.model import Lock, LockedPackage
 
 
@@ -46,6 +45,21 @@ def _remote_url(package: LockedPackage, client: IndexClient) -> str:
         linked = (found.url for found in client.linked_files(package.name) if found.name == file.name)
         return next(linked, file.url or "")
     return client.locate(package.name, file.name, package.index or DEFAULT_INDEX, file.sha256).url
+
+
+def fetch_file(package: LockedPackage, folder: Path, store: Store, count: Callable[[int], None] | None = None) -> Path:
+    """Return the path of a package's checked file. For a checkout or a local project, that is an archive of it."""
+    if package.file:
+        return store.fetch(locate(package, folder, store), count)
+    if is_bundle(folder):
+        return _checked_in_bundle(package, folder)
+    place = "git"
+    if package.project:
+        place = f"projects/{hashlib.sha256(bytes(project_folder(package, folder))).hexdigest()}"
+    path = stored_path(place, file_name(package))
+    with writing(path):
+        _archive(package, folder, path)
+    return path
 
 
 def fetch_all(
@@ -77,12 +91,8 @@ def fetch_all(
         if destination:
             path = destination(package)
             _fetch_to(path, package, folder, store, count)
-        elif package.file:
-            path = store.fetch(locate(package, folder, store), count)
         else:
-            path = stored_path("git", name)
-            with writing(path):
-                _fetch_to(path, package, folder, store, count)
+            path = fetch_file(package, folder, store, count)
         count(_size(package))
         return name, path
 
@@ -95,8 +105,7 @@ def _size(package: LockedPackage) -> int:
 
 def _fetch_to(to: Path, package: LockedPackage, folder: Path, store: Store, count: Callable[[int], None]) -> None:
     if package.file is None:
-        if not to.is_file():
-            _archive_checkout(package, to)
+        _archive(package, folder, to)
         return
     if to.is_file():
         if sha256_of(to) == package.file.sha256:
@@ -107,27 +116,22 @@ def _fetch_to(to: Path, package: LockedPackage, folder: Path, store: Store, coun
     store.client.http.download(locate(package, folder, store).url, to, package.file.sha256, count)
 
 
-def _archive_checkout(package: LockedPackage, to: Path) -> None:
-    """With its `.git`, from which many projects read their version."""
-    assert package.git
-    git = git_entry(package.git)
-    to.parent.mkdir(parents=True, exist_ok=True)
-    with tempfile.TemporaryDirectory(prefix="provisioner-") as tree:
-        try:
-            check_out(Package(package.name, package.version, to.name, url=git["url"], commit=git["commit"]), Path(tree))
-        except Failure as failure:
-            raise OutsideError(hide_secrets(str(failure))) from failure
-        partial = to.with_name(to.name + ".part")
-        with tarfile.open(partial, "w") as archive:
-            archive.add(tree, ".", filter=_without_traces)
-        partial.replace(to)
+def _archive(package: LockedPackage, folder: Path, to: Path) -> None:
+    """A commit never changes, so an archive of it that is there is kept. A project is packed every time."""
+    # A bundle that is being mended in place has lost its damaged checkout, which git gives again.
+    if is_bundle(folder) and (package.project or (folder / bundled_path(package)).is_file()):
+        archive = _checked_in_bundle(package, folder)
+        if archive.resolve() != to.resolve():
+            to.parent.mkdir(parents=True, exist_ok=True)
+            shutil.copyfile(archive, to)
+    elif package.project:
+        archive_project(project_folder(package, folder), to)
+    elif package.git and not to.is_file():
+        archive_checkout(package.git, to)
 
 
-def _without_traces(member: tarfile.TarInfo) -> tarfile.TarInfo | None:
-    """Leave out who fetched it, and git's logs, which may hold an address with its password."""
-    parts = member.name.split("/")
-    if ".git" in parts and parts[-1] in ("FETCH_HEAD", "logs", "hooks"):
-        return None
-    member.uid = member.gid = 0
-    member.uname = member.gname = ""
-    return member
+def _checked_in_bundle(package: LockedPackage, folder: Path) -> Path:
+    archive = folder / bundled_path(package)
+    if not archive.is_file() or sha256_of(archive) != read_sums(folder).get(bundled_path(package)):
+        raise ProvisionerError(f"the bundle `{folder}` is damaged: `{bundled_path(package)}` is missing or changed")
+    return archive

@@ -14,10 +14,12 @@ SUMS_FILE = "SHA256SUMS"
 
 
 def is_bundle(folder: Path) -> bool:
+    """Say whether this lock folder is a bundle."""
     return (folder / SUMS_FILE).is_file() and (folder / "manifest.json").is_file()
 
 
 def bundled_path(package: LockedPackage) -> str:
+    """Return where a bundle holds the package's file."""
     return f"wheels/{file_name(package)}"
 
 
@@ -37,6 +39,7 @@ def bundled_files(folder: Path, lock: Lock) -> Bundled:
 
 
 def read_sums(folder: Path) -> dict[str, str]:
+    """Return the hash of each file of a bundle, by its path."""
     lines = (line.partition("  ") for line in read_text(folder / SUMS_FILE).splitlines())
     try:
         return {checked(path, "path inside the lock"): checked(sha256, "SHA-256") for sha256, _, path in lines}

@@ -1,70 +1,99 @@
-"""The data that the installer reads: one file for each step, and a manifest of the whole."""
+"""All that the installer is and reads: its own code, one file for each step, and a manifest of the whole."""
 
 from __future__ import annotations
 
 import json
 from collections.abc import Mapping, Sequence
+from pathlib import Path
 from typing import Any
 
-from provisioner._base.errors import InputError
-from provisioner.catalog.images import ContainerNeeds
+from provisioner.catalog.images import Images
 from provisioner.index.settings import DEFAULT_INDEX
+from provisioner.install import portable
+from provisioner.install.portable.steps import FORMAT
 from provisioner.lockfile.model import Lock, LockedFile, LockedPackage, Step
-from provisioner.model.origin import GitSource
 from provisioner.model.versions import package_version
 
-FORMAT = 1
+INSTALLER = Path(portable.__file__).parent
+MANIFEST_FILE = "manifest.json"
+# The installer holds copies of these. `portable/__main__.py` lets it import them by their usual names.
+_SHARED_MODULES = (
+    "_base/errors.py",
+    "_base/masking.py",
+    "_base/process.py",
+    "distributions/git_client.py",
+    "index/discovery.py",
+    "index/tool_settings.py",
+)
+
 # Files that lie inside the folder, by `file_name`: a bundle's, which the lock itself knows only by their origin.
 Bundled = Mapping[str, LockedFile]
 
 
 def file_name(package: LockedPackage) -> str:
-    """The locked file; for a git package, the archive of its checkout."""
+    """Return the name of the locked file, or of the archive that holds a checkout or a local project."""
     if package.git:
         return f"{package.name}-{package.git.commit}.git.tar"
-    if not package.file:
-        raise InputError(f"the lock has no file for `{package.name}`")
-    return package.file.name
+    return package.file.name if package.file else f"{package.name}.project.tar"
 
 
 def installed_packages(lock: Lock) -> list[LockedPackage]:
-    return [package for package in (*lock.packages, *lock.build_packages) if package.origin != "provided"]
+    """Return every package that installing the lock needs a file for, each file once."""
+    packages = (package for package in (*lock.build_packages, *lock.packages) if package.origin != "provided")
+    return list({file_name(package): package for package in packages}.values())
 
 
 def needed_by(lock: Lock, step: Step) -> list[LockedPackage]:
+    """Return the packages that the step installs, and those that it builds with."""
     return [*(lock.by_name[name] for name in step.packages), *step.build_packages]
 
 
 def local_path(package: LockedPackage, bundled: Bundled) -> str | None:
+    """Return where the package's file lies inside the lock folder, if it does."""
     file = bundled.get(file_name(package)) or package.file
-    return file.path if file and file.path else None
+    return file.path if file else None
 
 
-def git_entry(git: GitSource) -> dict[str, str | None]:
-    return {"url": git.url, "commit": git.commit, "subdirectory": git.subdirectory}
+def tools_of(lock: Lock, step: Step, bundled: Bundled) -> list[str]:
+    """Return the programs and headers that the system needs for this step."""
+    clones = any(package.git and not local_path(package, bundled) for package in needed_by(lock, step))
+    return list(dict.fromkeys([*step.tools, "git"] if clones else step.tools))
+
+
+def render_installer(lock: Lock, images: Images, bundled: Bundled) -> dict[str, str]:
+    """Return today's installer and its data for this lock, by their paths in a lock folder."""
+    code = [*sorted(INSTALLER.glob("*.[ps][yh]")), *(INSTALLER.parents[1] / name for name in _SHARED_MODULES)]
+    return {
+        MANIFEST_FILE: render_manifest(lock, images, bundled),
+        **{f"steps/{step.name}/step.json": render_step(lock, step, bundled) for step in lock.steps},
+        **{f"installer/{path.name}": path.read_text("utf-8") for path in code},
+    }
 
 
 def render_step(lock: Lock, step: Step, bundled: Bundled) -> str:
-    """Holds nothing about other steps, so that a change to them keeps this one's image layer."""
+    """Return a step's file. It holds nothing about other steps, so a change to them keeps this one's image layer."""
     packages = [lock.by_name[name] for name in step.packages]
     data = {"format": FORMAT, **_group(lock, step.index or packages[0].index, packages, bundled)}
     if step.kind == "build":
-        groups: dict[str | None, list[LockedPackage]] = {}
+        by_index: dict[str | None, list[LockedPackage]] = {}
         for package in step.build_packages:
-            groups.setdefault(package.index, []).append(package)
+            by_index.setdefault(package.index, []).append(package)
         data |= {
             "builds": True,
+            "isolated": not step.match_runtime,
             "variables": dict(sorted(step.variables.items())),
             "path": step.path,
-            "build_with": [_group(lock, index, members, bundled) for index, members in groups.items()],
+            "build_with": [_group(lock, index, members, bundled) for index, members in by_index.items()],
         }
     return _json(data)
 
 
-def render_manifest(lock: Lock, needs: Sequence[ContainerNeeds], bundled: Bundled) -> str:
-    installs = [lock.by_name[name] for step in lock.steps for name in step.packages]
-    tools = {tool for step in lock.steps for tool in tools_of(lock, step, bundled)}
-    files = [entry.version_file for entry in needs if entry.version_file]
+def render_manifest(lock: Lock, images: Images, bundled: Bundled, steps: Sequence[Step] | None = None) -> str:
+    """Return what the installer checks before and after the steps. With `steps`, only their tools count."""
+    tools = sorted({tool for step in steps or lock.steps for tool in tools_of(lock, step, bundled)})
+    needs = images.needs_for(lock.target.vendor, lock.target.chips, lock.by_name)
+    version_files = [entry.version_file for entry in needs if entry.version_file]
+    installs = [lock.by_name[name] for name in lock.install_order]
     return _json(
         {
             "format": FORMAT,
@@ -72,47 +101,46 @@ def render_manifest(lock: Lock, needs: Sequence[ContainerNeeds], bundled: Bundle
             "python": lock.target.python,
             "arch": lock.target.arch,
             "glibc": lock.glibc_needed,
-            "tools": sorted(tools),
+            "tools": tools,
+            "base_tools": images.tools_from_base(tools),
             "indexes": sorted(lock.indexes),
+            "projects": [package.name for package in installs if package.project],
             "base_brings": [
                 {"component": f.component, "version": lock.stack[f.component], "paths": f.paths, "pattern": f.pattern}
-                for f in files
+                for f in version_files
                 if f.component in lock.stack
             ],
             "provided": {package.name: package.version for package in lock.packages if package.origin == "provided"},
-            # A build from git may call itself by another version.
-            "installs": {package.name: None if package.git else package.version for package in installs},
-            "winners": [name for step in lock.steps if step.overwrites for name in step.packages],
+            # In the order of installation. A checkout or a project may call itself by another version.
+            "installs": {package.name: package.version if package.file else None for package in installs},
+            "overwrites": {name: step.overwrites for step in lock.steps if step.overwrites for name in step.packages},
             "imports": lock.imports,
             "variables": dict(sorted(lock.variables.items())),
         }
     )
 
 
-def tools_of(lock: Lock, step: Step, bundled: Bundled) -> list[str]:
-    clones = any(package.git and not local_path(package, bundled) for package in needed_by(lock, step))
-    return list(dict.fromkeys([*step.tools, *(["git"] if clones else [])]))
-
-
 def _group(lock: Lock, index: str | None, packages: Sequence[LockedPackage], bundled: Bundled) -> dict[str, Any]:
     entries = {"packages": [_entry(package, bundled) for package in packages]}
-    if index in (None, DEFAULT_INDEX):
+    if index is None or index == DEFAULT_INDEX:
         return entries
     return {"index": index, "index_url": lock.indexes[index], **entries}
 
 
-def _entry(package: LockedPackage, bundled: Bundled) -> dict[str, str]:
+def _entry(package: LockedPackage, bundled: Bundled) -> dict[str, Any]:
     file = bundled.get(file_name(package)) or package.file
-    entry = {
+    entry: dict[str, Any] = {
         "name": package.name,
         "version": str(package_version(package.version)),
         "file": file_name(package),
-        "sha256": file and file.sha256,
-        "path": local_path(package, bundled),
-        "url": file.url if file and file.url and package.origin == "url" else None,
-        **(git_entry(package.git) if package.git else {}),
     }
-    return {key: value for key, value in entry.items() if isinstance(value, str)}
+    if file:
+        entry |= {"sha256": file.sha256, "path": file.path, "url": file.url if package.origin == "url" else None}
+    if package.git:
+        entry |= {"url": package.git.url, "commit": package.git.commit, "subdirectory": package.git.subdirectory}
+    if package.project:
+        entry |= {"project": package.project.path, "editable": package.project.editable}
+    return {key: value for key, value in entry.items() if value}
 
 
 def _json(data: Mapping[str, Any]) -> str:

@@ -13,6 +13,7 @@ from provisioner._base.errors import OutsideError
 from provisioner._base.parallel import map_in_threads
 from provisioner.catalog.known_issues import KnownIssues, is_code
 from provisioner.distributions.archive import WheelArchive
+from provisioner.distributions.metadata import commands_in
 from provisioner.distributions.store import Download, Store, fact
 from provisioner.environment.collector.sharing import MAX_STUB_BYTES, is_namespace_code
 
@@ -99,19 +100,11 @@ def _installed_path(path: str) -> str | None:
 
 
 def _commands(archive: WheelArchive) -> dict[str, str]:
-    """Return each console or GUI script, with the function that it calls."""
-    parser = configparser.ConfigParser(delimiters="=", interpolation=None, strict=False)
-    parser.optionxform = str  # type: ignore[assignment,method-assign]
     try:
-        parser.read_string(archive.metadata_text("entry_points.txt"))
+        commands = commands_in(archive.metadata_text("entry_points.txt"))
     except configparser.Error:
         return {}  # The installer reports it.
-    return {
-        name: "".join(function.partition("[")[0].split())
-        for section in ("console_scripts", "gui_scripts")
-        if parser.has_section(section)
-        for name, function in parser.items(section)
-    }
+    return {name: "".join(function.partition("[")[0].split()) for name, function in commands.items()}
 
 
 def _differing_paths(contents: Mapping[str, Mapping[str, Hashable]]) -> dict[tuple[str, str], list[str]]:

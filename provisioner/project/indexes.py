@@ -83,7 +83,9 @@ def with_builds_of_followers(catalog: Catalog, request: Request) -> Request:
         if requirement.applies(request.markers):
             plain = replace(requirement, versions=f"=={version}")
             requirements = tuple(plain if other is requirement else other for other in request.requirements)
-            request = _with_build(catalog, replace(request, requirements=requirements), leader, label, f"the build of {requirement.text}")
+            request = _with_build(
+                catalog, replace(request, requirements=requirements), leader, label, f"the build of {requirement.text}"
+            )
     return request
 
 

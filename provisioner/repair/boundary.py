@@ -5,11 +5,11 @@ from __future__ import annotations
 import os
 import re
 import shutil
-import subprocess
 from collections.abc import Collection
 from functools import cached_property
 from pathlib import Path
 
+from provisioner._base import process
 from provisioner._base.errors import OutsideError
 from provisioner._base.files import is_below, list_folder, read_small
 from provisioner.environment.snapshot import Interpreter
@@ -20,6 +20,8 @@ _INTERPRETER = re.compile(r"python[\d.]*t?|pyvenv\.cfg")
 
 
 class Boundary:
+    """The edge of one environment."""
+
     def __init__(self, python: Interpreter) -> None:
         self.python = python
         self.prefix = python.prefix
@@ -46,6 +48,7 @@ class Boundary:
         return f"{self.prefix.rstrip('/')}/{path}"
 
     def real(self, path: str) -> str:
+        """Return the path with the links among its folders followed."""
         folder, name = os.path.split(path)
         if folder not in self._real_folders:
             self._real_folders[folder] = os.path.realpath(folder)
@@ -86,7 +89,9 @@ class Boundary:
 def _rpm_files() -> str:
     command = ["rpm", "--query", "--all", "--queryformat", "[%{FILENAMES}\\n]"]
     try:
-        done = subprocess.run(command, stdin=subprocess.DEVNULL, capture_output=True, timeout=_RPM_SECONDS, check=True)
-    except (OSError, subprocess.SubprocessError) as error:
+        done = process.run(command, timeout=_RPM_SECONDS)
+        if done.status:
+            raise OutsideError(done.stderr.strip() or f"it ended with status {done.status}")
+    except OutsideError as error:
         raise OutsideError(f"cannot ask rpm which files it owns, so nothing was changed: {error}") from error
-    return os.fsdecode(done.stdout)
+    return done.stdout

@@ -6,99 +6,114 @@ import hashlib
 import os
 import shutil
 import tempfile
-from collections.abc import Mapping
+from collections.abc import Callable, Collection, Mapping
+from functools import cached_property
 from pathlib import Path
 
-from provisioner._base.errors import ProvisionerError
-from provisioner._base.events import Reporter
+from provisioner._base.events import Event, Reporter
 from provisioner._base.files import is_below
 from provisioner._base.storage import cache_folder, sha256_of
-from provisioner.doctor.drift import identity
-from provisioner.environment.snapshot import Snapshot
-from provisioner.lockfile.model import Lock, LockedPackage, Step
-from provisioner.repair.creation import create_venv
+from provisioner.doctor.case import Case
+from provisioner.inputs.folders import PROJECT_FILES
+from provisioner.install.archives import project_folder, project_state
+from provisioner.install.fetching import fetch_file
+from provisioner.install.folder import bundled_files, is_bundle
+from provisioner.install.running import Installer
+from provisioner.install.step_files import file_name, needed_by
+from provisioner.lockfile.model import Lock, LockedPackage
 from provisioner.repair.wheels import Wheels
 
 
-def build_step(lock: Lock, name: str) -> Step:
-    return next(step for step in lock.steps if name in step.packages)
+class Builds:
+    """The wheels that a lock builds from source for one environment."""
 
+    def __init__(self, case: Case, wheels: Wheels, report: Reporter) -> None:
+        self._case, self._wheels, self._report = case, wheels, report
+        self._python = case.snapshot.interpreter
 
-def build_key(lock: Lock, name: str) -> str:
-    """Covers all that the wheel was built from and against, except the user's own light packages."""
-    step = build_step(lock, name)
-    earlier = [s for s in lock.steps[: lock.steps.index(step)] if step.layer == "app" or s.layer == "stack"]
-    names = {name, *(other for s in earlier for other in s.packages)}
-    against = [p for p in lock.packages if p.name in names or p.origin == "provided"]
-    inputs = sorted(
-        (p.name, p.version, identity(p), (p.git and p.git.subdirectory) or "") for p in (*against, *lock.build_packages)
-    )
-    settings = (name, lock.target.python, lock.target.arch, sorted(step.variables.items()), step.path)
-    return hashlib.sha256(repr((inputs, settings)).encode()).hexdigest()
+    def key(self, name: str) -> str:
+        """Return a digest of all that this package's wheel is built from and against."""
+        lock, step = self._lock, self._lock.step_of(name)
+        packages = (lock.by_name[name], *(lock.by_name[other] for other in step.match_runtime), *step.build_packages)
+        inputs = sorted((p.name, p.version, self._identity(p), (p.git and p.git.subdirectory) or "") for p in packages)
+        settings = (name, lock.target.python, lock.target.arch, sorted(step.variables.items()), step.path)
+        return hashlib.sha256(repr((inputs, settings)).encode()).hexdigest()
 
+    def cached(self, name: str) -> Path | None:
+        """Return the wheel if it was built before. A local project is never kept, since it changes all the time."""
+        return None if self._lock.by_name[name].project else next(self._cache(name).glob("*.whl"), None)
 
-def cached_build(lock: Lock, name: str, snapshot: Snapshot) -> Path | None:
-    return next(_cache(lock, name, snapshot).glob("*.whl"), None)
+    def check_tools(self, names: Collection[str]) -> None:
+        """Raise an error unless the system has what is needed to build these packages."""
+        steps = [step for name in names if (step := self._lock.step_of(name)).tools]
+        if steps:
+            self._installer.check_tools(steps, self._case.catalog.images)
 
+    def build(self, name: str, future: Callable[[], Mapping[str, str]], scratch: Path) -> Path:
+        """Build a wheel. `future` maps each path that the environment will have to where its bytes are now."""
+        step, files = self._lock.step_of(name), self._fetch_files(name)
+        stand_in = scratch / "environment"
+        stand_in.mkdir(parents=True)
+        if step.match_runtime:
+            self._lay_out(future(), stand_in)
+        self._report(Event("status", "building from source", task=name))
+        place = scratch if self._lock.by_name[name].project else self._cache(name)
+        place.mkdir(parents=True, exist_ok=True)
+        with tempfile.TemporaryDirectory(dir=place) as out:
+            built = self._installer.build_wheel(step, files, stand_in if step.match_runtime else None, Path(out))
+            wheel = built.replace(place / built.name)
+        shutil.rmtree(stand_in)
+        return wheel
 
-def _cache(lock: Lock, name: str, snapshot: Snapshot) -> Path:
-    # Machines with different systems may share a home folder.
-    return cache_folder("builds") / f"{build_key(lock, name)}-glibc{snapshot.interpreter.glibc}"
+    @cached_property
+    def _installer(self) -> Installer:
+        assert self._case.lock
+        assert self._wheels.lock_folder
+        return Installer(Path(self._python.executable), self._case.lock, self._wheels.lock_folder)
 
+    @property
+    def _lock(self) -> Lock:
+        return self._installer.lock
 
-def build(
-    lock: Lock,
-    name: str,
-    snapshot: Snapshot,
-    future: Mapping[str, str],
-    wheels: Wheels,
-    scratch: Path,
-    report: Reporter,
-) -> Path:
-    """`future` maps each path that the environment will have to where its bytes are now."""
-    from provisioner.install.source_build import build_wheel
+    def _cache(self, name: str) -> Path:
+        # Machines with different systems may share a home folder.
+        return cache_folder("builds") / f"{self.key(name)}-glibc{self._python.glibc}"
 
-    package, python = lock.by_name[name], snapshot.interpreter
-    tools = wheels.each(lambda tool: wheels.fetch(wheels.locked(tool)), lock.build_packages)
-    source = package.git or wheels.fetch(wheels.locked(package))
-    shared = python.kind != "venv" or any(site.kind == "base" for site in snapshot.sites)
-    stand_in = create_venv(Path(python.executable), scratch, system_site=shared)
-    places = {
-        python.paths[key]: scratch / "lib" / f"python{python.python}" / "site-packages"
-        for key in ("purelib", "platlib")
-    }
-    places[python.paths["scripts"]] = scratch / "bin"
-    for path, now in future.items():
-        if root := next((root for root in places if is_below(path, root)), None):
-            _link(now, places[root] / path[len(root) + 1 :])
-    cache = _cache(lock, name, snapshot)
-    cache.mkdir(parents=True, exist_ok=True)
-    with tempfile.TemporaryDirectory(dir=cache) as out:
-        checkout = _bundled_checkout(package, wheels.lock_folder)
-        built = build_wheel(
-            stand_in, build_step(lock, name), source, tools, Path(out), checkout=checkout, report=report
-        )
-        wheel = built.replace(cache / built.name)
-    shutil.rmtree(scratch)
-    return wheel
+    def _identity(self, package: LockedPackage) -> str:
+        if not package.project:
+            return package.identity
+        lock_folder = self._installer.folder
+        if is_bundle(lock_folder):
+            archive = bundled_files(lock_folder, self._lock)[file_name(package)]
+            return f"{archive.sha256} {lock_folder.resolve() if package.project.editable else ''}"
+        folder = project_folder(package, lock_folder)
+        if not package.project.editable:
+            return project_state(folder)
+        # An editable install sees changes to the code by itself.
+        return repr([str(folder), *(sha256_of(folder / file) for file in PROJECT_FILES if (folder / file).is_file())])
+
+    def _fetch_files(self, name: str) -> dict[str, Path]:
+        folder = self._installer.folder
+        packages = needed_by(self._lock, self._lock.step_of(name))
+        packages = [package for package in packages if not package.project or is_bundle(folder)]
+        paths = self._wheels.each(lambda package: fetch_file(package, folder, self._wheels.store), packages)
+        return dict(zip(map(file_name, packages), paths, strict=True))
+
+    def _lay_out(self, future: Mapping[str, str], stand_in: Path) -> None:
+        site = stand_in / "lib" / f"python{self._python.python}" / "site-packages"
+        paths = self._python.paths
+        places = {paths["purelib"]: site, paths["platlib"]: site, paths["scripts"]: stand_in / "bin"}
+        for path, now in future.items():
+            root = next((root for root in places if is_below(path, root)), None)
+            if root:
+                _link(now, places[root] / path[len(root) + 1 :])
 
 
 def _link(source: str, to: Path) -> None:
-    """A hard link where possible, since a library finds its neighbours from its real path."""
+    """Make a hard link where possible, since a library finds its neighbours from its real path."""
     if os.path.isfile(source) and not os.path.lexists(to):
         to.parent.mkdir(parents=True, exist_ok=True)
         try:
             os.link(source, to)
         except OSError:
             to.symlink_to(source)
-
-
-def _bundled_checkout(package: LockedPackage, folder: Path | None) -> Path | None:
-    from provisioner.install.folder import bundled_path, is_bundle, read_sums
-
-    if not (package.git and folder and is_bundle(folder)):
-        return None
-    archive = folder / bundled_path(package)
-    if not archive.is_file() or sha256_of(archive) != read_sums(folder).get(bundled_path(package)):
-        raise ProvisionerError(f"the bundle `{folder}` is damaged: `{bundled_path(package)}` is missing or changed")
-    return archive

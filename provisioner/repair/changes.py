@@ -2,7 +2,8 @@
 
 from __future__ import annotations
 
-from dataclasses import dataclass
+from collections.abc import Mapping
+from dataclasses import dataclass, field
 from typing import Literal
 
 from provisioner.doctor.findings import Finding
@@ -27,6 +28,7 @@ class Changes:
     blocked: tuple[Finding, ...] = ()  # faults of a kind that can be mended, but not here; `fix` says why
     remaining: tuple[Finding, ...] = ()  # other errors and warnings, each with what to do
     warnings: tuple[str, ...] = ()
+    variables: Mapping[str, str] = field(default_factory=dict)  # from `sync`: to set where the environment is used
 
     @property
     def download_bytes(self) -> int:

@@ -4,11 +4,12 @@ from __future__ import annotations
 
 import os
 import shutil
-import subprocess
 import sys
 from collections.abc import Iterator
+from contextlib import suppress
 from pathlib import Path
 
+from provisioner._base import process
 from provisioner._base.errors import InputError, OutsideError
 
 _ASK_SECONDS = 30
@@ -36,11 +37,9 @@ def find_python(version: str) -> Path:
     """An installed CPython X.Y. None is downloaded."""
     check = f"import sys; assert '%d.%d' % sys.version_info[:2] + sys.abiflags == {version!r}"
     for candidate in _interpreters(version):
-        try:
-            subprocess.run([candidate, "-ISc", check], capture_output=True, timeout=_ASK_SECONDS, check=True)
-        except (OSError, subprocess.SubprocessError):
-            continue
-        return candidate
+        with suppress(OutsideError):
+            if process.run([candidate, "-ISc", check], timeout=_ASK_SECONDS).status == 0:
+                return candidate
     raise InputError(
         f"the lock is for Python {version}, and there is none on this machine",
         hint=f"Name one with `--python`, install one (`uv python install {version}`), or lock for another.",
@@ -63,8 +62,8 @@ def create_venv(python: Path, folder: Path, *, system_site: bool = False) -> Pat
     """Without pip, which no lock lists and Debian's Python cannot add."""
     options = ["--system-site-packages"] if system_site else []
     command = [str(python), "-I", "-B", "-m", "venv", "--without-pip", *options, str(folder.absolute())]
-    done = subprocess.run(command, stdin=subprocess.DEVNULL, capture_output=True, text=True, errors="replace")
-    if done.returncode:
+    done = process.run(command)
+    if done.status:
         raise OutsideError(f"cannot create `{folder}`: {(done.stderr or done.stdout).strip()}")
     return folder.absolute() / "bin" / "python"
 

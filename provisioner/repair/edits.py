@@ -3,15 +3,12 @@
 from __future__ import annotations
 
 import os
-from collections.abc import Callable, Iterator, Mapping
-from dataclasses import replace
-from functools import cache
+from collections.abc import Iterator, Mapping
 
 from provisioner._base.errors import ProvisionerError
 from provisioner._base.files import is_below, list_folder, read_small
 from provisioner.doctor.case import Case
-from provisioner.doctor.precedence import front_runners
-from provisioner.environment.collector.packages import Installed
+from provisioner.doctor.precedence import preferred_owners
 from provisioner.environment.records import SYSTEM_INSTALLERS, digest_of_file
 from provisioner.environment.snapshot import Package
 from provisioner.repair.boundary import Boundary
@@ -23,7 +20,7 @@ _STASH_CHARACTERS = "~-.=%0123456789"  # what pip puts in place of a name's firs
 
 
 class Layout:
-    """`arrivals` holds each new package's files, in the order of installation."""
+    """Decides whose bytes each path gets."""
 
     def __init__(self, case: Case, plan: Plan, boundary: Boundary) -> None:
         self._case, self._plan, self._boundary = case, plan, boundary
@@ -36,19 +33,21 @@ class Layout:
                     self.staying.setdefault(path, []).append((package, digest))
 
     def new_files(
-        self, restored: Mapping[str, Staged], arrivals: Mapping[str, Mapping[str, Staged]]
+        self, restored: Mapping[str, Staged], installs: Mapping[str, Mapping[str, Staged]]
     ) -> dict[str, Staged]:
+        """Return the files to put in place. `installs` holds each new package's, in the order of installation."""
         offers: dict[str, dict[str, Staged]] = {}
-        for name, files in arrivals.items():
+        for name, files in installs.items():
             for path, staged in files.items():
                 offers.setdefault(path, {})[name] = staged
-        chosen, future = dict(restored), cache(lambda: self._future(arrivals))
+        chosen = dict(restored)
         for path, offered in offers.items():
-            if winner := self._winner(path, offered, future):
+            if winner := self._winner(path, offered):
                 chosen[path] = winner
         return chosen
 
     def edits(self, new_files: Mapping[str, Staged]) -> Edits:
+        """Add to the new files all that must go: old files, leftovers and bytecode."""
         files: dict[str, Staged | None] = {}
         trees = [*self._plan.discard, *map(self._case.snapshot.folder_of, self._plan.remove), *self._half_written()]
         walked = [found for tree in trees for found in _walk(tree)]
@@ -63,28 +62,12 @@ class Layout:
         )
         return Edits(files, [folder for folder, _ in walked])
 
-    def _future(self, arrivals: Mapping[str, Mapping[str, Staged]]) -> Case:
-        """The case with the new packages' requirements, which only their wheels state."""
-        snapshot = self._case.snapshot
-        packages = [p for p in snapshot.installed.values() if p not in self._plan.remove and p.name not in arrivals]
-        for name, files in arrivals.items():
-            metadata = min((path for path in files if path.endswith(".dist-info/METADATA")), key=len, default=None)
-            if metadata:
-                site, folder = os.path.split(os.path.dirname(files[metadata].path))
-                staged = Installed(0, 0, site, folder)
-                staged.read_metadata()
-                version, requires = staged.facts["version"], tuple(staged.requires)
-                packages.append(Package(name=name, version=version, site=0, folder=folder, requires=requires))
-        return replace(self._case, snapshot=replace(snapshot, packages=tuple(packages), files=()))
-
-    def _winner(self, path: str, offered: Mapping[str, Staged], future: Callable[[], Case]) -> Staged | None:
+    def _winner(self, path: str, offered: Mapping[str, Staged]) -> Staged | None:
         """None if the file of a package that stays goes first."""
         holders = self.staying.get(path, ())
         if not holders and len(offered) == 1:
             return next(iter(offered.values()))
-        first = front_runners(self._case, {*offered, *(package.name for package, _ in holders)})
-        if len(first) > 1:
-            first = front_runners(future(), first)
+        first = preferred_owners(self._case, {*offered, *(package.name for package, _ in holders)})
         staged = next((offered[name] for name in reversed(list(offered)) if name in first), None)
         if staged is None:
             same = {digest for package, digest in holders if package.name in first}

@@ -52,7 +52,7 @@ def read_record(snapshot: Snapshot, package: Package) -> dict[str, tuple[str, in
     return {record_path(site, path): (digest, size) for path, digest, size in rows}
 
 
-def vouched_for(record: Record, site: str) -> dict[str, str]:
+def hashed_files(record: Record, site: str) -> dict[str, str]:
     """The digests that identify a build: those of the files that are installed unchanged."""
     return {
         path: digest

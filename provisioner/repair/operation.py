@@ -6,6 +6,7 @@ import os
 import shutil
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
+from pathlib import Path
 
 from provisioner._base.errors import InputError, OutsideError, ProvisionerError
 from provisioner._base.events import Event, Reporter
@@ -15,14 +16,12 @@ from provisioner.doctor.case import Case
 from provisioner.doctor.findings import Finding, with_remedies
 from provisioner.environment.snapshot import Interpreter, Notes, Snapshot
 from provisioner.repair.boundary import Boundary
+from provisioner.repair.builds import Builds
 from provisioner.repair.changes import Action, Changes
-from provisioner.repair.journal import APPLYING
-from provisioner.repair.neighbours import overwrites
 from provisioner.repair.plan import Plan, chosen_overlays
-from provisioner.repair.preparation import Prepared, Preparer
-from provisioner.repair.processes import users_of
+from provisioner.repair.preparation import Prepared, Preparer, overwritten_neighbours
 from provisioner.repair.staging import Stager
-from provisioner.repair.transaction import Edits
+from provisioner.repair.transaction import APPLYING, Edits
 from provisioner.repair.wheels import OtherBuildError, Wheels
 from provisioner.repair.workspace import Workspace
 
@@ -33,6 +32,7 @@ _CLASHES = {"file-conflict", "import-shadowed"}
 
 
 def require_consent_for_system(python: Interpreter, system: bool) -> None:
+    """Raise an error for a system interpreter, unless the user has allowed changing it."""
     if python.kind == "system" and not system:
         raise InputError(
             f"`{python.executable}` is a system interpreter, which other programs may depend on",
@@ -42,23 +42,27 @@ def require_consent_for_system(python: Interpreter, system: bool) -> None:
 
 @dataclass(kw_only=True)
 class Operation:
+    """Plans a change, asks, stages the new files, applies them and checks the result."""
+
     by: str
     case: Case
     findings: Sequence[Finding]  # as the doctor gave them
     boundary: Boundary
     wheels: Wheels
     workspace: Workspace | None  # None: plan only
-    look_again: Callable[[], list[Finding]]
+    examine_again: Callable[[], list[Finding]]
     report: Reporter
     warnings: Sequence[str] = ()
     undoable: bool = True
 
     def run(self, work: Sequence[Finding], notes: Notes, approve: Callable[[Changes], bool]) -> Changes:
         """`work` holds the findings to act on. `approve` is asked again if the plan has to grow."""
-        preparer = Preparer(self.case, self.boundary, self.wheels, replaces_any=self.by == "sync")
+        builds = Builds(self.case, self.wheels, self.report)
+        preparer = Preparer(self.case, self.boundary, self.wheels, builds, replaces_any=self.by == "sync")
         approved: set[tuple[str, str | None]] = set()
         while True:
             prepared = preparer.prepare(work)
+            builds.check_tools([install.planned.name for install in prepared.installs if install.built])
             new_notes = self._new_notes(notes, prepared.plan)
             proposal = self._proposal(prepared, new_notes)
             steps: set[tuple[str, str | None]] = {(action.kind, action.package) for action in proposal.actions}
@@ -66,10 +70,9 @@ class Operation:
                 return proposal
             approved, self.wheels.store.expected_bytes = steps, proposal.download_bytes
             stage = self.workspace.run.folder / "new"
+            stager = Stager(self.case, self.boundary, self.wheels, builds, stage, self.by, self.report)
             try:
-                edits = Stager(self.case, self.boundary, self.wheels, stage, self.by, self.report).stage(
-                    prepared, new_notes
-                )
+                edits = stager.stage(prepared, new_notes)
             except OtherBuildError as error:
                 preparer.other_builds.add(error.args[0])
                 shutil.rmtree(stage)
@@ -86,7 +89,7 @@ class Operation:
         return None if notes == self.case.snapshot.notes else notes
 
     def _proposal(self, prepared: Prepared, notes: Notes | None) -> Changes:
-        actions, plan = [*prepared.actions(), *overwrites(self.case, prepared, self.wheels)], prepared.plan
+        actions, plan = [*prepared.actions(), *overwritten_neighbours(self.case, prepared, self.wheels)], prepared.plan
         if notes and not actions:
             actions.append(Action(kind="note", description=f"remember these choices in {self.boundary.notes}"))
         warnings = list(self.warnings)
@@ -98,7 +101,7 @@ class Operation:
         for name in plan.kept:
             if by := [other for other in self.case.required_by(name) if other not in plan.kept]:
                 warnings.append(f"{', '.join(by)} requires {name}, so a later install may bring it back")
-        if actions and (users := users_of(self.boundary.python)):
+        if actions and (users := _programs_using(self.boundary.python)):
             warnings.append(f"restart afterwards what is running from this environment: {', '.join(users[:10])}")
         return Changes(
             actions=tuple(actions),
@@ -114,7 +117,7 @@ class Operation:
         try:
             workspace.run.apply(self.boundary, edits, [action.description for action in proposal.actions])
             self.report(Event("status", "checking again", task="stage"))
-            after = self.look_again()
+            after = self.examine_again()
             if fault := self._still_wrong(plan, after):
                 raise ProvisionerError(f"the check afterwards failed: {fault.message}")
             workspace.commit(undoable=self.undoable)
@@ -163,3 +166,21 @@ def _is_as_seen(snapshot: Snapshot) -> bool:
     now = {f"{s}/{n}" for s in sites for n in list_folder(s) if n.endswith((".dist-info", ".egg-info")) and n[0] != "."}
     seen = {snapshot.folder_of(p): p.written for p in snapshot.packages if snapshot.site_of(p).kind == "environment"}
     return now == seen.keys() and all(written(folder) == seen[folder] for folder in now if seen[folder])
+
+
+def _programs_using(python: Interpreter) -> list[str]:
+    """Return `name (pid)` of each that this user can see. Arguments are left out, since they may hold secrets."""
+    scripts, site = (
+        os.fsencode(python.paths["scripts"] + "/"),
+        os.fsencode(os.path.realpath(python.paths["platlib"]) + "/"),
+    )
+    found = []
+    for pid in filter(str.isdecimal, list_folder("/proc")):
+        try:
+            folder = Path("/proc", pid)
+            started_here = python.kind != "system" and (folder / "cmdline").read_bytes().startswith(scripts)
+            if int(pid) != os.getpid() and (started_here or site in (folder / "maps").read_bytes()):
+                found.append(f"{(folder / 'comm').read_text(errors='replace').strip()} ({pid})")
+        except OSError:
+            continue
+    return found

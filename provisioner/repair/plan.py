@@ -17,7 +17,7 @@ from provisioner.doctor.findings import (
     Restore,
     remedies_of,
 )
-from provisioner.doctor.precedence import front_runners
+from provisioner.doctor.precedence import preferred_owners
 from provisioner.environment.records import SYSTEM_INSTALLERS
 from provisioner.environment.snapshot import Package
 
@@ -25,7 +25,7 @@ _PLACES = {"user": "the user site", "base": "the base interpreter", "pythonpath"
 
 
 @dataclass(frozen=True)
-class Addition:
+class PlannedInstall:
     """A whole package: the locked one if there is one, else the build that `like` describes, else this version."""
 
     name: str
@@ -35,8 +35,10 @@ class Addition:
 
 @dataclass(kw_only=True)
 class Plan:
+    """What to restore, install, remove and discard, and which findings that mends."""
+
     restore: dict[Package, list[str]] = field(default_factory=dict)
-    install: dict[str, Addition] = field(default_factory=dict)
+    install: dict[str, PlannedInstall] = field(default_factory=dict)
     remove: list[Package] = field(default_factory=list)  # those that `install` replaces too
     discard: list[str] = field(default_factory=list)
     kept: dict[str, str] = field(default_factory=dict)  # for the environment's notes
@@ -90,17 +92,17 @@ class _Planner:
         gone = {package.name for package in plan.remove if package is self._snapshot.installed[package.name]}
         for remedy in remedies:
             if isinstance(remedy, Install) and remedy.name not in gone:
-                self._add(plan, Addition(remedy.name, remedy.version))
+                self._add(plan, PlannedInstall(remedy.name, remedy.version))
             elif isinstance(remedy, Reinstall) and remedy.package.name not in gone:
-                self._add(plan, Addition(remedy.package.name, remedy.package.version, remedy.package))
+                self._add(plan, PlannedInstall(remedy.package.name, remedy.package.version, remedy.package))
         restores = [remedy for remedy in remedies if isinstance(remedy, Restore)]
         while True:
-            plan.restore = self._share_out([*restores, *self._bereaved(plan.remove)], plan.remove)
+            plan.restore = self._share_out([*restores, *self._shared_files_to_restore(plan.remove)], plan.remove)
             whole = [package for package in plan.restore if package.name in self._obstacles.whole]
             if not whole:
                 return plan
             for package in whole:
-                self._add(plan, Addition(package.name, package.version, package))
+                self._add(plan, PlannedInstall(package.name, package.version, package))
 
     def why_not(self, found: Finding, plan: Plan, any_stuck: bool) -> str | None:
         for remedy in remedies_of(found):
@@ -127,21 +129,21 @@ class _Planner:
                 return reason
         return None
 
-    def _add(self, plan: Plan, addition: Addition) -> None:
-        if self._case.lock and (locked := self._case.lock.by_name.get(addition.name)) and locked.origin != "provided":
-            addition = Addition(locked.name, locked.version)
-        plan.install.setdefault(addition.name, addition)
-        for package in self._snapshot.copies_by_name.get(addition.name, ()):
+    def _add(self, plan: Plan, planned: PlannedInstall) -> None:
+        if self._case.lock and (locked := self._case.lock.by_name.get(planned.name)) and locked.origin != "provided":
+            planned = PlannedInstall(locked.name, locked.version)
+        plan.install.setdefault(planned.name, planned)
+        for package in self._snapshot.copies_by_name.get(planned.name, ()):
             if self._kind(package) == "environment" and package not in plan.remove:
                 plan.remove.append(package)
 
-    def _bereaved(self, leaving: Collection[Package]) -> Iterator[Restore]:
+    def _shared_files_to_restore(self, leaving: Collection[Package]) -> Iterator[Restore]:
         """Contested files that a leaving package shared, and that those who stay must get back."""
         for group in self._snapshot.files:
             owners = [self._snapshot.packages[number] for number in group.owners]
             staying = {owner.name: owner for owner in owners if owner not in leaving}
             if group.contested and staying and any(owner in leaving for owner in owners):
-                first = [staying[name] for name in front_runners(self._case, staying)]
+                first = [staying[name] for name in preferred_owners(self._case, staying)]
                 if not any(self._snapshot.packages[number] in first for number in group.holders):
                     paths = zip(group.paths, self._snapshot.full_paths(group), strict=True)
                     yield Restore((first[0],), tuple(full for shown, full in paths if not self._case.harmless(shown)))
@@ -182,7 +184,7 @@ class _Planner:
                 reasons.append(
                     f"{package} was built here, and cannot be fetched again. Rebuild or uninstall it yourself."
                 )
-        for restore in self._bereaved(packages):
+        for restore in self._shared_files_to_restore(packages):
             reasons += [self._why_not_fetch(owner) for owner in restore.owners if owner not in plan.remove]
         return reasons
 

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import os
+from collections import Counter
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
 
@@ -10,38 +11,45 @@ from provisioner._base.text import counted
 from provisioner.distributions.store import Download
 from provisioner.doctor.case import Case
 from provisioner.doctor.findings import Finding
+from provisioner.doctor.precedence import preferred_owners
+from provisioner.environment.records import parse_record, record_path
 from provisioner.environment.snapshot import Package
 from provisioner.repair.boundary import Boundary
-from provisioner.repair.builds import cached_build
+from provisioner.repair.builds import Builds
 from provisioner.repair.changes import Action
-from provisioner.repair.members import Restoration, plan_restoration, read_record, vouched_for
-from provisioner.repair.plan import Addition, Obstacles, Plan, make_plan
+from provisioner.repair.members import Restoration, hashed_files, plan_restoration, read_record
+from provisioner.repair.plan import Obstacles, Plan, PlannedInstall, make_plan
 from provisioner.repair.wheels import OtherBuildError, Wheels
 
 _FIND_IT = "Give a folder that holds its wheel with `--find-links`, or its index with `--index-url`."
 
 
 @dataclass(frozen=True)
-class Arrival:
-    addition: Addition
-    file: Download | None  # None: built from a commit, or built before
+class PreparedInstall:
+    """A planned install, and the file that it will come from."""
+
+    planned: PlannedInstall
+    file: Download | None  # None: built from a commit or a local project, or built before
     built: bool = False
 
 
 @dataclass(frozen=True)
 class Prepared:
+    """A plan that was tried, with where each of its files will come from."""
+
     plan: Plan
     restorations: list[Restoration]
-    arrivals: list[Arrival]  # in the order of installation
+    installs: list[PreparedInstall]  # in the order of installation
 
     def actions(self) -> Iterator[Action]:
+        """Describe the plan to the user."""
         replaced = {package.name: package for package in self.plan.remove if package.name in self.plan.install}
         for package in self.plan.remove:
             if package.name not in replaced:
                 yield Action(kind="remove", package=package.name, description=f"remove {package}")
-        for arrival in self.arrivals:
-            name, file = arrival.addition.name, arrival.file
-            words = f"{'build and install' if arrival.built else 'install'} {name} {arrival.addition.version}"
+        for install in self.installs:
+            name, file = install.planned.name, install.file
+            words = f"{'build and install' if install.built else 'install'} {name} {install.planned.version}"
             words += f" in place of {old.full_version}" if (old := replaced.get(name)) else ""
             size = file.size if file and not file.local_path else 0
             yield Action(kind="install", package=name, description=words, download_bytes=size)
@@ -56,13 +64,17 @@ class Prepared:
 
 
 class Preparer:
-    def __init__(self, case: Case, boundary: Boundary, wheels: Wheels, *, replaces_any: bool) -> None:
+    """Plans again and again, until no new obstacle shows."""
+
+    def __init__(self, case: Case, boundary: Boundary, wheels: Wheels, builds: Builds, *, replaces_any: bool) -> None:
+        self._builds = builds
         self._case, self._snapshot, self._boundary, self._wheels = case, case.snapshot, boundary, wheels
         self._replaces_any = replaces_any
         self._obstacles = Obstacles()
         self.other_builds: set[str] = set()  # addresses of wheels that turned out not to be the installed one
 
     def prepare(self, findings: Sequence[Finding]) -> Prepared:
+        """Return the plan that mends as many of the findings as can be mended here."""
         obstacles = self._obstacles
         while True:
             known = len(obstacles)
@@ -70,12 +82,12 @@ class Preparer:
             if self._find_untouchable(plan):
                 continue
             restorations = self._wheels.each(lambda entry: self._restoration(*entry), list(plan.restore.items()))
-            arrivals = self._wheels.each(self._arrival, self._in_order(plan))
+            installs = self._wheels.each(self._prepared_install, self._in_order(plan))
             if known == len(obstacles):
-                return Prepared(plan, list(filter(None, restorations)), list(filter(None, arrivals)))
+                return Prepared(plan, list(filter(None, restorations)), list(filter(None, installs)))
 
-    def _in_order(self, plan: Plan) -> list[Addition]:
-        order = [name for step in self._case.lock.steps for name in step.packages] if self._case.lock else []
+    def _in_order(self, plan: Plan) -> list[PlannedInstall]:
+        order = self._case.lock.install_order if self._case.lock else ()
         return [plan.install[name] for name in dict.fromkeys([*order, *plan.install]) if name in plan.install]
 
     def _find_untouchable(self, plan: Plan) -> bool:
@@ -111,27 +123,56 @@ class Preparer:
             self._obstacles.unfetchable[package.name] = f"This build of {package} cannot be fetched again. {_FIND_IT}"
         return None
 
-    def _arrival(self, addition: Addition) -> Arrival | None:
-        lock, name, like = self._case.lock, addition.name, addition.like
+    def _prepared_install(self, planned: PlannedInstall) -> PreparedInstall | None:
+        lock, name, like = self._case.lock, planned.name, planned.like
         if lock and (locked := lock.by_name.get(name)) and locked.origin != "provided":
-            if locked.file and locked.file.is_wheel:
-                return Arrival(addition, self._wheels.locked(locked))
-            if cached_build(lock, name, self._snapshot):
-                return Arrival(addition, None)
-            return Arrival(addition, self._wheels.locked(locked) if locked.file else None, built=True)
-        if like and not vouched_for(read_record(self._snapshot, like), self._snapshot.site_of(like).path):
+            if locked.is_wheel:
+                return PreparedInstall(planned, self._wheels.locked(locked))
+            if self._builds.cached(name):
+                return PreparedInstall(planned, None)
+            return PreparedInstall(planned, self._wheels.locked(locked) if locked.file else None, built=True)
+        if like and not hashed_files(read_record(self._snapshot, like), self._snapshot.site_of(like).path):
             self._obstacles.unfetchable[name] = (
                 f"Nothing says which build of {like} it was. Give `--lock`, or delete "
                 f"{self._snapshot.folder_of(like)} and install the build that you want."
             )
             return None
-        if wheel := next(self._candidates(name, addition.version, like), None):
+        if wheel := next(self._candidates(name, planned.version, like), None):
             directory = None if wheel.size or wheel.local_path else self._wheels.peek(wheel)
-            return Arrival(addition, replace(wheel, size=directory.size) if directory else wheel)
+            return PreparedInstall(planned, replace(wheel, size=directory.size) if directory else wheel)
         what = (
             f"This build of {like} cannot be fetched again"
             if like
-            else f"There is no wheel of {name} {addition.version}"
+            else f"There is no wheel of {name} {planned.version}"
         )
         self._obstacles.unfetchable[name] = f"{what}. {_FIND_IT}"
         return None
+
+
+def overwritten_neighbours(case: Case, prepared: Prepared, wheels: Wheels) -> Iterator[Action]:
+    """Say which files of packages outside the lock the plan will replace."""
+    lock, snapshot = case.lock, case.snapshot
+    if lock is None or not (prepared.installs or prepared.restorations):
+        return
+    theirs: dict[str, list[tuple[Package, str]]] = {}
+    for package in snapshot.installed.values():
+        site = snapshot.site_of(package)
+        # pip is in most environments and shares nothing: it is not worth a request for each wheel's RECORD.
+        stays = package.name not in lock.by_name and package not in prepared.plan.remove and package.name != "pip"
+        if stays and site.kind == "environment":
+            for path, digest in hashed_files(read_record(snapshot, package), site.path).items():
+                if not case.harmless(path[len(site.path) + 1 :]):
+                    theirs.setdefault(path, []).append((package, digest))
+    if not theirs:
+        return
+    written = {r.package.name: {path: row[0] for path, row in r.wanted.items()} for r in prepared.restorations}
+    coming = [p for name in prepared.plan.install if (p := lock.by_name.get(name)) and p.is_wheel]
+    purelib = snapshot.interpreter.paths["purelib"]
+    for locked, text in zip(coming, wheels.each(wheels.record, coming), strict=True):
+        written[locked.name] = {record_path(purelib, path): digest for path, digest, _ in parse_record(text)[0]}
+    for name, files in written.items():
+        losses = Counter(p for path, new in files.items() for p, old in theirs.get(path, ()) if old != new)
+        for package, count in losses.items():
+            if package.name != name and name in preferred_owners(case, [name, package.name]):
+                words = f"overwrite {counted(count, 'file')} of {package}, which is not locked, with those of {name}"
+                yield Action(kind="overwrite", package=package.name, description=words)

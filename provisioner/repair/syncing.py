@@ -1,13 +1,23 @@
-"""What `sync` has to do, put as findings, so that it is planned and checked like a repair."""
+"""Making an environment match a lock. The work is put as findings, so that it is planned and checked like a repair."""
 
 from __future__ import annotations
 
+import os
+import platform
+import sys
+import tempfile
 from collections.abc import Iterator, Sequence
+from contextlib import suppress
+from dataclasses import dataclass, replace
+from functools import partial
+from pathlib import Path
 
-from provisioner.distributions.archive import WheelArchive
-from provisioner.distributions.store import fact
+from provisioner._base.errors import InputError, ProvisionerError
+from provisioner._base.events import Event, Reporter, ignore
+from provisioner.catalog.model import Catalog
 from provisioner.doctor.case import Case
-from provisioner.doctor.drift import difference
+from provisioner.doctor.collecting import examine_environment
+from provisioner.doctor.drift import difference, hardware_differences, misfits
 from provisioner.doctor.findings import (
     Discard,
     Finding,
@@ -20,17 +30,161 @@ from provisioner.doctor.findings import (
     remedies_of,
     with_remedies,
 )
+from provisioner.doctor.requirements import overridden_by_lock
+from provisioner.environment.local import describe, find_interpreter
 from provisioner.environment.records import SYSTEM_INSTALLERS, parse_record
-from provisioner.environment.snapshot import Package
-from provisioner.lockfile.model import LockedPackage
-from provisioner.repair.builds import build_key
-from provisioner.repair.members import read_record, vouched_for
+from provisioner.environment.snapshot import Interpreter, Package
+from provisioner.environment.state import state_folder
+from provisioner.index.settings import Indexes
+from provisioner.install.running import Installer
+from provisioner.lockfile.model import Lock, LockedPackage
+from provisioner.repair.boundary import Boundary
+from provisioner.repair.builds import Builds
+from provisioner.repair.changes import Changes
+from provisioner.repair.creation import create_venv, find_python, is_vacant, remove_venv
+from provisioner.repair.members import hashed_files, read_record
+from provisioner.repair.operation import ROLL_BACK, Operation, require_consent_for_system
 from provisioner.repair.wheels import Wheels
+from provisioner.repair.workspace import Workspace, open_workspace
 
 _OWN_NAME = "accel-provisioner"
 
 
-def sync_work(case: Case, findings: Sequence[Finding], wheels: Wheels, *, prune: bool) -> list[Finding]:
+@dataclass(frozen=True, kw_only=True)
+class Sync:
+    """One run of `sync`. It installs all of the lock, or changes nothing."""
+
+    lock: Lock
+    folder: Path
+    catalog: Catalog
+    indexes: Indexes
+    prune: bool
+    probe: bool
+    dry_run: bool
+    report: Reporter
+
+    def run(self, env: str | Path, *, python: str | Path | None, system: bool) -> Changes:
+        """Update the environment `env`, or create it with `python` if it does not exist."""
+        place = Path(os.path.abspath(os.path.expanduser(env)))
+        if is_vacant(place) and not _names_an_interpreter(str(env), place):
+            return self._create(place, python)
+        if python is not None:
+            raise InputError(f"`--python` is for a new environment, and `{env}` exists")
+        interpreter = describe(find_interpreter(env))
+        self._refuse_misfit(interpreter)
+        require_consent_for_system(interpreter, system or self.dry_run)
+        if self.dry_run:
+            return self._update(interpreter, None, undoable=True)
+        with open_workspace(Boundary(interpreter).state, self.report) as workspace:
+            changes = self._update(interpreter, workspace, undoable=True)
+        return self._with_imports_checked(changes, interpreter)
+
+    def _refuse_misfit(self, interpreter: Interpreter) -> None:
+        if problems := misfits(self.lock, interpreter):
+            raise ProvisionerError("; ".join(problems), hint="Lock again with this machine's `--python` and `--arch`.")
+
+    def _create(self, place: Path, python: str | Path | None) -> Changes:
+        # With the wrong CPU there is no use in looking for the right Python.
+        on_target = (platform.system(), platform.machine()) == ("Linux", self.lock.target.arch)
+        if python or not on_target:
+            base = find_interpreter(python or sys.executable)
+        else:
+            base = find_python(self.lock.target.python)
+        self._refuse_misfit(describe(base))
+        if self.dry_run:
+            with tempfile.TemporaryDirectory(prefix="provisioner-") as trial:
+                return self._update(self._new_environment(base, Path(trial)), None, undoable=False)
+        existed = place.exists()
+        try:
+            with open_workspace(state_folder("venv", str(place), ""), self.report) as workspace:
+                interpreter, changes = self._fill(place, base, workspace)
+        except BaseException:
+            if not existed:
+                with suppress(OSError):
+                    place.rmdir()
+            raise
+        return self._with_imports_checked(changes, interpreter)
+
+    def _fill(self, place: Path, base: Path, workspace: Workspace) -> tuple[Interpreter, Changes]:
+        if not is_vacant(place):
+            raise InputError(f"something else made `{place}` just now", hint="Run this again.")
+        try:
+            self.report(Event("status", f"creating {place}"))
+            interpreter = self._new_environment(base, place)
+            return interpreter, self._update(interpreter, workspace, undoable=False)
+        except BaseException:
+            remove_venv(place)
+            raise
+
+    def _new_environment(self, base: Path, place: Path) -> Interpreter:
+        counts_on_base = any(package.origin == "provided" for package in self.lock.packages)
+        return describe(create_venv(base, place, system_site=counts_on_base))
+
+    def _update(self, interpreter: Interpreter, workspace: Workspace | None, *, undoable: bool) -> Changes:
+        boundary, python = Boundary(interpreter), Path(interpreter.executable)
+        if workspace:
+            workspace.begin(boundary)
+        examine = partial(examine_environment, python, catalog=self.catalog, lock=self.lock, linking=False)
+        case, findings = examine("careful", held=bool(workspace))
+        if case.snapshot.interrupted:
+            return Changes(actions=(ROLL_BACK,))
+        absent = [found.message for found in findings if found.code == "lock-drift" and not remedies_of(found)]
+        if absent:
+            hint = "The lock expects the base image or the site to provide that."
+            raise ProvisionerError("; ".join(absent), hint=hint)
+        wheels = Wheels(case, self.indexes, self.folder, self.report)
+        operation = Operation(
+            by="sync",
+            case=case,
+            findings=findings,
+            boundary=boundary,
+            wheels=wheels,
+            workspace=workspace,
+            examine_again=lambda: examine("quick", held=True)[1],
+            report=self.report,
+            warnings=hardware_differences(case),
+            undoable=undoable,
+        )
+        notes = replace(case.snapshot.notes, overridden=tuple(overridden_by_lock(case)), waivers=self.lock.waivers)
+        work = _work(case, findings, wheels, prune=self.prune)
+        changes = operation.run(work, notes, approve=lambda proposal: not _blocker(proposal))
+        if blocker := _blocker(changes):
+            raise ProvisionerError(f"cannot sync: {blocker.message}", hint=f"{blocker.fix} Nothing was changed.")
+        return replace(changes, variables=dict(self.lock.variables))
+
+    def _with_imports_checked(self, changes: Changes, interpreter: Interpreter) -> Changes:
+        """The packages stay if an import fails, as they do after install.sh: its cause is often outside them."""
+        installer = Installer(Path(interpreter.executable), self.lock, self.folder)
+        failures = []
+        for module in self.lock.imports if self.probe else ():
+            self.report(Event("status", f"importing {module}", task="stage"))
+            if error := installer.import_error(module):
+                failures.append(_import_failure(module, error))
+        return replace(changes, remaining=(*failures, *changes.remaining))
+
+
+def _names_an_interpreter(env: str, place: Path) -> bool:
+    is_command = env.startswith("python") and "/" not in env and not place.exists()
+    return is_command or (place.parent.name == "bin" and place.name.startswith("python"))
+
+
+def _blocker(changes: Changes) -> Finding | None:
+    return next((found for found in changes.blocked if found.severity == "error"), None)
+
+
+def _import_failure(module: str, error: Sequence[str]) -> Finding:
+    return finding(
+        "probe-failed",
+        "error",
+        [],
+        f"`import {module}` fails: {error[-1]}",
+        evidence=error[:-1],
+        fix="`provisioner doctor --probe` may name the cause. `sync --no-probe` skips this check.",
+        source="the lock",
+    )
+
+
+def _work(case: Case, findings: Sequence[Finding], wheels: Wheels, *, prune: bool) -> list[Finding]:
     """The findings about locked packages, without remedies that would change any other package."""
     assert case.lock
     ours = {package.name for package in case.lock.packages if package.origin != "provided"}
@@ -62,34 +216,21 @@ def sync_work(case: Case, findings: Sequence[Finding], wheels: Wheels, *, prune:
 
 
 def _is_other_build(case: Case, locked: LockedPackage, have: Package, wheels: Wheels) -> bool:
-    """Versions do not tell builds apart, so what another installer put there is held against the locked wheel."""
+    """Versions do not tell builds apart, so what another installer put there is compared with the locked wheel."""
     assert case.lock
     site = case.snapshot.site_of(have)
     if have.installer in SYSTEM_INSTALLERS or site.kind != "environment" or have.record != "sound":
         return False
-    if not (locked.file and locked.file.is_wheel):
-        return not have.receipt or have.receipt.built_with != build_key(case.lock, locked.name)
+    if not locked.is_wheel:
+        return not have.receipt or have.receipt.built_with != Builds(case, wheels, ignore).key(locked.name)
     if have.receipt and have.receipt.identity:
         return False
-    installed = vouched_for(read_record(case.snapshot, have), site.path)
-    rows, _ = parse_record(wheel_record(locked, wheels))
-    expected = vouched_for(
+    installed = hashed_files(read_record(case.snapshot, have), site.path)
+    rows, _ = parse_record(wheels.record(locked))
+    expected = hashed_files(
         {f"{site.path}/{path}": (digest, 0) for path, digest, _ in rows if ".data/" not in path}, site.path
     )
     return any(installed.get(path) != digest for path, digest in expected.items())
-
-
-def wheel_record(locked: LockedPackage, wheels: Wheels) -> str:
-    """Return the text of a locked wheel's RECORD."""
-    assert locked.file
-
-    def read() -> str:
-        wheel = wheels.locked(locked)
-        if wheel.local_path:
-            wheels.fetch(wheel)  # This checks the hash, under which the text is cached.
-        return WheelArchive(wheels.store, wheel).metadata_text("RECORD")
-
-    return fact(locked.file.sha256, "record-1", read)
 
 
 def _unwanted(case: Case, ours: set[str], prune: bool) -> Iterator[Finding]:

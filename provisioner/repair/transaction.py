@@ -6,29 +6,69 @@ No file is ever written into: installers hard-link files to their caches and to 
 from __future__ import annotations
 
 import errno
+import json
 import os
 import shutil
 import stat
 from collections.abc import Iterable, Mapping, Sequence
 from contextlib import suppress
+from dataclasses import dataclass
 from pathlib import Path
 from typing import NamedTuple
 
 from provisioner._base.errors import InputError, ProvisionerError
 from provisioner._base.files import list_folder
+from provisioner._base.storage import write_atomically
+from provisioner._base.text import read_bytes
+from provisioner._base.typed_json import check_format, from_json
 from provisioner.environment.records import digest_of_file
 from provisioner.repair.boundary import Boundary
-from provisioner.repair.journal import (
-    APPLYING,
-    DONE,
-    STATES,
-    UNDOING,
-    Entry,
-    Journal,
-    NewFile,
-    read_journal,
-    write_journal,
-)
+
+FORMAT = 1
+MAX_JOURNAL_BYTES = 512 * 2**20
+APPLYING, DONE, UNDOING = STATES = ("applying.json", "done.json", "undoing.json")
+
+
+@dataclass(frozen=True, kw_only=True)
+class NewFile:
+    """A file that the run puts in place."""
+
+    staged: str  # below the run's folder; the file is in place once it is gone from there
+    digest: str
+    size: int
+    mtime: int
+
+
+@dataclass(frozen=True, kw_only=True)
+class Entry:
+    """One path that the run changes."""
+
+    path: str  # from the environment's prefix, so that a copy of the environment undoes itself
+    had_old: bool  # if so, it is kept as `old/<number of the entry>`
+    new: NewFile | None = None
+
+
+@dataclass(frozen=True, kw_only=True)
+class Journal:
+    """All that one run will change. It is written once, before the first change, and its file name is its state."""
+
+    summary: tuple[str, ...]
+    entries: tuple[Entry, ...]
+    removed_folders: tuple[str, ...]  # deepest first; kept as `old/folder-<number>`
+    created_folders: tuple[str, ...]  # outermost first
+
+
+def _write_journal(journal: Journal, path: Path) -> None:
+    write_atomically(path, json.dumps({"format": FORMAT, **vars(journal)}, default=vars).encode())
+
+
+def _read_journal(path: Path) -> Journal:
+    try:
+        data = json.loads(read_bytes(path, limit=MAX_JOURNAL_BYTES))
+    except (ValueError, RecursionError) as error:
+        raise InputError(f"the journal `{path}` is damaged", hint=f"The old files are in `{path.parent}`.") from error
+    check_format(data.get("format") if isinstance(data, dict) else None, FORMAT, f"the journal `{path}`")
+    return from_json(Journal, data, f"the journal `{path}`")
 
 
 class Staged(NamedTuple):
@@ -73,12 +113,12 @@ class Transaction:
         return next((name for name in STATES if (self.folder / name).exists()), None)
 
     def journal(self) -> Journal:
-        return read_journal(self.folder / (self.state or APPLYING))
+        return _read_journal(self.folder / (self.state or APPLYING))
 
     def apply(self, boundary: Boundary, edits: Edits, summary: Sequence[str]) -> None:
         journal = self._describe(boundary, edits, summary)
         (self.folder / "old").mkdir()
-        write_journal(journal, self.folder / APPLYING)
+        _write_journal(journal, self.folder / APPLYING)
         _sync_folder(self.folder)
         place, model = boundary.place, os.stat(boundary.python.paths["purelib"])
         for number, entry in enumerate(journal.entries):

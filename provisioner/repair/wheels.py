@@ -13,7 +13,7 @@ from provisioner._base.files import read_small
 from provisioner._base.parallel import Once, map_in_threads
 from provisioner._base.storage import cache_folder
 from provisioner.distributions.archive import Directory, WheelArchive
-from provisioner.distributions.store import Download, Store
+from provisioner.distributions.store import Download, Store, fact
 from provisioner.doctor.case import Case
 from provisioner.doctor.drift import same_version
 from provisioner.environment.snapshot import Package
@@ -67,6 +67,17 @@ class Wheels:
     def fetch(self, file: Download) -> Path:
         """Return the path of the whole file, after checking its hash."""
         return self.store.fetch(file)
+
+    def record(self, package: LockedPackage) -> str:
+        """Return the text of a locked wheel's RECORD."""
+
+        def read() -> str:
+            wheel = self.locked(package)
+            if wheel.local_path:
+                self.fetch(wheel)  # This checks the hash, under which the text is cached.
+            return WheelArchive(self.store, wheel).metadata_text("RECORD")
+
+        return fact(package.identity, "record-1", read)
 
     def peek(self, wheel: Download) -> Directory | None:
         """Return the wheel's directory, or None if that needs the whole wheel."""

@@ -11,8 +11,7 @@ from pathlib import Path
 from provisioner._base.errors import InputError, OutsideError, ProvisionerError
 from provisioner._base.events import Event, Reporter
 from provisioner.repair.boundary import Boundary
-from provisioner.repair.journal import APPLYING, DONE, UNDOING
-from provisioner.repair.transaction import Transaction
+from provisioner.repair.transaction import APPLYING, DONE, UNDOING, Transaction
 
 _LOCK_NAME = "lock"
 
@@ -73,8 +72,8 @@ class Workspace:
 
 
 @contextmanager
-def held(state: str, report: Reporter) -> Iterator[Workspace]:
-    """Leaves nothing behind unless there is something to undo."""
+def open_workspace(state: str, report: Reporter) -> Iterator[Workspace]:
+    """Keep other runs out of an environment. Nothing is left behind unless there is something to undo."""
     folder = Path(state)
     if folder.is_symlink():
         raise InputError(f"`{folder}` is a link; it must be a folder of the environment's own")

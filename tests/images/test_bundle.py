@@ -5,7 +5,6 @@ import subprocess
 import sys
 import tempfile
 import time
-import zipfile
 from contextlib import suppress
 from pathlib import Path
 
@@ -14,14 +13,18 @@ from filelock import FileLock
 from hypothesis import example, given
 from hypothesis import strategies as st
 
-from provisioner._base.errors import InputError, ProvisionerError
-from provisioner.images.bundle import read_bundle
+from provisioner._base.errors import InputError
 from provisioner.install.folder import read_sums
-from provisioner.install.source_build import build_wheel
+from provisioner.lockfile.files import read_lock
 from tests.support.lock_folders import git_package, locked, make_lock, provided, step, twins, write_lock
 from tests.support.wheels import sdist, source_tree, wheel
 
 SMALL = wheel("small", "1.0")
+
+
+def pins_of_whole_bundle(folder):
+    subprocess.run(["sha256sum", "--check", "--quiet", "SHA256SUMS"], cwd=folder, check=True)
+    return read_lock(folder).pins
 
 
 @pytest.fixture
@@ -64,8 +67,6 @@ def test_a_bundle_installs_with_every_source_gone(bundle, index, vendor_index, e
     assert (installed.returncode, index.requests) == (0, []), installed.stderr
     assert env.packages() == ["kernels-2.0", "mate-1+musa", "plugin-1.0", "twin_base-1.0", "twin_cu13-1.0"]
     assert env.evaluate("twin, mate", "twin.FLAVOUR") == "cu13"
-    checkout = read_bundle(moved).path_of(from_git)
-    assert zipfile.is_zipfile(build_wheel(env.python, lock.steps[-1], from_git.git, [], tmp_path, checkout=checkout))
 
 
 @pytest.mark.parametrize("path", [f"wheels/{SMALL.name}", "sbom.cdx.json", "steps/app/step.json"])
@@ -79,10 +80,8 @@ def test_any_damage_stops_the_install_before_it_starts(bundle, small_lock, env, 
 
     assert (result.returncode, env.packages()) == (1, [])
     assert path in result.stderr
-    with pytest.raises(ProvisionerError, match=path):
-        read_bundle(tmp_path / "out")
     assert bundle(small_lock).status == 0
-    assert read_bundle(tmp_path / "out").lock.pins == {"small": "1.0"}
+    assert pins_of_whole_bundle(tmp_path / "out") == {"small": "1.0"}
 
 
 def test_a_cut_download_resumes_and_a_whole_one_is_not_repeated(bundle, small_lock, index):
@@ -103,7 +102,7 @@ def test_a_failed_update_leaves_the_old_bundle_whole(bundle, small_lock, index, 
     next_lock = write_lock(make_lock(step("app", locked(newer))), "next")
 
     assert bundle(next_lock).status == 3
-    assert read_bundle(tmp_path / "out").lock.pins == {"small": "1.0"}
+    assert pins_of_whole_bundle(tmp_path / "out") == {"small": "1.0"}
     assert bundle(next_lock).status == 0
     assert [path.name for path in (tmp_path / "out" / "wheels").iterdir()] == [newer.name]
 
@@ -132,7 +131,7 @@ def test_the_sbom_tells_vendors_packages_and_build_tools_apart(bundle, index, ve
     mate, tool = wheel("mate", "1+musa"), wheel("tool", "1")
     index.add(tool)
     lock = make_lock(
-        step("vendor", locked(mate, "musa")),
+        step("vendor", locked(mate, "musa"), kind="build"),
         given=[provided("torch", "2.9.1")],
         build_packages=(locked(tool),),
         indexes={"musa": "https://vendor.invalid/simple"},

@@ -200,17 +200,13 @@ def test_a_package_outside_the_lock_keeps_the_files_that_it_shared(env, index, t
     assert env.evaluate("shared.lib", "shared.lib.HERE") == "yes"
 
 
-@pytest.mark.parametrize(("base", "overlay"), [("a", "z"), ("z", "a")])
-def test_an_overlay_that_no_catalog_knows_lies_on_top_and_rivals_are_reported(env, index, tmp_path, base, overlay):
-    wheels = [
-        wheel(base, "1.0", files={"twin.py": "WHO = 'base'\n"}),
-        wheel(overlay, "1.0", requires=[base], files={"twin.py": "WHO = 'overlay'\n"}),
-        *(wheel(name, "1.0", files={"rival.py": f"WHO = {name!r}\n"}) for name in ("one", "two")),
-    ]
-    lock = write_lock(make_lock(step("app", *map(locked, wheels))))
+@pytest.mark.parametrize("order", [("a", "z"), ("z", "a")])
+def test_the_later_package_of_a_step_wins_and_an_unplanned_clash_is_reported(env, index, order):
+    wheels = [wheel(name, "1.0", files={"rival.py": f"WHO = {name!r}\n"}) for name in order]
 
-    result = env.install(lock, "--index-url", index.add(*wheels).url)
+    result = env.install(
+        write_lock(make_lock(step("app", *map(locked, wheels)))), "--index-url", index.add(*wheels).url
+    )
 
-    assert env.evaluate("twin", "twin.WHO") == "overlay"
-    assert len(re.findall(r"warning: (?:one|two) has overwritten code", result.stderr)) == 1
-    assert f"overwritten code of {base}" not in result.stderr
+    assert env.evaluate("rival", "rival.WHO") == order[1]
+    assert f"warning: {order[1]} has overwritten code of {order[0]}" in result.stderr

@@ -6,7 +6,7 @@ import time
 
 import pytest
 
-from provisioner.images.bundle import read_bundle
+from provisioner.lockfile.files import read_lock
 from tests.support.docker import BASE, BASE_PYTHON
 from tests.support.lock_folders import PYTHON
 
@@ -58,7 +58,7 @@ def test_the_cu13_files_win_in_the_cute_dsl_image(cli, lock, engine):
 def test_the_aarch64_mindie_bundle_verifies(cli, lock, tmp_path):
     folder = lock("--profile", "atlas-800i-a2", "--arch", "aarch64", "mindie-sd==3.1.0")
     names = cli("bundle", folder, "--out", "out", "--json").json["files"]
-    assert len(names) == len(read_bundle(tmp_path / "out").lock.packages)
+    assert len(names) == len(read_lock(tmp_path / "out").packages)
     assert [name for name in names if not name.endswith(("aarch64.whl", "none-any.whl"))] == []
 
 

@@ -1,10 +1,7 @@
 import subprocess
 import zipfile
 
-import pytest
-
-from provisioner._base.errors import OutsideError
-from provisioner.install.source_build import build_wheel
+from provisioner.install.running import Installer
 from tests.support.lock_folders import git_package, locked, make_lock, step, write_lock
 from tests.support.wheels import sdist, source_tree, wheel
 
@@ -62,23 +59,28 @@ def test_a_git_build_takes_the_commit_its_submodules_and_its_subdirectory(env, t
     assert env.packages() == ["plugin-1.0+abc"]
 
 
-def test_build_wheel_hides_an_older_copy_of_a_build_package_and_changes_nothing(env, tmp_path):
+def test_a_build_hides_an_older_copy_of_a_build_package_and_changes_nothing(env, tmp_path):
     for installed in (RUNTIME, wheel("compiler", "1.0", files={"compiler/__init__.py": "", "compiler/old.py": ""})):
         zipfile.ZipFile(installed.save(tmp_path / "old")).extractall(env.site)
     source = sdist("plugin", "1.0", before_build=NEEDS_BOTH)
     before = {path: path.read_bytes() for path in env.site.rglob("*") if path.is_file()}
+    steps = step("stack", locked(RUNTIME)), step("plugin", locked(source), **SETTINGS)
+    lock = make_lock(*steps, build_packages=(locked(COMPILER),))
 
-    made, _ = step("plugin", locked(source), **SETTINGS)
-    built = build_wheel(env.python, made, source.save(tmp_path), [COMPILER.save(tmp_path)], tmp_path / "out")
+    files = {artifact.name: artifact.save(tmp_path / "files") for artifact in (source, COMPILER)}
+    built = Installer(env.python, lock, tmp_path).build_wheel(lock.steps[1], files, None, tmp_path)
 
-    assert built == tmp_path / "out" / "plugin-1.0-py3-none-any.whl"
+    assert built == tmp_path / "plugin-1.0-py3-none-any.whl"
     assert {path: path.read_bytes() for path in env.site.rglob("*") if path.is_file()} == before
 
 
-def test_a_failed_build_shows_its_log(env, tmp_path):
-    source = sdist("plugin", "1.0", before_build="raise SystemExit('no such header')")
-    with pytest.raises(OutsideError, match="no such header"):
-        build_wheel(env.python, step("plugin", locked(source), kind="build")[0], source.save(tmp_path), [], tmp_path)
+def test_a_build_that_matches_nothing_sees_only_its_own_packages(env, index):
+    alone = "import compiler, importlib.util; assert not importlib.util.find_spec('runtime')"
+    source = sdist("plugin", "1.0", before_build=alone)
+    build = step("plugin", locked(source), kind="build", build_packages=(locked(COMPILER),))
+    lock = write_lock(make_lock(step("stack", locked(RUNTIME)), build))
+    result = env.install(lock, "--index-url", index.add(RUNTIME, COMPILER, source).url)
+    assert result.returncode == 0, result.stderr
 
 
 def test_a_wheels_versioned_library_can_be_linked_by_its_plain_name(env, index):

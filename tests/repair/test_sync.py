@@ -1,14 +1,19 @@
+import io
 import shutil
 import subprocess
 import sys
+import zipfile
+from dataclasses import replace
 
 import pytest
 
+from provisioner.model.versions import Need
 from tests.support.environments import CU13, Venv, cute_twins, diagnosis, flavours, nvidia_smi, severities
 from tests.support.lock_folders import git_package, locked, make_lock, provided, step, twins, write_lock
 from tests.support.wheels import sdist, source_tree, wheel
 
 ONE, TWO = wheel("one", "1.0"), wheel("two", "1.0")
+ENTRY_POINTS = "one-1.0.dist-info/entry_points.txt"
 
 
 @pytest.fixture
@@ -131,7 +136,7 @@ def test_other_hardware_warns(sync, monkeypatch):
     nvidia_smi(monkeypatch, name="Tesla T4", capability="7.5")
     assert sync(ONE).json["warnings"] == ["the lock is for h100, and this machine has Tesla T4"]
     nvidia_smi(monkeypatch, driver="570.86.10")
-    assert "this machine has 570.86.10" in sync(ONE, needs={"nvidia-driver": ">=580"}).json["warnings"][0]
+    assert "this machine has 570.86.10" in sync(ONE, needs={"nvidia-driver": Need(((">=580",),))}).json["warnings"][0]
     assert sync(ONE).json["warnings"] == []
 
 
@@ -193,21 +198,106 @@ def test_two_syncs_that_create_one_environment_leave_it_whole(cli, shop, tmp_pat
 
 
 @pytest.mark.parametrize(("top", "base"), [("aaa", "zzz"), ("zzz", "aaa")])
-def test_of_two_locked_packages_the_one_that_requires_the_other_wins(cli, env, sync, top, base):
+def test_of_two_locked_packages_the_later_one_wins_and_is_put_back(cli, env, sync, top, base):
     over = wheel(top, "1.0", requires=[base], files={"shared.py": "WHOSE = 'top'"})
     under = wheel(base, "1.0", files={"shared.py": "WHOSE = 'base'"})
     for _ in range(2):
-        assert sync(*sorted((over, under), key=lambda artifact: artifact.name)).status == 0
+        assert sync(under, over).status == 0
         assert env.value("shared", "shared.WHOSE") == "top"
         assert severities(cli, env) == severities(cli, env, "--lock", "lock") == {"file-conflict": "warning"}
         env.install(under)
 
 
-def test_a_clash_that_remains_is_not_called_a_match(cli, env, shop):
-    lock = write_lock(make_lock(step("all", *map(locked, shop.add(*flavours("ours-cu12", "ours-cu13"))))))
-    out = cli("sync", lock, "--env", env, *shop.options).out
-    assert "error [file-conflict]" in out
-    assert "matches the lock" not in out
+def test_an_error_that_remains_is_not_called_a_match_and_fails_the_command(cli, env, shop):
+    env.install(wheel("mine", "1.0", requires=["one>=2"]))
+    command = ("sync", write_lock(make_lock(step("all", locked(*shop.add(ONE))))), "--env", env, *shop.options)
+    outcome = cli(*command)
+    assert (outcome.status, "is not healthy" in outcome.out, "matches the lock" in outcome.out) == (1, True, False)
+    assert cli(*command, "--json").status == 1
+
+
+def test_the_locks_imports_are_tried_without_its_variables_which_are_shown(cli, env, shop):
+    code = "import os; assert 'FUSED' not in os.environ"
+    steps = step("all", locked(*shop.add(wheel("one", "1.0", files={"one.py": code}))))
+
+    def sync(*options, imports):
+        lock = write_lock(make_lock(steps, imports=imports, variables={"FUSED": "it's on"}))
+        return cli("sync", lock, "--env", env, *shop.options, *options)
+
+    good = sync(imports=("one",))
+    assert (good.status, """export FUSED='it'"'"'s on'""" in good.out) == (0, True)
+    bad = sync("--json", imports=("one", "absent"))
+    assert (bad.status, bad.json["variables"]) == (1, {"FUSED": "it's on"})
+    assert [found["message"] for found in bad.json["remaining"]] == [
+        "`import absent` fails: ModuleNotFoundError: No module named 'absent'"
+    ]
+    assert sync("--no-probe", imports=("absent",)).status == 0
+
+
+def test_a_missing_build_tool_stops_it_before_any_download(cli, env, index):
+    source = sdist("ext", "1.0")
+    steps = step("all", locked(ONE)), step("ext", locked(source), kind="build", tools=("sh", "no-such-compiler"))
+    before = env.tree()
+    outcome = cli("sync", write_lock(make_lock(*steps)), "--env", env, "--index-url", index.add(ONE, source).url)
+    assert (outcome.status, env.tree()) == (1, before)
+    assert "the system lacks no-such-compiler." in outcome.err
+    assert not [path for path in index.requests if path.startswith("/files/")]
+
+
+def test_a_change_to_one_builds_tool_rebuilds_only_that_package(cli, env, shop):
+    sources = {name: sdist(name, "1.0") for name in ("first", "second")}
+
+    def rebuilt(version):
+        steps = [
+            step(name, locked(*shop.add(sources[name])), kind="build", build_packages=(locked(*shop.add(tool)),))
+            for name, tool in (("first", wheel("tool", version)), ("second", ONE))
+        ]
+        outcome = cli("sync", write_lock(make_lock(*steps)), "--env", env, "--json", *shop.options)
+        return [action["package"] for action in outcome.json["actions"]]
+
+    assert (rebuilt("1.0"), rebuilt("2.0")) == (["first", "second"], ["first"])
+
+
+def with_member(artifact, path, change):
+    buffer = io.BytesIO()
+    with zipfile.ZipFile(io.BytesIO(artifact.data)) as old, zipfile.ZipFile(buffer, "w") as new:
+        for name in old.namelist():
+            new.writestr(name, change(old.read(name)) if name.endswith(path) else old.read(name))
+    return replace(artifact, data=buffer.getvalue())
+
+
+@pytest.mark.filterwarnings("error")
+@pytest.mark.parametrize(
+    "odd",
+    [
+        with_member(ONE, "RECORD", lambda text: text + b"\n"),
+        with_member(ONE, "RECORD", lambda text: text + b"x" * 200_000 + b",,\n"),
+        wheel("one", "1.0", files={"one/__init__.py": "", "one/a,b.txt": ""}),
+        wheel("one", "1.0", files={"one/__init__.py": "", "one/__pycache__/old.cpython-39.pyc": ""}),
+    ],
+    ids=["blank line", "long field", "comma", "bytecode"],
+)
+def test_a_wheel_with_an_untidy_record_installs_soundly(cli, env, sync, odd):
+    assert (sync(odd).status, env.packages()) == (0, ["one-1.0"])
+    assert diagnosis(cli, env, "--deep") == {}
+
+
+@pytest.mark.parametrize(
+    ("bad", "reason"),
+    [
+        (wheel("one", "1.0", files={"one/a\nb.py": ""}), "has a line break"),
+        (wheel("one", "1.0", files={ENTRY_POINTS: "[console_scripts]\ntool = one"}), "`tool` is `one`, and must be"),
+        (wheel("one", "1.0", files={ENTRY_POINTS: "tool = one:main"}), "no section headers"),
+        (with_member(ONE, "WHEEL", lambda text: text.replace(b"1.0", b"2.0")), "Incompatible Wheel-Version 2.0"),
+    ],
+    ids=["line break", "no function", "no section", "version 2"],
+)
+def test_a_wheel_that_cannot_be_installed_gets_its_reason(env, sync, bad, reason):
+    before = env.tree()
+    outcome = sync(bad)
+    assert (outcome.status, env.tree()) == (3, before)
+    assert reason in outcome.err
+    assert "object at 0x" not in outcome.err
 
 
 def test_the_plan_names_an_unlocked_package_whose_files_are_overwritten(env, sync):

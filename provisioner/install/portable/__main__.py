@@ -14,6 +14,7 @@ if __name__ == "__main__":
         "lock_installer": [here],
         "provisioner": [],
         "provisioner._base": [here, os.path.join(source, "_base")],
+        "provisioner.distributions": [here, os.path.join(source, "distributions")],
         "provisioner.index": [here, os.path.join(source, "index")],
     }.items():
         package = sys.modules[name] = ModuleType(name)

@@ -42,6 +42,7 @@ def recorded_files(distribution: metadata.Distribution) -> Iterator[tuple[Path, 
 
 
 def has_file_list(name: str) -> bool:
+    """Say whether pip can tell which files belong to this package."""
     distribution = distributions()[name]
     return bool(distribution.read_text("RECORD") or distribution.read_text("PKG-INFO"))
 
@@ -57,28 +58,18 @@ def _claims() -> dict[Path, dict[str, str]]:
 
 
 def shared_with_others(names: Collection[str]) -> list[Path]:
+    """Return the files that one of these packages shares with some other package."""
     return [path for path, owners in _claims().items() if 0 < len(owners.keys() & names) < len(owners)]
 
 
-def overwritten(names: Collection[str]) -> set[tuple[str, str]]:
-    """Pairs of a package and another whose code lies in place of its own, where either is one of `names`."""
-    pairs = set()
+def files_won(order: Sequence[str]) -> dict[str, dict[Path, str]]:
+    """For each of these packages, return the shared files that it is the last to write, with their hashes."""
+    won: dict[str, dict[Path, str]] = {}
     for path, owners in _claims().items():
-        if len(set(owners.values())) > 1 and owners.keys() & names and _is_code(path):
-            holders = {name for name, recorded in owners.items() if _matches(path, recorded)}
-            pairs |= {(name, holder) for name in owners.keys() - holders for holder in holders}
-    return pairs
-
-
-def _is_code(path: Path) -> bool:
-    if path.name == "__init__.py" and re.search(rb"extend_path|declare_namespace", path.read_bytes()):
-        return False
-    return bool(re.search(r"\.(py|so(\.\d+)*)$", path.name))
-
-
-def requires(name: str, other: str) -> bool:
-    lines = distributions()[name].requires or ()
-    return any(canonical(re.split(r"[^\w.-]", line)[0]) == other for line in lines)
+        writers = [name for name in order if name in owners]
+        if len({owners[name] for name in writers}) > 1:
+            won.setdefault(writers[-1], {})[path] = owners[writers[-1]]
+    return won
 
 
 def version_problems(wanted: Mapping[str, str | None], role: str) -> Iterator[str]:
@@ -100,31 +91,56 @@ def _parts(version: str) -> list[str]:
 
 
 def verify(manifest: Mapping[str, Any], scratch: Path) -> None:
+    """Fail unless the locked versions are installed, with the right files, and the lock's modules import."""
     problems = [*version_problems(manifest["installs"], "locked"), *version_problems(manifest["provided"], "provided")]
     if problems:
         raise Failure("\n".join(problems))
-    present = distributions()
-    for name in manifest["installs"]:
-        wins = name in manifest["winners"]
-        files = [(path, recorded) for path, recorded in recorded_files(present[name]) if recorded]
-        wrong = [path for path, recorded in files if not (path.is_file() and (not wins or _matches(path, recorded)))]
-        if wrong:
-            raise Failure(f"{len(wrong)} files of {name} are missing or differ from its RECORD, such as {wrong[0]}")
-        if wins:
-            say(f"{name}: all {len(files)} files match its RECORD")
-    for name, other in sorted(overwritten(manifest["installs"].keys())):
-        if other not in manifest["winners"] and not requires(other, name):
-            say(f"warning: {other} has overwritten code of {name}; `provisioner doctor` shows the files")
-    # A run-time variable may switch on code that asks for the device while it is imported.
-    environ = {name: value for name, value in os.environ.items() if name not in manifest["variables"]}
+    _verify_files(list(manifest["installs"]), manifest["overwrites"])
     for module in manifest["imports"]:
-        command = [sys.executable, "-c", "import importlib, sys; importlib.import_module(sys.argv[1])", module]
-        if subprocess.run(command, cwd=scratch, env=environ).returncode:
+        command, environment = import_check(sys.executable, module, manifest["variables"])
+        if subprocess.run(command, cwd=scratch, env=environment).returncode:
             raise Failure(f"everything is installed, but `import {module}` fails; its error is above.")
         say(f"import {module}: ok")
 
 
-def _matches(path: Path, recorded: str) -> bool:
+def import_check(python: str, module: str, variables: Collection[str]) -> tuple[list[str], dict[str, str]]:
+    """Return the command that imports a module, and its environment.
+
+    The lock's run-time variables are left out: one may switch on code that asks for the device while it is imported.
+    """
+    command = [python, "-B", "-c", "import importlib, sys; importlib.import_module(sys.argv[1])", module]
+    return command, {name: value for name, value in os.environ.items() if name not in variables}
+
+
+def _verify_files(order: Sequence[str], overwrites: Mapping[str, Sequence[str]]) -> None:
+    """Every file must be there. The bytes are compared for shared files, and for a package that overwrites others."""
+    present, claims, won = distributions(), _claims(), files_won(order)
+    for place, name in enumerate(order):
+        files = {path: recorded for path, recorded in recorded_files(present[name]) if recorded}
+        compared = set(won.get(name, ()))
+        if name in overwrites:
+            may_win = set(order[place + 1 :]) - set(overwrites[name])
+            compared |= {path for path in files if may_win.isdisjoint(claims.get(path, ()))}
+        wrong = [path for path in files if not path.is_file()]
+        wrong += [path for path in sorted(compared - set(wrong)) if not has_recorded_bytes(path, files[path])]
+        if wrong:
+            raise Failure(f"{len(wrong)} files of {name} are missing or differ from its RECORD, such as {wrong[0]}")
+        if name in overwrites:
+            say(f"{name}: all {len(compared)} files match its RECORD")
+        code = [path for path in won.get(name, ()) if _is_code(path)]
+        losers = {other for path in code for other, recorded in claims[path].items() if recorded != files[path]}
+        for loser in sorted(losers - set(overwrites.get(name, ()))):
+            say(f"warning: {name} has overwritten code of {loser}; `provisioner doctor` shows the files")
+
+
+def _is_code(path: Path) -> bool:
+    if path.name == "__init__.py" and re.search(rb"extend_path|declare_namespace", path.read_bytes()):
+        return False
+    return bool(re.search(r"\.(py|so(\.\d+)*)$", path.name))
+
+
+def has_recorded_bytes(path: Path, recorded: str) -> bool:
+    """Say whether a file has the hash that a RECORD gives for it."""
     algorithm, _, value = recorded.partition("=")
     digest = digest_of(path, algorithm)
     return value.rstrip("=") in (base64.urlsafe_b64encode(digest).decode().rstrip("="), digest.hex())

@@ -1,4 +1,4 @@
-"""Does this machine, or this base image, fit the lock?"""
+"""Whether this machine, or this base image, fits the lock."""
 
 from __future__ import annotations
 
@@ -11,34 +11,67 @@ import sys
 import sysconfig
 from collections.abc import Iterator, Mapping, Sequence
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
 from .installed import version_problems
 from .steps import BAD_INPUT, Failure, say
 
 
+class Host(NamedTuple):
+    """An interpreter and its system, or what a lock needs of them."""
+
+    python: str  # X.Y, with a `t` for a free-threaded build
+    arch: str
+    glibc: str | None
+    system: str = "Linux"
+    implementation: str = "cpython"
+
+
+def misfits(needed: Host, found: Host) -> list[str]:
+    """Say why the files that are locked for one host cannot be installed on the other."""
+    problems = []
+    if (found.python, found.implementation) != (needed.python, needed.implementation):
+        problems.append(f"the lock is for Python {needed.python}, and this is {found.implementation} {found.python}")
+    if (found.system, found.arch) != (needed.system, needed.arch):
+        problems.append(f"the lock is for Linux on the {needed.arch} CPU, and this is {found.system} on {found.arch}")
+    if _numbers(found.glibc) < _numbers(needed.glibc):
+        problems.append(f"the locked wheels need glibc {needed.glibc} or newer, and this has {found.glibc or 'none'}")
+    return problems
+
+
 def check_machine(manifest: Mapping[str, Any], *, system: bool) -> None:
-    _fail_on("this machine", [*_platform_problems(manifest), *_provided_problems(manifest)])
-    if sys.prefix == sys.base_prefix and not Path(sys.prefix, "conda-meta").is_dir() and not system:
+    """Fail unless this interpreter fits the lock, may be changed, and has the tools for its builds."""
+    _fail_on(f"this machine ({sys.executable})", _problems(manifest))
+    is_environment = sys.prefix != sys.base_prefix or Path(sys.prefix, "conda-meta").is_dir()
+    if not is_environment and not system:
         raise Failure(
             f"{sys.executable} is a system interpreter. Activate a virtual environment, or pass --system.", BAD_INPUT
         )
-    check_tools(manifest["tools"])
+    check_tools(manifest)
 
 
 def check_base_image(manifest: Mapping[str, Any]) -> None:
-    problems = [*_platform_problems(manifest), *_provided_problems(manifest), *_site_problems(manifest)]
-    _fail_on("the base image", problems)
+    """Fail unless this image fits the lock, and brings what the Dockerfile cannot install."""
+    tools = [f"it lacks {tool}. {advice}" for tool, advice in manifest["base_tools"].items() if not _has_tool(tool)]
+    _fail_on("the base image", [*_problems(manifest), *_site_problems(manifest), *tools])
 
 
-def check_tools(tools: Sequence[str]) -> None:
-    headers = Path(sysconfig.get_path("include"), "Python.h")
-    missing = [tool for tool in tools if not (headers.is_file() if tool == "Python.h" else shutil.which(tool))]
-    if missing:
-        raise Failure(
-            f"this lock builds from source, and the system lacks {', '.join(missing)}. "
-            f"As root, `sh installer/system.sh {' '.join(missing)}` in the lock folder installs what is missing."
-        )
+def check_tools(manifest: Mapping[str, Any]) -> None:
+    """Fail unless the system has the programs and headers that the lock's builds need."""
+    missing = [tool for tool in manifest["tools"] if not _has_tool(tool)]
+    if not missing:
+        return
+    advice = [manifest["base_tools"][tool] for tool in missing if tool in manifest["base_tools"]]
+    packaged = [tool for tool in missing if tool not in manifest["base_tools"]]
+    if packaged:
+        advice.append(f"As root, `sh installer/system.sh {' '.join(packaged)}` in the lock folder installs that.")
+    raise Failure(" ".join([f"this lock builds from source, and the system lacks {', '.join(missing)}.", *advice]))
+
+
+def _has_tool(tool: str) -> bool:
+    if tool == "Python.h":
+        return Path(sysconfig.get_path("include"), tool).is_file()
+    return shutil.which(tool) is not None
 
 
 def _fail_on(subject: str, problems: Sequence[str]) -> None:
@@ -46,23 +79,11 @@ def _fail_on(subject: str, problems: Sequence[str]) -> None:
         raise Failure("\n  ".join([f"{subject} does not fit the lock:", *problems]))
 
 
-def _platform_problems(manifest: Mapping[str, Any]) -> Iterator[str]:
-    python = "{}.{}".format(*sys.version_info)
-    if sysconfig.get_config_var("Py_GIL_DISABLED"):
-        python += "t"
-    if sys.implementation.name != "cpython":
-        python += f" ({sys.implementation.name})"
-    if python != manifest["python"]:
-        yield f"the lock is for Python {manifest['python']}, and {sys.executable} is Python {python}"
-    if sys.platform != "linux" or platform.machine() != manifest["arch"]:
-        yield f"the lock is for Linux on the {manifest['arch']} CPU, not {platform.system()} on {platform.machine()}"
-    glibc = _glibc()
-    if glibc is None or _numbers(glibc) < _numbers(manifest["glibc"]):
-        yield f"the locked wheels need glibc {manifest['glibc']} or newer, and this has {glibc or 'no glibc'}"
-
-
-def _provided_problems(manifest: Mapping[str, Any]) -> Iterator[str]:
-    return version_problems(manifest["provided"], "expected to be provided")
+def _problems(manifest: Mapping[str, Any]) -> list[str]:
+    python = "{}.{}".format(*sys.version_info) + ("t" if sysconfig.get_config_var("Py_GIL_DISABLED") else "")
+    here = Host(python, platform.machine(), _glibc(), platform.system(), sys.implementation.name)
+    needed = Host(manifest["python"], manifest["arch"], manifest["glibc"])
+    return [*misfits(needed, here), *version_problems(manifest["provided"], "expected to be provided")]
 
 
 def _site_problems(manifest: Mapping[str, Any]) -> Iterator[str]:
@@ -84,5 +105,5 @@ def _glibc() -> str | None:
         return None
 
 
-def _numbers(version: str) -> list[int]:
-    return [int(number) for number in re.findall(r"\d+", version)[:2]]
+def _numbers(version: str | None) -> list[int]:
+    return [int(number) for number in re.findall(r"\d+", version or "")[:2]]

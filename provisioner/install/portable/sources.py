@@ -94,7 +94,7 @@ class Sources:
                 hints += f"\nThese come only from the `{step.index}` index. To use a mirror: --mirror {step.index}=URL"
             if by_address:
                 hints += "\nIf a file's address needs a token, give the whole address with --find-links."
-            raise Failure(f"{failure}{hints}", failure.status) from failure
+            raise Failure(f"{failure}{hints}", failure.exit_status) from failure
 
     def pip(
         self,

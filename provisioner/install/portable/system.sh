@@ -1,5 +1,6 @@
 #!/bin/sh
 # Usage: system.sh [TOOL]... [--packages PACKAGE...]
+# A package may be written deb:NAME or rpm:NAME, for one kind of system alone.
 # Installs, with apt, dnf or yum, the tools and packages that are missing. If none is, it needs no network.
 set -eu
 
@@ -33,6 +34,10 @@ packages_of() {
         rpm:pip | rpm:ensurepip) echo python3-pip ;;
         deb:gcc) echo gcc libc6-dev ;;
         rpm:g++) echo gcc-c++ ;;
+        deb:pg_config) echo libpq-dev ;;
+        rpm:pg_config) echo libpq-devel ;;
+        rpm:gfortran) echo gcc-gfortran ;;
+        rpm:pkg-config) echo pkgconfig ;;
         *:ninja) echo ninja-build ;;
         *) echo "$1" ;;
     esac
@@ -44,6 +49,10 @@ for name; do
     if [ "$name" = --packages ]; then
         kind=package
     elif [ "$kind" = package ]; then
+        case $name in
+            "$family":*) name=${name#*:} ;;
+            deb:* | rpm:*) continue ;;
+        esac
         has_package "$name" || missing="$missing $name"
     else
         has_tool "$name" || missing="$missing $(packages_of "$name")"

@@ -23,9 +23,10 @@ if TYPE_CHECKING:
     from provisioner.lockfile.model import Lock
 
 
-def look(
+def examine_collection(
     collection: Collection, wanted: dict[str, Any], make_case: Callable[[Snapshot], Case]
 ) -> tuple[Case, list[Finding]]:
+    """Ask a running collector for its evidence, and return that with the findings."""
     collection.ask(wanted)
     # The solver's answer is remembered, so it is worked out now, while the collector hashes files.
     list(check_stack(make_case(collection.snapshot(files=False))))
@@ -33,7 +34,7 @@ def look(
     return case, examine(case)
 
 
-def look_at(
+def examine_environment(
     python: Path,
     depth: Depth,
     catalog: Catalog,
@@ -52,7 +53,7 @@ def look_at(
 
     with Collection(python, depth) as collection:
         wanted = wishes(catalog, linking=linking, cache=cache_folder(LIBRARY_CACHE))
-        case, findings = look(collection, wanted, make_case)
+        case, findings = examine_collection(collection, wanted, make_case)
     if closed := next((found for found in findings if found.code == "unreadable"), None):
         raise OutsideError(closed.message, hint=closed.fix)
     return case, findings

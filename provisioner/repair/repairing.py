@@ -1,0 +1,118 @@
+"""Repairing what the doctor finds in an environment, and taking back the last change."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, replace
+from functools import partial
+from pathlib import Path
+
+from provisioner._base.errors import InputError, ProvisionerError, did_you_mean
+from provisioner._base.events import Reporter
+from provisioner.catalog.hardware import Profile
+from provisioner.catalog.model import Catalog
+from provisioner.doctor.case import Case
+from provisioner.doctor.collecting import examine_environment
+from provisioner.doctor.drift import misfits
+from provisioner.doctor.examination import examine
+from provisioner.doctor.findings import Choose, Finding, remedies_of
+from provisioner.environment.local import describe, find_interpreter
+from provisioner.index.settings import Indexes
+from provisioner.lockfile.model import Lock
+from provisioner.repair.boundary import Boundary
+from provisioner.repair.changes import Changes
+from provisioner.repair.operation import ROLL_BACK, Operation, require_consent_for_system
+from provisioner.repair.wheels import Wheels
+from provisioner.repair.workspace import Workspace, open_workspace
+
+Approve = Callable[[Changes], bool]
+Chooser = Callable[[Finding, Sequence[str]], str | None]
+
+
+@dataclass(frozen=True, kw_only=True)
+class Repair:
+    """One run of `repair`. Without `approve` it only plans."""
+
+    lock: Lock | None
+    lock_folder: Path | None
+    catalog: Catalog
+    profile: Profile | None
+    keep: tuple[str, ...]
+    deep: bool
+    approve: Approve | None
+    choose: Chooser | None
+    indexes: Indexes
+    report: Reporter
+
+    def run(self, env: str | Path, *, system: bool) -> Changes:
+        """Plan the repair of `env`, and make it if it is approved."""
+        boundary = Boundary(describe(find_interpreter(env)))
+        require_consent_for_system(boundary.python, system or self.approve is None)
+        if self.lock and (problems := misfits(self.lock, boundary.python)):
+            raise ProvisionerError(f"the lock does not fit `{env}`: {'; '.join(problems)}")
+        if self.approve is None:
+            return self._repair(boundary, None)
+        with open_workspace(boundary.state, self.report) as workspace:
+            if workspace.interrupted and not self.approve(Changes(actions=(ROLL_BACK,))):
+                return Changes(actions=(ROLL_BACK,))
+            workspace.begin(boundary)
+            return self._repair(boundary, workspace)
+
+    def _repair(self, boundary: Boundary, workspace: Workspace | None) -> Changes:
+        python = Path(boundary.python.executable)
+        examine_here = partial(examine_environment, python, catalog=self.catalog, lock=self.lock, profile=self.profile)
+        case, findings = examine_here("deep" if self.deep else "careful", keep=self.keep, held=bool(workspace))
+        if case.snapshot.interrupted:
+            return Changes(actions=(ROLL_BACK,))
+        _check_kept(case)
+        if self.choose:
+            case, findings = _settle_choices(case, findings, self.choose)
+        operation = Operation(
+            by="repair",
+            case=case,
+            findings=findings,
+            boundary=boundary,
+            wheels=Wheels(case, self.indexes, self.lock_folder, self.report),
+            workspace=workspace,
+            examine_again=lambda: examine_here("deep" if self.deep else "quick", held=True)[1],
+            report=self.report,
+        )
+        return operation.run(findings, case.snapshot.notes, self.approve or (lambda _: False))
+
+
+def undo_last_change(env: str | Path, *, system: bool, dry_run: bool, report: Reporter) -> tuple[str, ...]:
+    """Take back the last repair or sync, and return what it had done."""
+    boundary = Boundary(describe(find_interpreter(env)))
+    require_consent_for_system(boundary.python, system or dry_run)
+    if not Path(boundary.state).exists():
+        return ()
+    with open_workspace(boundary.state, report) as workspace:
+        return workspace.undo(boundary, dry_run=dry_run)
+
+
+def _check_kept(case: Case) -> None:
+    snapshot = case.snapshot
+    for name in case.keep:
+        if name not in snapshot.installed:
+            raise InputError(f"`--keep {name}`: it is not installed", hint=did_you_mean(name, snapshot.installed))
+    for group in (group for group in snapshot.files if group.kind == "file"):
+        owners = {snapshot.packages[number].name for number in group.owners}
+        chosen = sorted(owners.intersection(case.keep))
+        if group.contested and len(chosen) > 1:
+            raise InputError(f"`--keep` names both {chosen[0]} and {chosen[1]}, which claim the same files")
+        locked = sorted(owners & case.lock.by_name.keys()) if case.lock else []
+        if group.contested and chosen and locked and chosen[0] not in locked:
+            raise InputError(f"`--keep {chosen[0]}` goes against the lock, which has {locked[0]}")
+
+
+def _settle_choices(case: Case, findings: list[Finding], choose: Chooser) -> tuple[Case, list[Finding]]:
+    asked: set[Choose] = set()
+    while True:
+        questions = ((f, r) for f in findings for r in remedies_of(f) if isinstance(r, Choose) and r not in asked)
+        found, question = next(questions, (None, None))
+        if found is None or question is None:
+            return case, findings
+        asked.add(question)
+        if (answer := choose(found, question.names)) in question.names:
+            case = replace(case, keep=(*case.keep, str(answer)))
+            findings = examine(case)
