@@ -21,8 +21,11 @@ from provisioner.lockfile.changes import Change
 from provisioner.lockfile.model import ImageSettings
 from provisioner.locking.job import ENGINES
 from provisioner.locking.run import LockResult
+from provisioner.model.reason import HeldBack
+from provisioner.model.requirement import required_name
 from provisioner.project.manifest import find_manifest, read_manifest
 from provisioner.project.model import INSPECTIONS, Project
+from provisioner.solver.answer import Answer
 
 
 @click.command("lock", short_help="Write a lock: pins, hashes, install.sh and a Dockerfile.")
@@ -94,7 +97,7 @@ def _show(results: Mapping[str, LockResult]) -> None:
         elif result.answer:
             if len(results) > 1:
                 show(f"\n[{name}]" if number else f"[{name}]")
-            show_answer(replace(result.answer, requirements=()))
+            show_answer(replace(result.answer, requirements=(), held_back=_leading(result.answer)))
         for change in result.changes:
             show(f"  {_change_line(change)}")
         if result.status == "written":
@@ -111,3 +114,9 @@ def _change_line(change: Change) -> str:
     if change.after is None:
         return f"- {change.name} {change.before}"
     return f"~ {change.name} {change.before} -> {change.after}"
+
+
+def _leading(answer: Answer) -> tuple[HeldBack, ...]:
+    """Of the many packages that are held back, keep those of the stack. Warnings name the user's own."""
+    in_stack = set(map(required_name, answer.requirements)).intersection(answer.pins)
+    return tuple(entry for entry in answer.held_back if entry.package in in_stack)

@@ -2,14 +2,16 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 from dataclasses import asdict
 
 from provisioner._base.events import Reporter, ignore
 from provisioner._base.parallel import Once, Pool
 from provisioner._base.typed_json import from_json
+from provisioner.catalog.known_issues import BuildLabel
 from provisioner.distributions.archive import Directory, WheelArchive
 from provisioner.distributions.candidates import Choice, choose_files
+from provisioner.distributions.libraries import LibraryReader
 from provisioner.distributions.metadata import Metadata, wheel_metadata
 from provisioner.distributions.sdist import sdist_metadata
 from provisioner.distributions.store import Download, Store, fact
@@ -24,10 +26,11 @@ _MOST_PREFETCHES = 32
 class Sources:
     """Answers a lock's questions about projects and their files. It is safe to share between threads."""
 
-    def __init__(self, client: IndexClient, report: Reporter = ignore) -> None:
+    def __init__(self, client: IndexClient, report: Reporter = ignore, labels: Iterable[BuildLabel] = ()) -> None:
         self.client = client
         self.report = report
         self.store = Store(lambda: client, report)
+        self.libraries = LibraryReader(self.store, labels)
         self._choices: Once[Choice] = Once()
         self._metadata: Once[Metadata] = Once()
         self._directories: Once[Directory] = Once()

@@ -5,30 +5,35 @@ from __future__ import annotations
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, replace
 
+from provisioner.binaries.model import Needs
 from provisioner.catalog.model import Catalog
 from provisioner.distributions.candidates import Candidate
-from provisioner.model.requirement import Requirement
+from provisioner.model.requirement import Requirement, requirement_on
 from provisioner.solver.request import Request
 
 
 @dataclass(frozen=True)
 class PackageDemands:
-    """One candidate's requirements on catalogued packages."""
+    """One candidate's requirements on catalogued packages, and what its binaries need."""
 
     candidate: Candidate
     requirements: tuple[Requirement, ...]
+    needs: Needs | None = None  # None if they have nothing to do with the accelerator
 
     def without_ranges(self) -> PackageDemands:
-        """Return the same demands, each for any version."""
-        return replace(self, requirements=tuple(requirement.with_versions("") for requirement in self.requirements))
+        """Return the same demands, each for any version, and whatever the binaries need."""
+        return replace(
+            self, needs=None, requirements=tuple(requirement.with_versions("") for requirement in self.requirements)
+        )
 
 
 def demands_of(
-    catalog: Catalog, vendor: str | None, candidate: Candidate, requirements: Iterable[Requirement]
+    catalog: Catalog, vendor: str | None, candidate: Candidate, requirements: Iterable[Requirement], needs: Needs | None
 ) -> PackageDemands:
     """Pick out the requirements that the catalog has a component for."""
     known = (r for r in requirements if catalog.of_package(r.name, vendor) and not r.has_vendor_versions)
-    return PackageDemands(candidate, tuple(known))
+    matters = needs and (needs.touches_accelerator or needs.framework)
+    return PackageDemands(candidate, tuple(known), needs if matters else None)
 
 
 def with_demands(
@@ -39,7 +44,16 @@ def with_demands(
     Without `every_range`, ranges on packages that the engine picks, such as numpy, are left to the engine.
     """
     entered, constraints = list(request.entered), list(request.constraints)
+    wheels = list(request.wheels)
     for package in demands:
+        name, version = package.candidate.name, package.candidate.version
+        own = catalog.of_package(name, request.vendor)
+        if package.needs:
+            wheels.append(package.needs)
+            entered.append(own.name if own else name)
+        if package.needs or (name in catalog.shipped_packages and not (own and own.follows)):
+            # The solver knows other releases of it, and must keep to the one that the engine chose.
+            constraints.append(requirement_on(name, f"=={version}"))
         for requirement in package.requirements:
             component = catalog.of_package(requirement.name, request.vendor)
             assert component
@@ -47,9 +61,9 @@ def with_demands(
                 entered.append(component.name)
             if requirement.versions and (every_range or not component.open or component.follows):
                 plain = replace(requirement, extras=(), marker=None)
-                text = f"{plain} (required by {package.candidate.name} {package.candidate.version})"
+                text = f"{plain} (required by {name} {version})"
                 constraints.append(replace(plain, text=text))
-    return replace(request, entered=tuple(dict.fromkeys(entered)), constraints=tuple(constraints))
+    return replace(request, entered=tuple(dict.fromkeys(entered)), constraints=tuple(constraints), wheels=tuple(wheels))
 
 
 def enters_stack(catalog: Catalog, name: str) -> bool:

@@ -15,7 +15,7 @@ from provisioner._base.errors import OutsideError, ProvisionerError
 from provisioner._base.process import run
 from provisioner.distributions.candidates import Candidate
 from provisioner.locking.resolution import Resolution
-from provisioner.locking.view import STACK, UNUSABLE, View
+from provisioner.locking.view import UNUSABLE, View
 from provisioner.locking.view_server import ViewServer
 from provisioner.model.file_names import normal_version
 from provisioner.model.names import normalize_name
@@ -34,10 +34,10 @@ _PINNED_LINE = re.compile(r"([\w.-]+)(?:\[.*\])?==(\S+)[^#]*(?:# via (.*))?")
 class NoSolutionError(ProvisionerError):
     """The packages' requirements cannot all be met. The message is the engine's explanation."""
 
-    def __init__(self, message: str, *, lacks_wheels: bool = False) -> None:
+    def __init__(self, message: str, *, lacks_wheels: bool = False, reasons: tuple[Reason, ...] = ()) -> None:
         super().__init__(message)
         self.lacks_wheels = lacks_wheels  # Another Python may have them.
-        self.reasons: tuple[Reason, ...] = ()  # our own, if the view hid what the engine needed
+        self.reasons = reasons  # our own, if the view hid what the engine needed
 
 
 def make_engine(name: str, server: ViewServer) -> Engine:
@@ -132,10 +132,9 @@ class Engine:
         is_about_gaps = UNUSABLE in named or any(sign in text for sign in _SIGNS_OF_GAPS)
         remarks = [remark for name, remark in sorted(view.remarks.items()) if name in named and is_about_gaps]
         shown = remarks if UNUSABLE in named and remarks else [text.rstrip("."), *remarks]
-        message = ". ".join(shown).replace(STACK, "your stack")
-        failure = NoSolutionError(message, lacks_wheels=is_about_gaps and bool(named & view.without_wheels))
-        failure.reasons = _newest_rejections(view, named)
-        return failure
+        message = ". ".join(shown)
+        lacks_wheels = is_about_gaps and bool(named & view.without_wheels)
+        return NoSolutionError(message, lacks_wheels=lacks_wheels, reasons=_newest_rejections(view, named))
 
 
 def _newest_rejections(view: View, names: set[str]) -> tuple[Reason, ...]:

@@ -2,10 +2,14 @@
 
 from __future__ import annotations
 
+from collections import defaultdict
 from dataclasses import replace
 
 from provisioner._base.events import Reporter
+from provisioner.binaries.audit import SystemNeed
+from provisioner.catalog.model import DRIVER
 from provisioner.distributions.sources import Sources
+from provisioner.lockfile.model import Lock, SystemLibrary
 from provisioner.locking.assembly import assemble
 from provisioner.locking.engines import Engine, NoSolutionError
 from provisioner.locking.held_back import review_versions
@@ -17,6 +21,7 @@ from provisioner.locking.recorded_answer import with_answer
 from provisioner.locking.refusals import Refusal
 from provisioner.locking.search import Found, Search
 from provisioner.locking.stacks import NoStackError
+from provisioner.model.versions import Need
 from provisioner.solver.answer import Answer, Reason
 
 
@@ -33,26 +38,58 @@ def lock_target(job: Job, sources: Sources, engine: Engine, report: Reporter) ->
     outcome = assemble(job, answer, found.chosen.stack, found.plan)
     assert outcome.lock
     answer = replace(answer, warnings=(*answer.warnings, *outcome.lock.warnings))
-    return replace(outcome, answer=answer, lock=with_answer(job, outcome.lock, answer))
+    return replace(outcome, answer=answer, lock=with_answer(job, _with_binaries(outcome.lock, found), answer))
+
+
+def _with_binaries(lock: Lock, found: Found) -> Lock:
+    """Record what the binaries need of the machine, and the packages that were added for them."""
+    packages = tuple(
+        replace(package, why=found.added[package.name]) if package.name in found.added else package
+        for package in lock.packages
+    )
+    by_name: dict[str, list[SystemNeed]] = defaultdict(list)
+    for need in found.binaries.system:
+        by_name[need.name].append(need)
+    system_libraries = tuple(
+        SystemLibrary(
+            name=name,
+            needed_by=tuple(need.package for need in needs),
+            at_import=any(need.at_import for need in needs),
+            deb=next(iter(needs[0].deb), None),
+            rpm=next(iter(needs[0].rpm), None),
+        )
+        for name, needs in sorted(by_name.items())
+    )
+    return replace(lock, packages=packages, needs=_needs(found), system_libraries=system_libraries)
+
+
+def _needs(found: Found) -> dict[str, Need]:
+    needs = found.chosen.stack.needs
+    if floor := found.binaries.driver:
+        needs[DRIVER] = needs.get(DRIVER, Need(())).at_least(floor)
+    return needs
 
 
 def _answer(job: Job, found: Found) -> Answer:
     answer, stack, order = found.chosen.answer, found.chosen.stack, found.chosen.order
-    resolution, audit = found.plan.runtime, found.audit
+    resolution, audit, binaries = found.plan.runtime, found.audit, found.binaries
     versions = review_versions(job, found)
 
     # The audit has seen the versions that these doubts were waiting for.
     settled = stack.findings["unjudged"]
     doubts = [reason for reason in answer.reasons if reason not in settled]
-    unknowns = _once_each(*doubts, *audit.reasons, *versions.unknowns)
+    unknowns = _once_each(*doubts, *audit.reasons, *binaries.unknowns, *versions.unknowns)
     unknown_rules = {reason.rule for reason in unknowns}
     of_rules = [reason for reason in (*answer.warnings, *audit.warnings) if reason not in settled]
     warnings = _once_each(
         *(reason for reason in of_rules if reason.rule not in unknown_rules),
+        *binaries.warnings,
+        *(missing.reason for missing in binaries.missing),
         *versions.warnings,
         *suggest_date(job, resolution),
         *idle_requests(stack, order, resolution),
     )
+    of_system = [need.reason for need in binaries.system]
     summary = audit.summary
     if unknowns and audit.verdict == "supported":
         summary = "not all of this lock is known to work"
@@ -62,8 +99,9 @@ def _answer(job: Job, found: Found) -> Answer:
         summary=summary,
         reasons=unknowns,
         warnings=warnings,
-        notes=(*answer.notes, *upgrade_notes(job, stack)),
-        not_judged=(),
+        notes=_once_each(*answer.notes, *binaries.notes, *of_system, *upgrade_notes(job, stack)),
+        needs={name: str(need) for name, need in _needs(found).items()},
+        not_judged=tuple(f"{name}=={resolution.offers[name].version}" for name in binaries.not_judged),
         held_back=versions.held_back,
     )
 

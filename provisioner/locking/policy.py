@@ -54,7 +54,7 @@ class Order:
 
 
 def order_for(job: Job, stack: Stack, sources: Sources) -> Order:
-    catalog, request = stack.catalog, job.request
+    catalog, request = job.catalog, job.request
     platform = Platform(stack.python, stack.arch, stack.glibc, request.python_patch)
     markers = platform.markers
     wanted = [requirement for requirement in request.requirements if requirement.applies(markers)]
@@ -99,13 +99,13 @@ def order_for(job: Job, stack: Stack, sources: Sources) -> Order:
         ),
         stack_limits=tuple(f"{package}{versions}" for package, versions in limits if versions),
         constraints=tuple(f"{name}{requirement.versions}" for name, requirement in lines(request.constraints)),
-        asked_of_stack=tuple(_asked_of_stack(stack, wanted, fixed)),
+        asked_of_stack=tuple(_asked_of_stack(job, wanted, fixed)),
     )
 
 
-def _asked_of_stack(stack: Stack, wanted: list[Requirement], fixed: dict[str, Candidate]) -> Iterator[str]:
+def _asked_of_stack(job: Job, wanted: list[Requirement], fixed: dict[str, Candidate]) -> Iterator[str]:
     for requirement in wanted:
-        component = stack.catalog.find(requirement.name, stack.request.vendor)
+        component = job.catalog.find(requirement.name, job.request.vendor)
         if component and component.package and not component.open:
             is_settled = requirement.has_vendor_versions or component.package in fixed
             yield component.package + ("" if is_settled else requirement.versions)

@@ -171,7 +171,7 @@ class Refusal:
             return self._smallest_clash(search, failure)[0]
         except InputError:
             return []
-        is_supported = found.audit.verdict == "supported" and not review_versions(job, found).unknowns
+        is_supported = not (found.audit.reasons or found.binaries.unknowns or review_versions(job, found).unknowns)
         return found if is_supported else []
 
 

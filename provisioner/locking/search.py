@@ -16,6 +16,7 @@ from functools import cached_property
 
 from provisioner._base.events import Event, Reporter
 from provisioner._base.parallel import Once
+from provisioner.binaries.audit import Audit, MissingLibraries
 from provisioner.catalog.components import Component, Release
 from provisioner.distributions.candidates import Candidate
 from provisioner.distributions.sources import Sources
@@ -29,9 +30,10 @@ from provisioner.locking.policy import Order
 from provisioner.locking.resolution import Resolution
 from provisioner.locking.stacks import Chosen, NoStackError, StackChooser
 from provisioner.locking.survey import SurveyView
-from provisioner.locking.view import STACK, View
+from provisioner.locking.view import View
+from provisioner.locking.wheels import WheelJudge
 from provisioner.model.reason import Reason
-from provisioner.model.requirement import parse_requirement, required_name, requirement_on
+from provisioner.model.requirement import Requirement, parse_requirement, required_name, requirement_on
 from provisioner.model.versions import package_version
 from provisioner.solver.answer import Answer
 from provisioner.solver.request import Request
@@ -48,19 +50,21 @@ class Found:
     chosen: Chosen
     plan: Plan
     audit: Answer  # of the rules that `check` uses
+    binaries: Audit
     hidden: Mapping[Candidate, Reason]  # releases that an engine wanted and could not have
+    added: Mapping[str, str]  # package: why it was added, though nothing requires it
 
     def why_not(self, package: str, version: str) -> str:
         """Say why the stack does not have this version of one of its packages."""
         stack = self.chosen.stack
-        request = replace(stack.request, entered=(), constraints=(), rejected=())
+        request = replace(stack.request, rejected=())
         component = stack.catalog.of_package(package, request.vendor)
         assert component
         request = replace(request, requirements=(*request.requirements, requirement_on(component.name, f"=={version}")))
         answer, _ = solve_stack(stack.catalog, request, with_fixes=False)
         if answer.verdict != "supported":
-            return answer.reasons[-1].message
-        return "this stack comes first in the order of preference, or is the first that fits the other packages"
+            return ". ".join(reason.message for reason in answer.reasons[:2])
+        return "the chosen stack comes earlier in the order of preference"
 
 
 @dataclass(frozen=True)
@@ -75,6 +79,7 @@ class Search:
     """Finds one target's stack and packages. It raises `NoStackError` or `NoSolutionError` if there are none."""
 
     def __init__(self, job: Job, sources: Sources, engine: Engine, report: Reporter) -> None:
+        self._wheels = WheelJudge(job, sources)
         self._job, self._catalog, self._sources, self._engine, self._report = job, job.catalog, sources, engine, report
         self._request = starting_request(job.catalog, job)
         self._vendor = job.request.vendor
@@ -90,7 +95,7 @@ class Search:
     @cached_property
     def first(self) -> Chosen:
         """The best stack before anything is known of the other packages."""
-        return self.stacks.choose(self._request)
+        return self.stacks.first(self._request)
 
     def run(self) -> Found:
         """Return the best stack that has a resolution."""
@@ -115,9 +120,9 @@ class Search:
             is_wanted = requirement.name not in view.policy.excludes and requirement.name not in view.policy.bound
             newest = view.newest(requirement.name, requirement.versions) if is_wanted else None
             if newest and newest.is_source and view.metadata(newest) and newest in view.undeclared:
-                failure = NoSolutionError(view.undeclared[newest])
-                failure.reasons = (Reason(rule="wheels-only", message=str(failure), source="its source package"),)
-                raise failure
+                self._plain_survey([*order.user_lines, *order.asked_of_stack])  # A conflict is the deeper cause.
+                reason = Reason(rule="wheels-only", message=view.undeclared[newest], source="its source package")
+                raise NoSolutionError(reason.message, reasons=(reason,))
 
     def _search(self, order: Order, lessons: _Lessons) -> Found:
         self._report(Event("status", "resolving the requirements", self._job.name))
@@ -148,13 +153,14 @@ class Search:
         usable: Once[list[Release]] = Once()
 
         def usable_of(component: Component) -> list[Release]:
-            request = self.stacks.without_absent(base)
+            self.stacks.look_for_new_releases(view.policy, component)
+            request = self.stacks.as_on_index(base)
             return usable.get(component.name, lambda: usable_releases(self._catalog, request, component.name))
 
         def screen(candidate: Candidate) -> Reason | None:
-            reason = self._fits_no_stack(base, view, candidate) if candidate.name in lessons.suspects else None
-            if reason:
-                self.hidden[candidate] = reason
+            reason = self._wheels.rejection(view, candidate)
+            if reason is None and candidate.name in lessons.suspects:
+                return self._fits_no_stack(base, view, candidate)
             return reason
 
         view = SurveyView(
@@ -162,28 +168,35 @@ class Search:
             order.policy,
             self._catalog,
             self._vendor,
-            stack_lines=order.asked_of_stack,
             usable=usable_of,
             screen=screen,
         )
         view.prefetch([*map(required_name, order.user_lines), *self.preferred])
-        # The engine decides on what it meets first. One step down, the stack comes after the user's own packages.
-        lines = [*order.user_lines, STACK]
-        return self._engine.resolve(view, lines, order.constraints, view.preferences(self.preferred))
+        # The engine decides on what it meets first, so the stack makes room for the user's other packages.
+        lines = [*order.user_lines, *order.asked_of_stack]
+        while True:
+            survey = self._engine.resolve(view, lines, order.constraints, view.preferences(self.preferred))
+            chosen = [survey.offers[name] for name in _outside_stack(survey, order) if not view.follows_stack(name)]
+            if not self._wheels.watch_failures(view, chosen):
+                logger.debug("the survey chose %s", survey.versions)
+                self.hidden |= view.rejected
+                return survey
 
     def _fits_no_stack(self, base: Request, view: View, candidate: Candidate) -> Reason | None:
-        demands = demands_of(self._catalog, self._vendor, candidate, view.requirements(candidate))
+        demands = demands_of(
+            self._catalog, self._vendor, candidate, view.requirements(candidate), self._wheels.needs(view, candidate)
+        )
         return self.stacks.objection(with_demands(self._catalog, base, [demands], every_range=True))
 
     def _demands(self, survey: Resolution, order: Order) -> list[PackageDemands]:
-        """The solver knows what the stack's own packages require, so only the others count."""
         view = survey.view
         assert isinstance(view, SurveyView)
-        dependencies = survey.dependencies_from(order.user_lines, stop_at=lambda name: bool(view.stack_component(name)))
-        demands = (
-            demands_of(self._catalog, self._vendor, survey.offers[n], wanted) for n, wanted in dependencies.items()
-        )
-        return [package for package in demands if package.requirements]
+        found = []
+        for name, requirements in _outside_stack(survey, order).items():
+            candidate = survey.offers[name]
+            needs = None if view.follows_stack(name) else self._wheels.needs(view, candidate, requirements)
+            found.append(demands_of(self._catalog, self._vendor, candidate, requirements, needs))
+        return [d for d in found if d.requirements or d.needs or d.candidate.name in self._catalog.shipped_packages]
 
     def _complete(self, survey: Resolution, order: Order, demands: Sequence[PackageDemands]) -> Found:
         """Take the stack that the documented order prefers, unless it holds back a package that the user named."""
@@ -232,22 +245,59 @@ class Search:
         )
 
     def _resolve_under(self, request: Request) -> Found:
-        """Resolve with the real files. A catalogued package that comes in only now joins the stack."""
+        """Resolve with the real files. What turns up only now joins the stack, and missing libraries are added."""
+        suppliers: dict[str, MissingLibraries] = {}
+        without_suppliers: Found | None = None
         while True:
-            chosen = self.stacks.choose(request)
-            summary = chosen.answer.summary if chosen.answer.stack else "the requirements"
-            self._report(Event("status", f"resolving {summary}", self._job.name))
-            view = View(self._sources, chosen.order.policy)
-            plan = resolve_with_builds(self._engine, view, chosen.order, self.preferred, kept_build_pins(self._job))
-            newcomers = self._newcomers(chosen, plan.runtime)
-            if not newcomers:
-                return Found(chosen, plan, self._audit(chosen, plan.runtime), self.hidden)
-            request = with_demands(self._catalog, request, newcomers, every_range=False)
+            try:
+                chosen = self.stacks.choose(request)
+                plan = self._resolve_pinned(chosen, tuple(suppliers))
+                if newcomers := self._newcomers(chosen, plan.runtime):
+                    request = with_demands(self._catalog, request, newcomers, every_range=False)
+                    continue
+                found = self._audited(chosen, plan, suppliers)
+            except (NoSolutionError, NoStackError):
+                if without_suppliers:  # The libraries may still come from the system, and the audit warns of them.
+                    return without_suppliers
+                raise
+            wanted = self._suppliers_for(found.binaries)
+            if wanted.keys() <= suppliers.keys():
+                return found
+            suppliers |= wanted
+            without_suppliers = found
+
+    def _resolve_pinned(self, chosen: Chosen, added: tuple[str, ...]) -> Plan:
+        summary = chosen.answer.summary if chosen.answer.stack else "the requirements"
+        self._report(Event("status", f"resolving {summary}", self._job.name))
+        order = replace(chosen.order, stack_lines=(*chosen.order.stack_lines, *added))
+        view: View = View(self._sources, order.policy, lambda one: self._wheels.rejection(view, one, chosen.stack))
+        while True:
+            plan = resolve_with_builds(self._engine, view, order, self.preferred, kept_build_pins(self._job))
+            if not self._wheels.watch_failures(view, plan.runtime.offers.values(), chosen.stack):
+                self.hidden |= view.rejected
+                return plan
+
+    def _suppliers_for(self, binaries: Audit) -> dict[str, MissingLibraries]:
+        """Return the requirements that supply missing libraries. An image with its own stack has those itself."""
+        if self._request.provided:
+            return {}
+        lines = ((line, missing) for missing in binaries.missing for line in missing.requirements)
+        return {line: missing for line, missing in lines if required_name(line) not in self._job.excludes}
+
+    def _audited(self, chosen: Chosen, plan: Plan, suppliers: Mapping[str, MissingLibraries]) -> Found:
+        binaries = self._wheels.audit(plan.runtime, chosen.stack)
+        if binaries.refusals:
+            raise NoSolutionError(binaries.refusals[0].message, reasons=binaries.refusals)
+        added: dict[str, str] = {
+            required_name(line): f"supplies a library that {missing.package} needs and does not declare"
+            for line, missing in suppliers.items()
+        }
+        return Found(chosen, plan, self._audit(chosen, plan.runtime), binaries, self.hidden, added)
 
     def _audit(self, chosen: Chosen, resolution: Resolution) -> Answer:
         stack, answer = chosen.stack, chosen.answer
         target = replace(self._job.request.target, python=stack.python, arch=stack.arch, glibc=stack.glibc)
-        base = replace(self._job.request, target=target)
+        base = self.stacks.with_new_releases(replace(self._job.request, target=target))
         request = audit_request(self._catalog, base, resolution.versions, answer.stack, answer.builds)
         audit, _ = solve_stack(self._catalog, request, with_fixes=False)
         if audit.verdict == "refused":
@@ -259,7 +309,9 @@ class Search:
         for name in resolution.offers:
             component = self._catalog.of_package(name, self._vendor)
             if component and component.name not in chosen.stack.values and enters_stack(self._catalog, component.name):
-                found += [PackageDemands(parent, (wanted,)) for parent, wanted in resolution.requirements_on(name)]
+                self.stacks.look_for_new_releases(chosen.order.policy, component)
+                wanted = [PackageDemands(parent, (asked,)) for parent, asked in resolution.requirements_on(name)]
+                found += wanted or [PackageDemands(resolution.offers[name], (requirement_on(name),))]
         return found
 
     def _clashing(self, demands: Sequence[PackageDemands]) -> list[PackageDemands]:
@@ -300,7 +352,12 @@ class Search:
 
     def _plain_survey(self, lines: Sequence[str]) -> Resolution:
         order = self.first.order
-        view = SurveyView(
-            self._sources, order.policy, self._catalog, self._vendor, stack_lines=(), usable=None, screen=None
-        )
+        view = SurveyView(self._sources, order.policy, self._catalog, self._vendor, usable=None, screen=None)
         return self._engine.resolve(view, lines, order.constraints, view.preferences(self.preferred))
+
+
+def _outside_stack(survey: Resolution, order: Order) -> dict[str, tuple[Requirement, ...]]:
+    """Return the user's packages and their dependencies. The solver knows what the stack's own packages require."""
+    view = survey.view
+    assert isinstance(view, SurveyView)
+    return survey.dependencies_from(order.user_lines, stop_at=lambda name: bool(view.stack_component(name)))

@@ -6,13 +6,15 @@ from collections.abc import Mapping
 from dataclasses import dataclass, replace
 
 from provisioner._base.errors import OutsideError, ProvisionerError
+from provisioner._base.parallel import map_in_threads
 from provisioner._base.text import listed
 from provisioner.catalog.components import Component, Release
 from provisioner.distributions.sources import Sources
 from provisioner.index.settings import DEFAULT_INDEX
 from provisioner.locking.job import Job
+from provisioner.locking.new_releases import new_releases
 from provisioner.locking.policy import Order, order_for
-from provisioner.locking.view import View
+from provisioner.locking.view import Policy, View
 from provisioner.model.reason import Reason
 from provisioner.solver.answer import Answer
 from provisioner.solver.request import YANKED_RULE, Request
@@ -48,19 +50,41 @@ class Absence:
 
 
 class StackChooser:
-    """Remembers which releases the indexes lack, so that no later stack has them."""
+    """Remembers which releases the indexes lack, and which they have beyond the catalog."""
 
     def __init__(self, job: Job, sources: Sources) -> None:
         self._job, self._catalog, self._sources = job, job.catalog, sources
         self._absent_pins: list[Mapping[str, str]] = []
+        self._new_releases: dict[str, tuple[Release, ...]] = {}
         self.absences: list[Absence] = []
+
+    def first(self, request: Request) -> Chosen:
+        """Return the best stack for the request alone. A refusal is raised before any index is asked."""
+        answer, stack = solve_stack(self._catalog, request, with_fixes=False)
+        if stack is None:
+            raise NoStackError(request, answer)
+        order = order_for(self._job, stack, self._sources)
+        settled = [component for component, package, _ in stack.packaged if package in order.policy.pinned]
+        map_in_threads(lambda component: self.look_for_new_releases(order.policy, component), settled)
+        if any(self._new_releases.values()):
+            answer, stack = solve_stack(self._catalog, self.as_on_index(request), with_fixes=False)
+        if stack is None or not self._accepted(answer, stack):
+            raise NoStackError(self.as_on_index(request), answer)
+        return Chosen(answer, stack, order_for(self._job, stack, self._sources))
+
+    def look_for_new_releases(self, policy: Policy, component: Component) -> None:
+        """Add the releases of this component that the default index has and the catalog lacks."""
+        is_from_elsewhere = component.package in policy.bound or component.package in policy.fixed
+        if not component.open and component.name not in self._new_releases and not is_from_elsewhere:
+            view = View(self._sources, policy.without_stack())
+            self._new_releases[component.name] = new_releases(self._job, view, component)
 
     def choose(self, request: Request) -> Chosen:
         """Return the best stack that can be downloaded, or raise `NoStackError`."""
         while True:
             answer, stack = self._solve(request)
             if stack is None:
-                raise NoStackError(request, answer)
+                raise NoStackError(self.with_new_releases(request), answer)
             order = order_for(self._job, stack, self._sources)
             if not self._note_absences(stack, order):
                 return Chosen(answer, stack, order)
@@ -73,11 +97,16 @@ class StackChooser:
         causes = ". ".join(reason.message for reason in answer.reasons)
         if answer.conflict:
             causes = f"No stack has {listed(answer.conflict, 'and')}. {causes}"
-        return replace(answer.reasons[-1], message=causes)
+        return replace(answer.reasons[0], message=causes)
 
-    def without_absent(self, request: Request) -> Request:
-        """Rule out the releases that the indexes are known to lack."""
-        return replace(request, rejected=(*request.rejected, *self._absent_pins))
+    def as_on_index(self, request: Request) -> Request:
+        """Rule out the releases that the indexes are known to lack, and add the new ones."""
+        return replace(self.with_new_releases(request), rejected=(*request.rejected, *self._absent_pins))
+
+    def with_new_releases(self, request: Request) -> Request:
+        """Add the releases that are newer than the catalog."""
+        found = sorted(self._new_releases.items())
+        return replace(request, extra_releases={name: rows for name, rows in found if rows})
 
     def blame_index(self, request: Request) -> Absence | None:
         """Return an absent release if the request would have a stack but for those."""
@@ -85,7 +114,7 @@ class StackChooser:
         return self.absences[0] if is_solvable else None
 
     def _solve(self, request: Request) -> tuple[Answer, Stack | None]:
-        answer, stack = solve_stack(self._catalog, self.without_absent(request), with_fixes=False)
+        answer, stack = solve_stack(self._catalog, self.as_on_index(request), with_fixes=False)
         return answer, stack if self._accepted(answer, stack) else None
 
     def _accepted(self, answer: Answer, stack: Stack | None) -> bool:

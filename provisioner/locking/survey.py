@@ -17,7 +17,7 @@ from provisioner.distributions.candidates import Candidate
 from provisioner.distributions.metadata import Metadata
 from provisioner.distributions.sources import LINKS, Sources
 from provisioner.index.settings import DEFAULT_INDEX
-from provisioner.locking.view import STACK, Policy, Screen, View, without_label
+from provisioner.locking.view import Policy, Screen, View, without_label
 from provisioner.model.file_names import normal_version
 from provisioner.model.reason import Reason
 from provisioner.model.requirement import parse_dependency, required_name
@@ -35,7 +35,6 @@ class SurveyView(View):
         catalog: Catalog,
         vendor: str | None,
         *,
-        stack_lines: Sequence[str],
         usable: UsableReleases | None,
         screen: Screen | None,
     ) -> None:
@@ -50,7 +49,6 @@ class SurveyView(View):
             if name in always or not (self.stack_component(name) or self.follows_stack(name))
         }
         super().__init__(sources, replace(policy.without_stack(), bound=bound), screen)
-        self._stack_lines = tuple(stack_lines)
         self._usable = usable
         self._stack_candidates: Once[dict[str, Candidate]] = Once()
 
@@ -65,8 +63,6 @@ class SurveyView(View):
         return bool(component and component.follows)
 
     def offers(self, name: str) -> dict[str, Candidate]:
-        if name == STACK:
-            return {"0": _stand_in(STACK, "0")}
         component = self.stack_component(name)
         if component is None or name in self.policy.fixed:
             found = super().offers(name)
@@ -104,11 +100,11 @@ class SurveyView(View):
         return _stand_in(name, version) if is_for_other_targets else None
 
     def metadata(self, offer: Candidate) -> Metadata:
-        if offer.name == STACK:
-            return Metadata(requires=self._stack_lines)
         if offer.origin == "index" and offer.file is None:
             return self._borrowed_metadata(offer) if self._usable else Metadata()
-        return super().metadata(offer)
+        metadata = super().metadata(offer)
+        # A plain installer would build the package to learn its requirements, so that is no conflict.
+        return Metadata() if self._usable is None and offer in self.undeclared else metadata
 
     def _borrowed_metadata(self, stand_in: Candidate) -> Metadata:
         """Builds of one version share their ordinary requirements, and differ in those that depend on the platform."""
@@ -131,7 +127,7 @@ class SurveyView(View):
 
     def rejection(self, candidate: Candidate) -> Reason | None:
         # Another build of these may be the one that gets installed.
-        if self.stack_component(candidate.name) or self.follows_stack(candidate.name) or candidate.name == STACK:
+        if self.stack_component(candidate.name) or self.follows_stack(candidate.name):
             return None
         return super().rejection(candidate)
 

@@ -30,7 +30,8 @@ def lock_side_by_side(jobs: Sequence[Job], report: Reporter) -> list[Outcome]:
         key = (indexes.index_url, *indexes.find_links, *indexes.mirrors.items(), *job.catalog.indexes.items())
         if key not in shared:
             announce_index(indexes, report, job.pyprojects)
-            shared[key] = Sources(IndexClient(indexes, job.catalog.indexes), report)
+            client = IndexClient(indexes, job.catalog.indexes)
+            shared[key] = Sources(client, report, job.catalog.known_issues.build_labels)
         return shared[key]
 
     def cancel_transfers() -> None:

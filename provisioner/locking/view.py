@@ -31,7 +31,6 @@ from provisioner.model.requirement import Requirement, parse_dependency, require
 from provisioner.model.versions import package_version, version_range
 
 UNUSABLE = "something-that-cannot-be-locked"  # An engine passes over a release that requires this.
-STACK = "the-accelerator-stack"  # a made-up package that requires the stack's packages
 
 Screen = Callable[[Candidate], Reason | None]  # says why a release must not be chosen
 

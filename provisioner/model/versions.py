@@ -104,6 +104,12 @@ class Need:
     def __str__(self) -> str:
         return " and ".join(listed(group) for group in self.groups)
 
+    def at_least(self, version: str) -> Need:
+        """Return this need with one more lower limit. Of several such limits, only the highest is kept."""
+        floors = {group: group[0][2:] for group in self.groups if re.fullmatch(r">=[\w.]+", ",".join(group))}
+        highest = max([version, *floors.values()], key=vendor_version)
+        return Need(((f">={highest}",), *(group for group in self.groups if group not in floors)))
+
     def is_met_by(self, version: str) -> bool:
         """Say whether this version will do."""
         return all(any(version_range(text, pep440=False).contains(version) for text in group) for group in self.groups)

@@ -229,7 +229,8 @@ def test_the_library_locks_as_the_command_does(lock, index):
     )
     events = []
     result = provisioner.lock(project, "out", report=events.append)
-    assert (result.status, result.pins, events[0].task) == ("written", {"app": "1.0", "lib": "1.0"}, "h100")
+    assert (result.status, result.pins) == ("written", {"app": "1.0", "lib": "1.0"})
+    assert "h100" in {event.task for event in events}
     assert lock("app", "--check").status == 0
 
 

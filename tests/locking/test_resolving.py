@@ -191,9 +191,8 @@ def test_what_is_provided_is_resolved_around_and_never_installed(lock, index):
 def test_a_provided_torch_is_still_judged(lock, index):
     index.add(wheel("accelerate", "1.0", requires=["torch"]))
     Path("image.txt").write_text("torch==2.11.0\n")
-    assert (
-        lock("accelerate", "--driver", "570", "--provided", "image.txt").json["reasons"][-1]["rule"] == "cuda-13-driver"
-    )
+    reasons = lock("accelerate", "--driver", "570", "--provided", "image.txt").json["reasons"]
+    assert reasons[0]["rule"] == "cuda-13-driver"
 
 
 def test_the_cu13_twin_is_installed_last_and_the_app_apart(lock, index):

@@ -1,0 +1,61 @@
+"""Rows for releases that the index has and the catalog lacks, made from their wheels."""
+
+from __future__ import annotations
+
+from provisioner.catalog.components import Component, Release
+from provisioner.catalog.model import Catalog
+from provisioner.distributions.candidates import Candidate
+from provisioner.distributions.store import Download
+from provisioner.locking.job import Job
+from provisioner.locking.view import View, without_label
+from provisioner.model.versions import package_version, version_range
+from provisioner.solver.new_releases import release_row
+
+_MOST_NEW_RELEASES = 8  # of one package; a catalog that lacks more is due for a refresh
+
+
+def new_releases(job: Job, view: View, component: Component) -> tuple[Release, ...]:
+    """Read the releases that are newer than the catalog's newest, and any that the user pinned."""
+    rows = job.catalog.releases[component.name]
+    if not component.package or job.inspect == "none" or not _wheel_says_all(job.catalog, component):
+        return ()
+    known = {package_version(row.version) for row in rows}
+    pinned = {
+        package_version(requirement.exact)
+        for requirement in job.request.requirements
+        if requirement.name in (component.package, component.name) and requirement.exact
+    }
+    newest = max(known)
+
+    def is_wanted(candidate: Candidate) -> bool:
+        version = package_version(without_label(candidate.version))
+        is_usable = candidate.file and not candidate.is_source and not candidate.file.yanked
+        is_newer = version > newest and (newest.is_prerelease or not version.is_prerelease)
+        return bool(is_usable) and version not in known and (is_newer or version in pinned)
+
+    found = sorted(filter(is_wanted, view.offers(component.package).values()), key=lambda c: package_version(c.version))
+    return tuple(_row(job, view, component, candidate) for candidate in found[-_MOST_NEW_RELEASES:])
+
+
+def _wheel_says_all(catalog: Catalog, component: Component) -> bool:
+    """Only a vendor can say which toolkit release goes with a package, or how to build one from source."""
+    rows = catalog.releases[component.name]
+    needs_a_table = any(not catalog.components[name].package for row in rows for name in row.pins)
+    is_in_a_table = any(component.name in (matrix.rows, matrix.columns) for matrix in catalog.matrices.values())
+    is_from_default_index = any(row.index is None and row.form == "wheel" for row in rows)
+    return is_from_default_index and not needs_a_table and not is_in_a_table
+
+
+def _row(job: Job, view: View, component: Component, candidate: Candidate) -> Release:
+    assert candidate.file
+    platform = view.policy.platform
+    facts = view.sources.libraries.start(Download.from_index(candidate.file)) if component.labels else None
+    return release_row(
+        job.catalog,
+        component.name,
+        candidate.version,
+        labels=facts.labels if facts else (),
+        requirements=view.requirements(candidate),
+        arch=platform.arch,
+        python=version_range(platform.python, pep440=False),
+    )

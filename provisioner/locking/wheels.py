@@ -1,0 +1,129 @@
+"""What the binaries of a lock's candidates need: from the catalog's shipped facts, or read from the wheels."""
+
+from __future__ import annotations
+
+from collections.abc import Collection, Mapping, Sequence
+from dataclasses import replace
+
+from provisioner._base.events import Event
+from provisioner._base.parallel import Once, map_in_threads
+from provisioner.binaries.audit import Audit, audit
+from provisioner.binaries.judgement import judge_release
+from provisioner.binaries.model import Needs
+from provisioner.binaries.needs import needs_of
+from provisioner.catalog.components import Release
+from provisioner.distributions.candidates import Candidate
+from provisioner.distributions.inspection import read_needs
+from provisioner.distributions.sources import Sources
+from provisioner.distributions.store import Download
+from provisioner.index.settings import DEFAULT_INDEX
+from provisioner.locking.job import Job
+from provisioner.locking.resolution import Resolution
+from provisioner.locking.view import View
+from provisioner.model.reason import Reason
+from provisioner.model.requirement import Requirement
+from provisioner.model.versions import package_version
+from provisioner.solver.stack import Stack
+
+_WHEELS_AT_ONCE = 24
+
+
+class WheelJudge:
+    """Judges candidates for one target. It is safe to share between threads.
+
+    An engine may look at hundreds of releases, so they are not all read. A package is watched once the catalog ships
+    its facts or one of its releases has failed. From then on each of its releases is judged before an engine sees it.
+    """
+
+    def __init__(self, job: Job, sources: Sources) -> None:
+        self._job, self._catalog, self._sources = job, job.catalog, sources
+        self._machine = job.request.machine
+        self._named = {requirement.name for requirement in job.request.requirements}
+        self._needs: Once[Needs] = Once()
+        self._watched = set(job.catalog.shipped_packages)
+
+    def rejection(self, view: View, candidate: Candidate, stack: Stack | None = None) -> Reason | None:
+        """Say why a release of a watched package cannot run on the target, or beside this stack."""
+        return self._refusal(view, candidate, stack) if candidate.name in self._watched else None
+
+    def watch_failures(self, view: View, candidates: Collection[Candidate], stack: Stack | None = None) -> bool:
+        """Read these candidates. Say whether one fails that was not watched, so that the engine must choose again."""
+        self._read_all(view, candidates)
+        failed = {c.name for c in candidates if c.name not in self._watched and self._refusal(view, c, stack)}
+        self._watched |= failed
+        return bool(failed)
+
+    def needs(self, view: View, candidate: Candidate, requirements: Sequence[Requirement] | None = None) -> Needs:
+        """Return what one release needs. `requirements` are those in force, if extras add to its own."""
+        if self._is_judged_by_rules(candidate):
+            return needs_of(self._catalog, candidate.name, candidate.version, None, requirements or ())
+        wanted = tuple(view.requirements(candidate) if requirements is None else requirements)
+        return self._needs.get((candidate, wanted), lambda: self._find_needs(view, candidate, wanted))
+
+    def audit(self, resolution: Resolution, stack: Stack) -> Audit:
+        """Judge all the packages of a resolution together."""
+        packages = [
+            self.needs(resolution.view, candidate, resolution.dependencies.get(name, ()))
+            for name, candidate in resolution.offers.items()
+        ]
+        builds = {name: release.build for name, release in self._frameworks(stack).items() if release.build}
+        return audit(self._catalog, packages, self._machine, builds=builds, asked=self._named)
+
+    def _refusal(self, view: View, candidate: Candidate, stack: Stack | None) -> Reason | None:
+        if self._is_judged_by_rules(candidate):
+            return None
+        frameworks = self._frameworks(stack) if stack else {}
+        is_dependency = candidate.name not in self._named
+        needs = self.needs(view, candidate)
+        judgement = judge_release(self._catalog, needs, self._machine, frameworks, is_dependency=is_dependency)
+        if not judgement.refusals:
+            return None
+        reason = judgement.refusals[0]
+        if judgement.lifted_by and judgement.lifted_by not in reason.message:
+            return replace(reason, message=f"{reason.message}. Driver {judgement.lifted_by} would lift this")
+        return reason
+
+    def _frameworks(self, stack: Stack) -> Mapping[str, Release]:
+        return {name: stack.releases[name] for name in self._catalog.binaries.frameworks if name in stack.releases}
+
+    def _is_judged_by_rules(self, candidate: Candidate) -> bool:
+        """The catalog has a row for each release of the stack's own packages."""
+        component = self._catalog.of_package(candidate.name, self._machine.vendor)
+        return component is not None and not component.open
+
+    def _read_all(self, view: View, candidates: Collection[Candidate]) -> None:
+        done: list[Candidate] = []
+
+        def read(candidate: Candidate) -> None:
+            self.needs(view, candidate)
+            done.append(candidate)
+            self._sources.report(Event("status", "reading wheels", "inspect", done=len(done), total=len(candidates)))
+
+        # The largest take longest, so they start first.
+        by_size = sorted(candidates, key=lambda candidate: -((candidate.file and candidate.file.size) or 0))
+        map_in_threads(read, by_size, threads=_WHEELS_AT_ONCE)
+
+    def _find_needs(self, view: View, candidate: Candidate, requirements: tuple[Requirement, ...]) -> Needs:
+        name, version, depth = candidate.name, candidate.version, self._job.inspect
+        if candidate.file is None or candidate.is_source:
+            return needs_of(self._catalog, name, version, None, requirements)
+        shipped = None if depth == "whole" else self._shipped(view, candidate, requirements)
+        if shipped and (depth == "none" or not judge_release(self._catalog, shipped, self._machine).read_whole):
+            return shipped
+        if depth == "none":
+            return needs_of(self._catalog, name, version, None, requirements)
+        file, reader = Download.from_index(candidate.file), self._sources.libraries
+        is_whole = depth == "whole"
+        return read_needs(self._catalog, reader, file, name, version, requirements, self._machine, whole=is_whole)
+
+    def _shipped(self, view: View, candidate: Candidate, requirements: tuple[Requirement, ...]) -> Needs | None:
+        """A private index may hold its own build under the same name and version, so the hash must be there too."""
+        if candidate.index != DEFAULT_INDEX or candidate.name not in self._catalog.shipped_packages:
+            return None
+        version = package_version(candidate.version)
+        for wheel in self._catalog.shipped_wheels(candidate.name):
+            if wheel.arch == view.policy.platform.arch and package_version(wheel.version) == version:
+                files = self._sources.client.files(candidate.name)
+                if any(file.sha256 == wheel.sha256 for file in files):
+                    return needs_of(self._catalog, candidate.name, candidate.version, wheel.facts, requirements)
+        return None
