@@ -7,9 +7,9 @@ from dataclasses import dataclass
 
 from provisioner._base.text import listed
 from provisioner.binaries import names
-from provisioner.binaries.judgement import judge_release
+from provisioner.binaries.judgement import helpers, judge_release
 from provisioner.binaries.model import Build, Machine, Needs, Use
-from provisioner.binaries.rules import rule_id, runtime_limits
+from provisioner.binaries.release import rule_id, runtime_limits
 from provisioner.catalog.binaries import matches
 from provisioner.catalog.components import Release
 from provisioner.catalog.model import DRIVER, Catalog
@@ -76,9 +76,16 @@ def audit(
     # The catalog's own rules judge these, so they need not be read.
     ruled = {n.package for n in packages if n.extent == "none" and catalog.of_package(n.package, machine.vendor)}
     judged = [needs for needs in packages if needs.package not in ruled]
+    helping = helpers(catalog, packages, machine, asked)
     judgements = {
         needs.package: judge_release(
-            catalog, needs, machine, frameworks, is_dependency=needs.package in required, is_installed=is_installed
+            catalog,
+            needs,
+            machine,
+            frameworks,
+            is_dependency=needs.package in required,
+            is_helper=needs.package in helping,
+            is_installed=is_installed,
         )
         for needs in judged
     }

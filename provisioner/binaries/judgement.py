@@ -2,12 +2,14 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterable, Mapping
+from collections import defaultdict
+from collections.abc import Collection, Iterable, Mapping, Sequence
 from dataclasses import dataclass, replace
 
-from provisioner.binaries import names
+from provisioner.binaries import chips, names
 from provisioner.binaries.model import Machine, Needs
-from provisioner.binaries.rules import NOT_READ, rule_id, rules_of
+from provisioner.binaries.release import NOT_READ, JudgedRelease, rule_id
+from provisioner.binaries.rules import rules_of
 from provisioner.catalog.components import Release
 from provisioner.catalog.conditions import Condition
 from provisioner.catalog.model import DRIVER, Catalog
@@ -36,17 +38,18 @@ def judge_release(
     frameworks: Mapping[str, Release] | None = None,
     *,
     is_dependency: bool = False,
+    is_helper: bool = False,
     is_installed: bool = False,
 ) -> Judgement:
     """Judge one release on this machine, and beside these builds of its frameworks if they are given.
 
-    A mere dependency may be a fast path for other chips. An installed run-time library that is of no use does no harm.
+    `helpers` says which packages are helpers. An installed run-time library that is of no use does no harm.
     """
     values = _values(catalog, machine, frameworks or {})
     found: dict[str, list[Reason]] = {"refused": [], "unknown": [], "warning": [], "note": []}
     floors = []
     is_only_driver = True
-    for rule in rules_of(catalog, needs, machine, is_dependency=is_dependency):
+    for rule in rules_of(JudgedRelease(catalog, needs, machine, is_dependency, is_helper)):
         verdict, message = rule.verdict, rule.detail or rule.message
         if verdict in ("refused", "unknown") and not {rule.id, rule.waived_with}.isdisjoint(machine.waivers):
             verdict, message = "warning", f"Waived: {message}"
@@ -71,6 +74,31 @@ def judge_release(
         driver=driver,
         lifted_by=driver if found["refused"] and is_only_driver else None,
     )
+
+
+def helpers(catalog: Catalog, packages: Sequence[Needs], machine: Machine, asked: Collection[str] = ()) -> set[str]:
+    """Name the dependencies that may lack code for this chip, as a fast path for other chips does.
+
+    Each package that requires a helper has code for the chip: its own, or that of another package which it pins.
+    """
+    with_code = {needs.package for needs in packages if _has_code(JudgedRelease(catalog, needs, machine))}
+    followers = {component.package for component in catalog.components.values() if component.follows}
+    covered: dict[str, list[bool]] = defaultdict(list)
+    for needs in packages:
+        pinned = {requirement.name for requirement in needs.requirements if requirement.exact} - followers
+        is_covered = not with_code.isdisjoint({needs.package, *pinned} - catalog.binaries.frameworks.keys())
+        for requirement in needs.requirements:
+            covered[requirement.name].append(is_covered)
+    return {name for name, users in covered.items() if all(users) and name not in asked and name not in with_code}
+
+
+def _has_code(release: JudgedRelease) -> bool:
+    targets = [chip.gpu_target for chip in release.machine.chips if chip.gpu_target and not chip.capability]
+    named = chips.named_containers(release.builds)
+    containers = [container for build in release.builds for container in chips.containers_of(build)]
+    loads = [bool(chips.isas_needed(containers, capability)) for capability in release.capabilities]
+    loads += [chips.has_target(named, target) for target in targets]
+    return bool(loads) and all(loads)
 
 
 def reason_from(rule: Rule, packages: Iterable[str]) -> Reason:

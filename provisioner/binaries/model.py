@@ -87,6 +87,7 @@ class Needs:
     builds: tuple[Build, ...] = ()  # One of them must be usable.
     side_builds: tuple[Build, ...] = ()  # libraries for another version, that are no variants of the main ones
     has_cpu_build: bool = False
+    is_plugin_only: bool = False  # Its extension modules load without the accelerator.
     framework: FrameworkNeed | None = None
     glibc: Use | None = None
     libstdcxx: Use | None = None

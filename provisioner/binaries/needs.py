@@ -63,7 +63,7 @@ def needs_of(
 
     notes = binaries.packages.get(name) or PackageNotes()
     libraries = [library for library in facts.libraries if _is_judged(binaries, notes, library)]
-    members = [member for library in libraries for member in _members(binaries, notes, library)]
+    members = [member for library in libraries for member in _members(binaries, name, notes, library)]
     builds, side_builds = _builds(binaries, members, set(held))
     accelerated = {member.library.path for member in members}
     plain_groups = {names.variant_group(binaries, lib.path) for lib in libraries if lib.path not in accelerated}
@@ -78,6 +78,7 @@ def needs_of(
         builds=builds,
         side_builds=side_builds,
         has_cpu_build=bool(members) and all(member.group in plain_groups for member in members),
+        is_plugin_only=bool(imported) and accelerated.isdisjoint(library.path for library in imported),
         glibc=_floor(binaries, imported, "GLIBC"),
         libstdcxx=_floor(binaries, imported, "GLIBCXX"),
         system_libraries=tuple(system_libraries),
@@ -88,7 +89,8 @@ def needs_of(
     if needs.framework:
         bundled = binaries.frameworks[needs.framework.package].bundled_libraries
         needs = replace(needs, system_libraries=tuple(use for use in system_libraries if use.name not in bundled))
-    return replace(needs, suspects=() if builds else tuple(_suspects(binaries, needs, libraries)))
+    suspects = _unread_variants(binaries, libraries, members) if builds else _suspects(binaries, needs, libraries)
+    return replace(needs, suspects=tuple(suspects))
 
 
 def _held_names(libraries: Sequence[LibraryFacts]) -> set[str]:
@@ -112,12 +114,13 @@ def _builds_in_name(binaries: Binaries, package: str, label: str) -> Iterator[Bu
         yield _named_build(*found, "its name says so")
 
 
-def _members(binaries: Binaries, notes: PackageNotes, library: LibraryFacts) -> Iterator[_Member]:
+def _members(binaries: Binaries, package: str, notes: PackageNotes, library: LibraryFacts) -> Iterator[_Member]:
     """Find each run time that the library uses. The first clue that names one version decides."""
     clues: dict[str, list[tuple[frozenset[str], str]]] = defaultdict(list)
     for runtime, versions, evidence in _clues(binaries, library):
         clues[runtime.name].append((versions, f"`{library.path}` {evidence}"))
     for name, found in clues.items():
+        found += _clues_in_names(binaries, binaries.runtimes[name], package, library.path)
         exact = next((clue for clue in found if len(clue[0]) == 1), None)
         version = min(exact[0]) if exact else None
         if version and notes.variant and (match := re.search(notes.variant, library.path)):
@@ -144,6 +147,16 @@ def _clues(binaries: Binaries, library: LibraryFacts) -> Iterator[tuple[Runtime,
             yield runtime, frozenset([str(toolkit[0])]), f"has code compiled by version {toolkit[0]}.{toolkit[1]}"
         elif entries:
             yield runtime, frozenset(), f"has code for {entries[0].target}"
+
+
+def _clues_in_names(
+    binaries: Binaries, runtime: Runtime, package: str, path: str
+) -> Iterator[tuple[frozenset[str], str]]:
+    """Where the bytes that were read show no version, a folder such as `cu12/` or the package's name may."""
+    in_path = (names.runtime_in_label(binaries, word) for word in re.split(r"[/._-]", path))
+    for found in filter(None, (*in_path, names.runtime_in_name(binaries, package))):
+        if found[0] is runtime and found[1]:
+            yield frozenset([names.major_of(found[1])]), f"the name of `{path}` or of its package says so"
 
 
 def _builds(
@@ -226,13 +239,23 @@ def _system_libraries(binaries: Binaries, libraries: Sequence[LibraryFacts], hel
     of_frameworks = tuple(
         name for other in binaries.frameworks.values() for name in (*other.libraries, *other.accelerated_libraries)
     )
-    seen = set(held)
+
+    def is_of_system(library: LibraryFacts, name: str) -> bool:
+        # Among the names in a library's start, its own cannot be told from those that it needs.
+        is_own = name in held or names.file_name(library.path).startswith(names.stem_of(name) + "_")
+        is_known = matches(name, binaries.base_libraries) or matches(name, of_frameworks)
+        return not (is_own or is_known or names.runtime_library(binaries, name))
+
+    groups: dict[str, list[list[Use]]] = defaultdict(list)
     for library in libraries:
-        for name in library.needed:
-            is_known = matches(name, binaries.base_libraries) or matches(name, of_frameworks)
-            if name not in seen and not is_known and not names.runtime_library(binaries, name):
-                yield Use(library.path, name)
-            seen.add(name)
+        uses = [Use(library.path, name) for name in library.needed if is_of_system(library, name)]
+        groups[names.variant_group(binaries, library.path)].append(uses)
+    # Of a group of variants, the one that needs the least is enough.
+    first_uses: dict[str, Use] = {}
+    for variants in groups.values():
+        for use in min(variants, key=len):
+            first_uses.setdefault(use.name, use)
+    yield from first_uses.values()
 
 
 def _mentioned(binaries: Binaries, libraries: Sequence[LibraryFacts], held: set[str]) -> Iterator[Use]:
@@ -247,12 +270,24 @@ def _mentioned(binaries: Binaries, libraries: Sequence[LibraryFacts], held: set[
             seen.add(name)
 
 
+def _unread_variants(
+    binaries: Binaries, libraries: Sequence[LibraryFacts], members: Sequence[_Member]
+) -> Iterator[str]:
+    """A variant of a library that is for one version may be for another, though its start does not show it."""
+    versioned = [member for member in members if member.version]
+    groups, known = {member.group for member in versioned}, {member.library.path for member in versioned}
+    for library in libraries:
+        is_blank = library.extent == "start" and not library.needed and library.path not in known
+        if is_blank and names.variant_group(binaries, library.path) in groups:
+            yield library.path
+
+
 def _suspects(binaries: Binaries, needs: Needs, libraries: Sequence[LibraryFacts]) -> Iterator[str]:
     """A library's start may show nothing. Other signs tell whether it is worth reading on."""
     has_signs = (
         names.runtime_in_name(binaries, needs.package)
         or any(names.runtime_in_label(binaries, label) for label in needs.labels)
-        or any(names.runtime_library(binaries, name) for name in needs.provides)
+        or any(_is_core_library(binaries, name) for name in needs.provides)
         or any(names.runtime_wheel(binaries, requirement.name, "") for requirement in needs.requirements)
     )
     for library in libraries:
@@ -260,3 +295,11 @@ def _suspects(binaries: Binaries, needs: Needs, libraries: Sequence[LibraryFacts
             continue
         if has_signs or any(names.runtime_library(binaries, name) for name in library.mentioned):
             yield library.path
+
+
+def _is_core_library(binaries: Binaries, name: str) -> bool:
+    """A profiler's or another add-on's library says nothing of the package that holds a copy."""
+    found = names.runtime_library(binaries, name)
+    stem = names.stem_of(name)
+    add_ons = (wheel for wheel in found.runtime.wheels if wheel.is_add_on) if found else ()
+    return found is not None and not any(names.stem_of(other) == stem for w in add_ons for other in w.libraries)

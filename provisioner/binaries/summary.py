@@ -7,8 +7,9 @@ from dataclasses import dataclass
 
 from provisioner._base.text import listed
 from provisioner.binaries.audit import audit
+from provisioner.binaries.framework_rules import span_of
 from provisioner.binaries.model import Build, FrameworkNeed, Machine, Needs
-from provisioner.binaries.rules import runtime_limits, span_of
+from provisioner.binaries.release import runtime_limits
 from provisioner.catalog.model import DRIVER, Catalog
 
 

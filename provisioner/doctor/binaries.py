@@ -11,7 +11,7 @@ from provisioner.binaries import names
 from provisioner.binaries.audit import Audit, MissingLibraries, audit
 from provisioner.binaries.model import Machine, Needs
 from provisioner.binaries.needs import needs_of
-from provisioner.binaries.rules import KINDS, NOT_READ, rule_id
+from provisioner.binaries.release import KINDS, NOT_READ, rule_id
 from provisioner.catalog.binaries import PackageNotes, matches
 from provisioner.doctor.case import Case
 from provisioner.doctor.findings import Finding, Severity, finding
@@ -108,7 +108,7 @@ class _InstalledBinaries:
                 fix = _FIXES.get(kind, "").format(package=package, packages=listed(reason.packages, "and"))
                 yield finding(
                     "library-missing" if kind == "libraries" else "binary-unfit",
-                    "warning" if kind == "gpu-code" and self._is_for_other_chips(package) else severity,
+                    severity,
                     packages,
                     reason.message,
                     evidence=[f"rule {reason.rule}"],
@@ -116,14 +116,6 @@ class _InstalledBinaries:
                     fix=f"{fix} {_WITH_A_LOCK}".strip(),
                     source=reason.source,
                 )
-
-    def _is_for_other_chips(self, name: str) -> bool:
-        """A package that has code of its own for this chip knows the chip, and may require fast paths for others."""
-        refused = {_subject(reason)[0] for reason in self.audit.refusals}
-        users = self._case.required_by(name)
-        if not users or name in self._binaries.frameworks:
-            return False
-        return all(user not in refused and any(build.code for build in self._needs[user].builds) for user in users)
 
     def without_accelerator(self) -> Iterator[Finding]:
         """Yield each framework that states no build, and whose libraries show that it is one for the CPU."""

@@ -8,7 +8,7 @@ from itertools import islice
 
 from provisioner._base.text import hide_secrets
 from provisioner.binaries.names import siblings_of
-from provisioner.binaries.rules import NOT_READ
+from provisioner.binaries.release import NOT_READ
 from provisioner.catalog.components import Release
 from provisioner.catalog.model import DRIVER, Catalog
 from provisioner.model.reason import Reason

@@ -9,7 +9,7 @@ from pathlib import Path
 
 from provisioner._base.errors import InputError, did_you_mean, unknown_name
 from provisioner.binaries.model import Machine, Needs
-from provisioner.binaries.rules import is_rule_id
+from provisioner.binaries.release import is_rule_id
 from provisioner.catalog.components import Release
 from provisioner.catalog.hardware import ARCHES, Profile
 from provisioner.catalog.model import Catalog

@@ -1,0 +1,109 @@
+"""The rules on a release's GPU code: which chips load it, and which drivers compile its PTX."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator, Sequence
+
+from provisioner._base.text import listed
+from provisioner.binaries import chips, names
+from provisioner.binaries.model import Build
+from provisioner.binaries.release import NOT_READ, JudgedRelease, Predicate, at_least, runtime_limits
+from provisioner.catalog.components import Release
+from provisioner.catalog.model import DRIVER
+from provisioner.catalog.rules import Rule
+
+
+def code_rules(release: JudgedRelease) -> Iterator[Rule]:
+    """Yield the rules on the code of the builds for the machine's vendor."""
+    yield from _on_capabilities(release)
+    yield from _on_named_targets(release)
+
+
+def _on_capabilities(release: JudgedRelease) -> Iterator[Rule]:
+    builds = list(filter(release.runtime_fits, release.usable))
+    if not release.capabilities or not builds:
+        return
+    containers = [container for build in builds for container in chips.containers_of(build)]
+    unread = [path for build in reversed(builds) for path in build.unread]
+    if unread and not all(chips.isas_needed(containers, capability) for capability in release.capabilities):
+        yield _not_seen(release, unread[0])
+    newest = builds[-1]
+    if chips.containers_of(newest) and not unread:
+        yield _on_any_code(release, newest)
+    for capability in release.capabilities:
+        yield from _on_parts(release, builds, capability)
+
+
+def _not_seen(release: JudgedRelease, library: str) -> Rule:
+    return release.rule(NOT_READ, f"may lack code for this chip: `{library}` was read only in part", verdict="unknown")
+
+
+def _on_any_code(release: JudgedRelease, build: Build) -> Rule:
+    def loads(chip: Release) -> bool:
+        return any(chips.has_code_for(other, chip.version) for other in release.builds)
+
+    main = f"`{chips.main_libraries(build)[0]}`"
+    subject = f"{main} is" if len(build.code) == 1 else f"{main} and its other libraries are"
+    detail = f"has no code for this chip: {subject} built for {chips.targets_text(chips.containers_of(build))}"
+    verdict = "refused"
+    if release.is_helper:
+        detail += ". What requires it has other code for this chip"
+        verdict = "note" if chips.is_for_single_chips(build) else "warning"
+    return release.rule("gpu-code", detail, Predicate(variable="capability", test=loads), verdict=verdict)
+
+
+def _on_named_targets(release: JudgedRelease) -> Iterator[Rule]:
+    """Judge chips that have a target and no compute capability. Their code loads by name, or not at all."""
+    targets = [chip.gpu_target for chip in release.machine.chips if chip.gpu_target and not chip.capability]
+    containers = chips.named_containers(release.builds)
+    missing = [target for target in targets if not chips.has_target(containers, target)]
+    unread = [path for build in release.builds for path in build.unread]
+    if missing and unread:
+        yield _not_seen(release, unread[0])
+    elif missing and containers:
+        verdict = "warning" if release.is_helper else "refused"
+        library = next(path for build in release.builds for path in build.code)
+        detail = f"has no code for {missing[0]}: `{library}` and any others are built for "
+        yield release.rule("gpu-code", detail + chips.targets_text(containers), verdict=verdict)
+
+
+def _on_parts(release: JudgedRelease, builds: Sequence[Build], capability: str) -> Iterator[Rule]:
+    """Judge each library of the build that asks the least of the driver."""
+    loadable = [(chips.isas_needed(chips.containers_of(build), capability), build) for build in builds]
+    loadable = [(isas, build) for isas, build in loadable if isas]
+    if not loadable:
+        return
+    isas, build = min(loadable, key=lambda pair: min(pair[0]))
+    runtime = release.catalog.binaries.runtimes[build.runtime]
+    by_library = {path: chips.isas_needed(code, capability) for path, code in build.code.items()}
+    main = chips.main_libraries(build)
+    if not build.unread and not any(by_library[path] for path in main) and not chips.is_for_single_chips(build):
+        targets = chips.targets_text(build.code[main[0]])
+        detail = f"has only part of its code for capability {capability}: `{main[0]}` is built for {targets}"
+        yield release.rule("gpu-code", detail, verdict="warning")
+    floor = chips.first_driver(runtime, min(isas))
+    if floor:
+        path = next(path for path, own in by_library.items() if min(isas) in own)
+        detail = f"has only PTX {_dotted(min(isas))} for this chip (`{path}`), which needs driver {floor} or later"
+        kind, verdict = (NOT_READ, "unknown") if build.unread else ("ptx", "refused")
+        yield release.rule(kind, detail, at_least(DRIVER, floor), verdict=verdict)
+    highest = chips.first_driver(runtime, max(isas))
+    if highest and highest != floor:
+        paths = listed([f"`{path}`" for path, own in by_library.items() if max(isas) in own][:3], "and")
+        detail = (
+            f"has only PTX {_dotted(max(isas))} for this chip in {paths}. "
+            f"Those kernels need driver {highest} or later, and the rest do not"
+        )
+        if release.machine.driver:
+            yield release.rule("ptx", detail, at_least(DRIVER, highest), verdict="warning")
+        elif _is_above_runtime(release, build, highest):
+            yield release.rule("ptx", detail, verdict="warning")
+
+
+def _is_above_runtime(release: JudgedRelease, build: Build, driver: str) -> bool:
+    before = Release(version=str(int(names.major_of(driver)) - 1))
+    return all(condition.holds(before) for _, condition in runtime_limits(release.catalog, build, DRIVER))
+
+
+def _dotted(isa: chips.Isa) -> str:
+    return f"{isa[0]}.{isa[1]}"
