@@ -7,7 +7,7 @@ from dataclasses import dataclass
 
 from provisioner._base.text import listed
 from provisioner.binaries import names
-from provisioner.binaries.judgement import helpers, judge_release
+from provisioner.binaries.judgement import judge_release, with_helpers
 from provisioner.binaries.model import Build, Machine, Needs, Use
 from provisioner.binaries.release import rule_id, runtime_limits
 from provisioner.catalog.binaries import matches
@@ -71,12 +71,12 @@ def audit(
     `builds` gives the build label of a framework whose version and files do not state it. A package counts as a
     dependency if another one requires it and it is not in `asked`. `on_system` names libraries that the system has.
     """
+    packages = with_helpers(catalog, packages, machine, asked)
     frameworks = _frameworks(catalog, packages, builds or {})
     required = {requirement.name for needs in packages for requirement in needs.requirements}.difference(asked)
     # The catalog's own rules judge these, so they need not be read.
     ruled = {n.package for n in packages if n.extent == "none" and catalog.of_package(n.package, machine.vendor)}
     judged = [needs for needs in packages if needs.package not in ruled]
-    helping = helpers(catalog, packages, machine, asked)
     judgements = {
         needs.package: judge_release(
             catalog,
@@ -84,7 +84,6 @@ def audit(
             machine,
             frameworks,
             is_dependency=needs.package in required,
-            is_helper=needs.package in helping,
             is_installed=is_installed,
         )
         for needs in judged

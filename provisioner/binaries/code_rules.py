@@ -46,7 +46,7 @@ def _on_any_code(release: JudgedRelease, build: Build) -> Rule:
     subject = f"{main} is" if len(build.code) == 1 else f"{main} and its other libraries are"
     detail = f"has no code for this chip: {subject} built for {chips.targets_text(chips.containers_of(build))}"
     verdict = "refused"
-    if release.is_helper:
+    if release.needs.is_helper:
         detail += ". What requires it has other code for this chip"
         verdict = "note" if chips.is_for_single_chips(build) else "warning"
     return release.rule("gpu-code", detail, Predicate(variable="capability", test=loads), verdict=verdict)
@@ -61,7 +61,7 @@ def _on_named_targets(release: JudgedRelease) -> Iterator[Rule]:
     if missing and unread:
         yield _not_seen(release, unread[0])
     elif missing and containers:
-        verdict = "warning" if release.is_helper else "refused"
+        verdict = "warning" if release.needs.is_helper else "refused"
         library = next(path for build in release.builds for path in build.code)
         detail = f"has no code for {missing[0]}: `{library}` and any others are built for "
         yield release.rule("gpu-code", detail + chips.targets_text(containers), verdict=verdict)

@@ -38,18 +38,17 @@ def judge_release(
     frameworks: Mapping[str, Release] | None = None,
     *,
     is_dependency: bool = False,
-    is_helper: bool = False,
     is_installed: bool = False,
 ) -> Judgement:
     """Judge one release on this machine, and beside these builds of its frameworks if they are given.
 
-    `helpers` says which packages are helpers. An installed run-time library that is of no use does no harm.
+    An installed run-time library that is of no use does no harm.
     """
     values = _values(catalog, machine, frameworks or {})
     found: dict[str, list[Reason]] = {"refused": [], "unknown": [], "warning": [], "note": []}
     floors = []
     is_only_driver = True
-    for rule in rules_of(JudgedRelease(catalog, needs, machine, is_dependency, is_helper)):
+    for rule in rules_of(JudgedRelease(catalog, needs, machine, is_dependency)):
         verdict, message = rule.verdict, rule.detail or rule.message
         if verdict in ("refused", "unknown") and not {rule.id, rule.waived_with}.isdisjoint(machine.waivers):
             verdict, message = "warning", f"Waived: {message}"
@@ -90,6 +89,14 @@ def helpers(catalog: Catalog, packages: Sequence[Needs], machine: Machine, asked
         for requirement in needs.requirements:
             covered[requirement.name].append(is_covered)
     return {name for name, users in covered.items() if all(users) and name not in asked and name not in with_code}
+
+
+def with_helpers(
+    catalog: Catalog, packages: Sequence[Needs], machine: Machine, asked: Collection[str] = ()
+) -> list[Needs]:
+    """Return the packages, with each helper marked as one."""
+    found = helpers(catalog, packages, machine, asked)
+    return [replace(needs, is_helper=True) if needs.package in found else needs for needs in packages]
 
 
 def _has_code(release: JudgedRelease) -> bool:

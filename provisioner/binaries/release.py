@@ -84,7 +84,6 @@ class JudgedRelease:
     needs: Needs
     machine: Machine
     is_dependency: bool = False  # The user did not name it.
-    is_helper: bool = False  # What requires it has other code for this chip.
 
     @cached_property
     def capabilities(self) -> list[str]:

@@ -10,7 +10,7 @@ from urllib.parse import unquote, urlsplit
 from provisioner._base.errors import InputError
 from provisioner._base.events import Event, Reporter
 from provisioner._base.parallel import map_in_threads
-from provisioner.binaries.judgement import judge_release
+from provisioner.binaries.judgement import judge_release, with_helpers
 from provisioner.binaries.model import Needs
 from provisioner.binaries.needs import must_be_read, needs_of
 from provisioner.binaries.shipped import applying, shipped_needs
@@ -125,7 +125,20 @@ class ListedWheels:
             return needs
 
         found = map_in_threads(read, wanted, threads=_PARALLEL_WHEELS, cancel=self._store.cancel)
-        return self.with_needs([needs for needs in found if needs])
+        packages = [needs for needs in found if needs]
+        if online and any(build.code for needs in packages for build in needs.builds):
+            others = [requirement for requirement in by_name.values() if requirement not in wanted]
+            packages += filter(None, map_in_threads(self._shipped, others, threads=_PARALLEL_WHEELS))
+        return self.with_needs(with_helpers(self._catalog, packages, self._request.machine))
+
+    def _shipped(self, requirement: Requirement) -> Needs | None:
+        """The catalog ships only some of a release's requirements, and all are needed to tell which are helpers."""
+        name, version = requirement.name, requirement.exact
+        if not version or requirement.url or self._catalog.find(name, self._request.vendor):
+            return None
+        needs = shipped_needs(self._catalog, name, version, self._request.markers)
+        wheel = self.find(requirement) if needs else None
+        return replace(needs, requirements=self.requirements_of(wheel)) if needs and wheel else None
 
     def _read(self, wheel: ListedWheel) -> Needs:
         name, requirements = wheel.requirement.name, self.requirements_of(wheel)

@@ -8,7 +8,7 @@ from dataclasses import replace
 from provisioner._base.events import Event
 from provisioner._base.parallel import Once, map_in_threads
 from provisioner.binaries.audit import Audit, audit
-from provisioner.binaries.judgement import judge_release
+from provisioner.binaries.judgement import helpers, judge_release
 from provisioner.binaries.model import Needs
 from provisioner.binaries.needs import needs_of
 from provisioner.catalog.components import Release
@@ -41,6 +41,7 @@ class WheelJudge:
         self._named = {requirement.name for requirement in job.request.requirements}
         self._needs: Once[Needs] = Once()
         self._watched = set(job.catalog.shipped_packages)
+        self._helpers: set[str] = set()  # dependencies that may lack code for the chip
 
     def rejection(self, view: View, candidate: Candidate, stack: Stack | None = None) -> Reason | None:
         """Say why a release of a watched package cannot run on the target, or beside this stack."""
@@ -49,6 +50,8 @@ class WheelJudge:
     def watch_failures(self, view: View, candidates: Collection[Candidate], stack: Stack | None = None) -> bool:
         """Read these candidates. Say whether one fails that was not watched, so that the engine must choose again."""
         self._read_all(view, candidates)
+        packages = [self.needs(view, candidate) for candidate in candidates]
+        self._helpers |= helpers(self._catalog, packages, self._machine, self._named)
         failed = {c.name for c in candidates if c.name not in self._watched and self._refusal(view, c, stack)}
         self._watched |= failed
         return bool(failed)
@@ -58,7 +61,8 @@ class WheelJudge:
         if self._is_judged_by_rules(candidate):
             return needs_of(self._catalog, candidate.name, candidate.version, None, requirements or ())
         wanted = tuple(view.requirements(candidate) if requirements is None else requirements)
-        return self._needs.get((candidate, wanted), lambda: self._find_needs(view, candidate, wanted))
+        needs = self._needs.get((candidate, wanted), lambda: self._find_needs(view, candidate, wanted))
+        return replace(needs, is_helper=True) if candidate.name in self._helpers else needs
 
     def audit(self, resolution: Resolution, stack: Stack) -> Audit:
         """Judge all the packages of a resolution together."""

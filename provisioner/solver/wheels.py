@@ -14,7 +14,7 @@ from dataclasses import dataclass, replace
 from packaging.version import Version
 
 from provisioner.binaries import names
-from provisioner.binaries.judgement import helpers, reason_from
+from provisioner.binaries.judgement import reason_from
 from provisioner.binaries.model import Needs
 from provisioner.binaries.needs import must_be_read, needs_of
 from provisioner.binaries.release import NOT_READ, JudgedRelease, Predicate, rule_id
@@ -73,22 +73,12 @@ class _Extension:
         self._read: dict[str, list[Needs]] = defaultdict(list)
         for needs in request.wheels:
             self._read[needs.package].append(needs)
-        self._helpers = self._find_helpers()
         self._rows: dict[str, list[_Row]] = {}
         self._components: dict[str, Component] = {}  # by package
         # A release that the user's own pin leads to is unknown where it is not shipped. Others are not offered then.
         self._pinned_by_request: dict[str, set[str]] = defaultdict(set)
         self._rules: list[Rule] = []
         self._unread: list[Reason] = []
-
-    def _find_helpers(self) -> set[str]:
-        """Only a wheel that was read can be one. In a list of what exists, a line is no sign that the user chose it."""
-        if not self._read:
-            return set()
-        pinned = ((name, r.exact) for name, wanted in self._asked.items() for r in wanted if name not in self._read)
-        shipped = (shipped_needs(self._catalog, name, version, self._markers) for name, version in pinned if version)
-        packages = [*self._request.wheels, *filter(None, shipped)]
-        return helpers(self._catalog, packages, self._machine, () if self._request.existing else self._asked)
 
     def finished(self) -> WheelCatalog:
         entered = (self._catalog.components.get(name) or name for name in self._request.entered)
@@ -267,7 +257,7 @@ class _Extension:
             )
 
     def _rules_of(self, needs: Needs, when: tuple[Condition, ...], is_dependency: bool) -> Iterator[Rule]:
-        release = JudgedRelease(self._catalog, needs, self._machine, is_dependency, needs.package in self._helpers)
+        release = JudgedRelease(self._catalog, needs, self._machine, is_dependency)
         rules = rules_of(release)
         if needs.extent == "none" and not needs.builds:
             rules.append(not_read_rule(release))

@@ -11,7 +11,7 @@ TRACKED = """
 [refresh]
 libraries = ["libcud*", "libcublas*", "libtorch*"]
 [track]
-torch = { since = "2.9", exports = ["k/libtorch*"], symbols = ["_Z*", "aoti_torch_*"] }
+torch = { since = "2.9", exports = ["k/libtorch*"] }
 engine = { since = "1.0" }
 front = { since = "1.0" }
 codec = { since = "1.0" }
@@ -134,3 +134,18 @@ def test_a_list_of_which_no_line_is_understood_is_unknown(cli):
     Path("freeze.txt").write_text("-e git+https://example.invalid/x.git#egg=x\n")
     outcome = cli("check", "--profile", "h100", "-r", "freeze.txt", "--json")
     assert (outcome.status, rules(outcome.json)) == (4, ["nothing-understood"])
+
+
+@pytest.mark.parametrize(("own_code", "verdict"), [(["sm_80"], "supported"), ([], "refused")])
+def test_a_dependency_may_be_for_other_chips_if_its_user_has_code_for_this_one(
+    cli, index, built, library, own_code, verdict
+):
+    index.add(built({"_C.abi3.so": library(code=own_code)}, "server", requires=["fast-path"]))
+    index.add(built({"fast.abi3.so": library(code=["sm_90"])}, "fast-path"))
+    common = ("--profile", "a100", "--index-url", index.url, "--json")
+    for answer in (
+        cli("check", "--online", "server==1.0", "fast-path==1.0", *common).json,
+        cli("lock", "server", *common).json,
+    ):
+        assert answer["verdict"] == verdict
+        assert "fast-path-gpu-code" in [reason["rule"] for reason in (*answer["reasons"], *answer["warnings"])]
