@@ -9,7 +9,7 @@ from provisioner.binaries.model import Build
 from provisioner.catalog.binaries import Runtime
 from provisioner.native.amd_code import fits_target
 from provisioner.native.facts import GpuCode, GpuContainers
-from provisioner.native.gpu_code import fits_chip
+from provisioner.native.gpu_code import chosen_entry
 
 Isa = tuple[int, int]
 MACHINE_CODE: Isa = (0, 0)
@@ -20,9 +20,8 @@ def isas_needed(containers: Iterable[GpuContainers], capability: str) -> list[Is
     chip = _pair(capability)
     found = []
     for container in containers:
-        fitting = [entry for entry in container.entries if fits_chip(entry, chip)]
-        if fitting:
-            found.append(min((entry.ptx_isa or MACHINE_CODE) if entry.is_ptx else MACHINE_CODE for entry in fitting))
+        if entry := chosen_entry(container.entries, chip):
+            found.append(entry.ptx_isa or MACHINE_CODE)
     return found
 
 

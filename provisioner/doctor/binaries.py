@@ -69,9 +69,16 @@ class _InstalledBinaries:
             requirements.setdefault(need.by.name, []).append(need.requirement)
         needs = {}
         for name, package in self._installed.items():
+            wanted = tuple(requirements.get(name, ()))
+            labels = (package.label,) if package.label else ()
             libraries = tuple(library.facts for library in self.libraries.get(package, ()))
-            facts = WheelFacts(libraries=libraries, labels=(package.label,) if package.label else ())
-            needs[name] = needs_of(self._case.catalog, name, package.version, facts, requirements.get(name, ()))
+            if libraries:
+                facts = WheelFacts(libraries=libraries, labels=labels)
+                needs[name] = needs_of(self._case.catalog, name, package.version, facts, wanted)
+            else:
+                needs[name] = Needs(
+                    package=name, version=package.version, extent="whole", requirements=wanted, labels=labels
+                )
         return needs
 
     @cached_property

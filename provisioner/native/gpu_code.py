@@ -127,6 +127,15 @@ def fits_chip(code: GpuCode, capability: tuple[int, int]) -> bool:
     return built_for[0] == capability[0]
 
 
+def chosen_entry(entries: Iterable[GpuCode], capability: tuple[int, int]) -> GpuCode | None:
+    """Return the entry of a container that the driver takes: machine code, or else the PTX for the nearest chip.
+
+    If that PTX is too new for the driver, it does not try another.
+    """
+    fitting = [entry for entry in entries if fits_chip(entry, capability)]
+    return max(fitting, key=lambda entry: (not entry.is_ptx, entry.sort_key()), default=None)
+
+
 def load_failure(
     entries: Iterable[GpuCode], capability: tuple[int, int], newest_ptx_isa: tuple[int, int] | None
 ) -> LoadFailure | None:
@@ -134,11 +143,9 @@ def load_failure(
 
     `newest_ptx_isa` is the newest PTX that the driver can compile. If it is None, the driver is taken to be new enough.
     """
-    fitting = [entry for entry in entries if fits_chip(entry, capability)]
-    if not fitting:
+    chosen = chosen_entry(entries, capability)
+    if chosen is None:
         return "no-code"
-    if newest_ptx_isa is None or not all(entry.is_ptx for entry in fitting):
-        return None
-    if any((entry.ptx_isa or (0, 0)) <= newest_ptx_isa for entry in fitting):
-        return None
-    return "ptx-too-new"
+    if chosen.ptx_isa and newest_ptx_isa and chosen.ptx_isa > newest_ptx_isa:
+        return "ptx-too-new"
+    return None

@@ -168,3 +168,8 @@ def test_which_code_loads(targets, capability, failure):
     entries = [GpuCode(target, (9, 2) if "compute" in target else None) for target in targets.split()]
     assert load_failure(entries, capability, (9, 0)) == failure
     assert load_failure(entries, capability, (9, 2)) == (None if failure == "ptx-too-new" else failure)
+
+
+def test_the_driver_does_not_fall_back_to_ptx_for_an_older_chip():
+    entries = [GpuCode("compute_75", (9, 0)), GpuCode("compute_80", (9, 2))]
+    assert [load_failure(entries, chip, (9, 0)) for chip in ((7, 5), (9, 0))] == [None, "ptx-too-new"]

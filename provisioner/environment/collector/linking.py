@@ -19,8 +19,8 @@ from provisioner.native import elf
 from provisioner.native.facts import LibraryFacts
 from provisioner.native.linker import Linker, MissingSymbols
 
-# A larger library is searched for text only in a deep run. Its tables and its GPU code are always read.
-_MAX_TEXT_BYTES = 48 * 2**20
+# A plain run searches the text of a library only if it has GPU code, and at most this many other bytes.
+_MAX_TEXT_BYTES = 128 * 2**20
 _SHOWN_SYMBOLS = 5
 _LOADER_CACHE = "/etc/ld.so.cache"
 
@@ -46,15 +46,18 @@ class Disk:
         usual = [os.path.join(sys.base_prefix, "lib"), f"/usr/lib/{self._arch}-linux-gnu", "/usr/lib64", "/usr/lib"]
         self._system_folders = list(dict.fromkeys([*map(os.path.dirname, cached), *usual, "/lib64", "/lib"]))
 
-    def open_own(self, path: str) -> LibraryFacts | None:
-        """Return a package's library, with what its text shows."""
-        return self._open(path, text=True)
+    def open_own(self, path: str, *, text: bool) -> LibraryFacts | None:
+        """Return a package's library, under this very path. `text` allows a search through its bytes."""
+        return self._open(path, path, text=text)
 
     def open(self, path: str) -> LibraryFacts | None:
         """Return the library at this path."""
         if path not in self._by_path:
             folder, name = os.path.split(path)
-            self._by_path[path] = self._open(path, text=False) if name in self._list(folder) else None
+            self._by_path[path] = None
+            if name in self._list(folder):
+                # Only the folder is resolved, so that the name stays that by which the library is asked for.
+                self._by_path[path] = self._open(path, os.path.join(os.path.realpath(folder), name), text=False)
         return self._by_path[path]
 
     def find(self, name: str) -> LibraryFacts | None:
@@ -86,16 +89,13 @@ class Disk:
                 self._exports[library.path] = elf.read_exports(stream, library.path)
         return self._exports[library.path]
 
-    def _open(self, path: str, *, text: bool) -> LibraryFacts | None:
+    def _open(self, path: str, shown: str, *, text: bool) -> LibraryFacts | None:
         seen = self._stamp(path)
         if seen is None or not stat.S_ISREG(seen[-1]):
             return None
         real = os.path.realpath(path)
         if real not in self._by_file:
-            # Only the folder is resolved, so that the name stays that by which the library is asked for.
-            folder, name = os.path.split(path)
-            plain = path if text else os.path.join(os.path.realpath(folder), name)
-            facts = self._read(plain, seen, text=text)
+            facts = self._read(shown, seen, text=text)
             self._by_file[real] = facts if facts and facts.arch == self._arch else None
         return self._by_file[real]
 
@@ -106,9 +106,10 @@ class Disk:
             return LibraryFacts.from_json(earlier[1])
         try:
             with open(path, "rb", buffering=0) as stream:
-                facts = elf.read_seekable(
-                    stream, path, text=text, max_text_bytes=None if self._deep else _MAX_TEXT_BYTES
-                )
+                facts = elf.read_seekable(stream, path)
+                if text and (self._deep or facts.gpu_code):
+                    limit = None if self._deep else _MAX_TEXT_BYTES
+                    facts = elf.read_seekable(stream, path, text=True, max_text_bytes=limit)
         except (OSError, elf.NotALibraryError):
             return None
         self.stored[path] = [seen, facts.to_json()]
@@ -116,7 +117,7 @@ class Disk:
 
     def _read_program_rpath(self) -> list[str]:
         path = os.path.realpath(sys.executable)
-        program = self._open(path, text=False)
+        program = self._open(path, path, text=False)
         if program is None or program.runpath:
             return []
         return [re.sub(r"\$ORIGIN|\$\{ORIGIN\}", lambda _: os.path.dirname(path), folder) for folder in program.rpath]
@@ -137,13 +138,14 @@ def describe_libraries(
     disk: Disk, owners: dict[str, int], sites: dict[int, str], wanted: dict[str, Any]
 ) -> dict[str, Any]:
     """Return the snapshot's keys about native libraries. `sites` gives each owner's import folder."""
+    is_base, is_notable = _matcher(wanted["base"]), _matcher(wanted["notable"])
     own: dict[str, LibraryFacts] = {}
     for path in sorted(owners, key=lambda path: (os.path.islink(path), path)):
-        library = disk.open_own(path)
+        # The libraries of run times and frameworks are the largest, and their names say what their text would.
+        library = disk.open_own(path, text=not is_notable(os.path.basename(path)))
         if library and library.path in owners:
             own[library.path] = library
     linker = Linker(own.values(), owners, disk, wanted["variant"])
-    is_base, is_notable = _matcher(wanted["base"]), _matcher(wanted["notable"])
     by_package: dict[int, list[LibraryFacts]] = {}
     for path, library in own.items():
         needed = tuple(name for name in library.needed if not is_base(name))
