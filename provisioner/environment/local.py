@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import json
+import logging
 import os
 import shutil
 import signal
@@ -17,6 +18,8 @@ from provisioner.environment.script import collector_source
 
 if TYPE_CHECKING:
     from provisioner.environment.snapshot import Depth, Interpreter, Snapshot
+
+logger = logging.getLogger(__name__)
 
 _BOOTSTRAP = (
     "import sys; sys.version_info >= (3, 8) or sys.exit('the collector needs Python 3.8 or newer'); "
@@ -60,6 +63,8 @@ class Collection:
         source = collector_source().encode()
         # -S and -I: no .pth file runs, and nothing in the environment can stand in for the standard library.
         command = [str(python), "-I", "-S", "-B", "-c", _BOOTSTRAP, str(len(source)), depth]
+        logger.debug("running the collector in %s (%s)", python, depth)
+        # Not `_base.process`: the two talk while the collector runs.
         try:
             self._child = subprocess.Popen(
                 command, stdin=subprocess.PIPE, stdout=subprocess.PIPE, stderr=subprocess.STDOUT

@@ -15,7 +15,7 @@ from provisioner.catalog.known_issues import KnownIssues, is_code
 from provisioner.distributions.archive import WheelArchive
 from provisioner.distributions.metadata import commands_in
 from provisioner.distributions.store import Download, Store, fact
-from provisioner.environment.collector.sharing import MAX_STUB_BYTES, is_namespace_code
+from provisioner.environment.namespaces import MAX_STUB_BYTES, is_namespace_code
 
 _SCRIPTS = "../../../bin/"  # as RECORD spells the way from site-packages
 _DATA = re.compile(r"[^/]+\.data/(?P<scheme>[^/]+)/(?P<path>.+)")

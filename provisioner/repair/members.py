@@ -14,7 +14,6 @@ from provisioner._base.parallel import map_in_threads
 from provisioner.distributions.archive import SMALL_WHEEL_BYTES, Directory, Member, WheelArchive
 from provisioner.distributions.ranges import Span
 from provisioner.distributions.store import Download
-from provisioner.environment.collector.workers import core_count
 from provisioner.environment.records import is_bookkeeping, parse_record, record_digest, record_path
 from provisioner.environment.snapshot import Package, Snapshot
 from provisioner.repair.transaction import Staged
@@ -108,7 +107,7 @@ def stage_members(wheels: Wheels, restoration: Restoration, folder: Path) -> dic
             expected, _ = restoration.wanted[paths[number]]
             return _extract(archive, members[paths[number]], expected, f"{folder}/{number}")
 
-        return dict(zip(paths, map_in_threads(extract_one, range(len(paths)), threads=core_count()), strict=True))
+        return dict(zip(paths, map_in_threads(extract_one, range(len(paths))), strict=True))
 
     # A range cannot be checked against the wheel's hash, so each file needs its own.
     if restoration.spans and all(digest for digest, _ in restoration.wanted.values()):

@@ -235,7 +235,6 @@ BREAKAGES = [
         "import transformer_engine",
         "missing-symbols",
         told="nvidia-cublas",
-        doctor_options=("--deep",),
         pip_check_fails=True,
     ),
     Breakage(
@@ -261,7 +260,6 @@ BREAKAGES = [
         "import torchtext",
         "missing-symbols",
         told="Reinstalling cannot help",
-        doctor_options=("--deep",),
         python="3.11",
     ),
     Breakage(
@@ -270,7 +268,6 @@ BREAKAGES = [
         "import torch",
         "missing-symbols",
         told="provisioner lock",
-        doctor_options=("--deep",),
         python="3.11",
         pip_check_fails=True,
     ),

@@ -8,13 +8,9 @@ from typing import Any
 
 from provisioner._base.files import read_small
 from provisioner.environment.collector.packages import Installed
+from provisioner.environment.namespaces import MAX_STUB_BYTES, is_namespace_code
 
 MODULE_FILE = re.compile(r"\.(py|so(\.\d\w*)*)$")
-MAX_STUB_BYTES = 1024  # with a licence in its comments
-_STUB_WORDS = frozenset(
-    {"from", "import", "__import__", "try", "except", "ImportError", "ModuleNotFoundError", "pass", "__path__"}
-    | {"__name__", "pkgutil", "extend_path", "pkg_resources", "declare_namespace"}
-)
 
 
 def is_namespace_stub(path: str, sizes: list[int]) -> bool:
@@ -22,13 +18,6 @@ def is_namespace_stub(path: str, sizes: list[int]) -> bool:
     if not path.endswith("/__init__.py") or max(sizes) > MAX_STUB_BYTES:
         return False
     return is_namespace_code(read_small(path, MAX_STUB_BYTES) or "")
-
-
-def is_namespace_code(text: str) -> bool:
-    """Say whether this `__init__.py` does nothing but join a namespace package."""
-    code = re.sub(r"(?s)#[^\n]*|\"{3}.*?\"{3}|'{3}.*?'{3}", "", text)
-    words = set(re.findall(r"\w+", code))
-    return words <= _STUB_WORDS and bool(words & {"extend_path", "declare_namespace"})
 
 
 def mark_twins(packages: list[Installed], claims: dict[str, Any], contested: set[str]) -> None:
