@@ -8,8 +8,6 @@ from tests.support.elf import shared_library
 from tests.support.wheels import wheel
 
 TRACKED = """
-[refresh]
-libraries = ["libcud*", "libcublas*", "libtorch*"]
 [track]
 torch = { since = "2.9", exports = ["k/libtorch*"] }
 engine = { since = "1.0" }
