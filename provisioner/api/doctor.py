@@ -58,6 +58,7 @@ def diagnose(
         from provisioner.doctor.fleet import group_nodes, unreadable_node
         from provisioner.environment.snapshot import Snapshot
         from provisioner.hardware.profile_file import load_profile
+        from provisioner.model.requirement import required_name
 
         catalog = load_catalog(catalogs)
         locked = None
@@ -71,8 +72,9 @@ def diagnose(
             return Case(snapshot=snapshot, catalog=catalog, lock=locked, profile=named, deep=deep, probe=probe)
 
         imports = locked.imports if locked else ()
+        asked = [required_name(line) for line in locked.requirements] if locked else []
         cache = cache_folder(LIBRARY_CACHE) if collection else None
-        wanted = wishes(catalog, probe=probe, probe_seconds=probe_timeout, imports=imports, cache=cache)
+        wanted = wishes(catalog, probe=probe, probe_seconds=probe_timeout, imports=imports, asked=asked, cache=cache)
         if collection:
             _, found_here = examine_collection(collection, wanted, make_case)
             groups = [NodeGroup(nodes=(str(python),), findings=tuple(found_here))]

@@ -10,6 +10,7 @@ from functools import cache
 from typing import TypeVar
 
 from provisioner._base.tables import Table
+from provisioner.model.requirement import Requirement, parse_requirement
 
 T = TypeVar("T")
 _CODE = re.compile(r"\.(py|pth|a|o|cubin|fatbin|ptx|so(\.\d\w*)*)$|(^|/)bin/[^/.]+$")
@@ -39,6 +40,16 @@ class Harmless:
 
     paths: tuple[str, ...]
     only_edits: bool  # they may differ from RECORD, but must be there
+    only_missing: bool = False  # they may be deleted, but must not differ
+    reason: str
+    source: str
+
+
+@dataclass(frozen=True, kw_only=True)
+class Alternatives:
+    """Builds of one product with the same files. Any of them works, unless their files are mixed."""
+
+    packages: tuple[str, ...]
     reason: str
     source: str
 
@@ -99,6 +110,17 @@ class ToleratedRequirement:
 
 
 @dataclass(frozen=True, kw_only=True)
+class Incompatible:
+    """Releases that do not work together, although their metadata allows it. `install` is the way out."""
+
+    package: Requirement
+    beside: Requirement
+    install: Requirement
+    reason: str
+    source: str
+
+
+@dataclass(frozen=True, kw_only=True)
 class Probe:
     """Python that exercises a package. It fails by raising, and prints `skipped: WHY` for what it cannot try."""
 
@@ -132,18 +154,22 @@ class RiskyVariable:
 class KnownIssues:
     twins: tuple[Twins, ...] = ()
     harmless: tuple[Harmless, ...] = ()
+    alternatives: tuple[Alternatives, ...] = ()
     import_owners: tuple[ImportOwner, ...] = ()
     build_labels: tuple[BuildLabel, ...] = ()
     needed_files: tuple[NeededFile, ...] = ()
     libraries: tuple[LibraryRule, ...] = ()
     tolerated: tuple[ToleratedRequirement, ...] = ()
+    incompatible: tuple[Incompatible, ...] = ()
     probes: tuple[Probe, ...] = ()
     error_lines: tuple[ErrorLine, ...] = ()
     variables: tuple[RiskyVariable, ...] = ()
 
-    def harmless_entry(self, path: str, *, edited: bool = False) -> Harmless | None:
+    def harmless_entry(self, path: str, *, edited: bool = False, missing: bool = False) -> Harmless | None:
         """Return the reason why the state of this file below site-packages does not matter, if there is one."""
-        entries = (entry for entry in self.harmless if edited or not entry.only_edits)
+        entries = (
+            entry for entry in self.harmless if (edited or not entry.only_edits) and (missing or not entry.only_missing)
+        )
         return next((entry for entry in entries if _any_of(entry.paths).match(path)), None)
 
     def write_order(self, installed: Collection[str]) -> list[WriteOrder]:
@@ -175,11 +201,13 @@ def read_known_issues(files: Sequence[Table]) -> KnownIssues:
     return KnownIssues(
         twins=entries("twins", _twins),
         harmless=entries("harmless", _harmless),
+        alternatives=entries("alternatives", _alternatives),
         import_owners=entries("import-owner", _import_owner),
         build_labels=entries("build-label", _build_label),
         needed_files=entries("needed-file", _needed_file),
         libraries=entries("library", _library),
         tolerated=entries("tolerated-requirement", _tolerated),
+        incompatible=entries("incompatible", _incompatible),
         probes=entries("probe", _probe),
         error_lines=entries("error-line", _error_line),
         variables=entries("variable", _variable),
@@ -222,7 +250,16 @@ def _twins(name: str, table: Table) -> Twins:
 
 
 def _harmless(name: str, table: Table) -> Harmless:
-    return Harmless(paths=_some(table, "paths"), only_edits=table.flag("only-edits"), **_why(table))
+    return Harmless(
+        paths=_some(table, "paths"),
+        only_edits=table.flag("only-edits"),
+        only_missing=table.flag("only-missing"),
+        **_why(table),
+    )
+
+
+def _alternatives(name: str, table: Table) -> Alternatives:
+    return Alternatives(packages=_packages(table, "packages"), **_why(table))
 
 
 def _import_owner(name: str, table: Table) -> ImportOwner:
@@ -265,6 +302,13 @@ def _tolerated(name: str, table: Table) -> ToleratedRequirement:
         beside=_canonical(table.text("beside")),
         **_why(table),
     )
+
+
+def _incompatible(name: str, table: Table) -> Incompatible:
+    package, beside, install = (
+        table.parsed(key, parse_requirement, table.text(key)) for key in ("package", "beside", "install")
+    )
+    return Incompatible(package=package, beside=beside, install=install, **_why(table))
 
 
 def _probe(name: str, table: Table) -> Probe:

@@ -80,9 +80,9 @@ class Case:
                 reached += {need.name for need in self.needs if need.by.name == current} - set(reached)
         return reached[1:]
 
-    def harmless(self, path: str, *, edited: bool = False) -> Harmless | None:
+    def harmless(self, path: str, *, edited: bool = False, missing: bool = False) -> Harmless | None:
         """The catalog's reason why the state of this file does not matter."""
-        return self.catalog.known_issues.harmless_entry(path, edited=edited)
+        return self.catalog.known_issues.harmless_entry(path, edited=edited, missing=missing)
 
     def _markers(self) -> dict[str, str]:
         python = self.snapshot.interpreter

@@ -9,11 +9,11 @@ from provisioner.doctor.case import Case
 from provisioner.doctor.drift import check_lock
 from provisioner.doctor.files import check_files
 from provisioner.doctor.findings import SEVERITIES, Finding, finding
-from provisioner.doctor.imports import check_imports
+from provisioner.doctor.imports import check_broken_imports, check_imports
 from provisioner.doctor.libraries import check_copies, check_symbols
 from provisioner.doctor.metadata import check_metadata
 from provisioner.doctor.probes import check_probes
-from provisioner.doctor.requirements import check_builds, check_parts, check_requirements
+from provisioner.doctor.requirements import check_builds, check_incompatible, check_parts, check_requirements
 from provisioner.doctor.stack import check_stack
 
 
@@ -25,7 +25,7 @@ def examine(case: Case) -> list[Finding]:
     checks = (
         check_metadata, check_files, check_imports, check_lock, check_stack, check_parts, check_builds,
         check_requirements, check_copies, check_binaries, check_symbols, check_probes, _check_hardware,
-        _check_coverage,
+        _check_coverage, check_broken_imports, check_incompatible,
     )  # fmt: skip
     findings = dict.fromkeys(found for check in checks for found in check(case))
     return sorted([*findings, *access], key=lambda found: SEVERITIES.index(found.severity))

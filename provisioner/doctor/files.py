@@ -8,7 +8,7 @@ from typing import NamedTuple
 from provisioner._base.text import counted, listed
 from provisioner.catalog.known_issues import Harmless, is_code
 from provisioner.doctor.case import Case
-from provisioner.doctor.findings import RUN_REPAIR, Choose, Finding, Remove, Restore, finding
+from provisioner.doctor.findings import RUN_REPAIR, Choose, Finding, Remove, Restore, Severity, finding
 from provisioner.doctor.precedence import preference, preferred_owners
 from provisioner.environment.snapshot import Package
 
@@ -18,6 +18,7 @@ class _File(NamedTuple):
     path: str
     state: str
     holders: tuple[Package, ...]
+    is_stray: bool = False
 
 
 def check_files(case: Case) -> Iterator[Finding]:
@@ -32,10 +33,9 @@ def check_files(case: Case) -> Iterator[Finding]:
         if holders == owners or (group.kind == "stub" and holders):
             continue
         for shown, path in zip(group.paths, snapshot.full_paths(group), strict=True):
-            file, harmless = (
-                _File(shown, path, group.state, holders),
-                case.harmless(shown, edited=group.state == "changed" and not group.contested),
-            )
+            file = _File(shown, path, group.state, holders, is_stray=group.kind == "stray")
+            edited = group.state == "changed" and not group.contested
+            harmless = case.harmless(shown, edited=edited, missing=group.state == "missing")
             if group.kind == "script":
                 scripts.setdefault(owners, []).append(file)
             elif group.state in ("outside", "unreadable") or not group.contested or len(owners) == 1:
@@ -76,7 +76,11 @@ def _damage(state: str, owners: tuple[Package, ...], files: list[_File], harmles
         else "They were edited or damaged, or overwritten by a package that is no longer listed."
     )
     restore = Restore(owners, tuple(file.path for file in files))
-    return finding(code, "error", owners, message, restore, evidence=shown, cause=cause, fix=RUN_REPAIR)
+    return finding(code, _severity(files), owners, message, restore, evidence=shown, cause=cause, fix=RUN_REPAIR)
+
+
+def _severity(files: list[_File]) -> Severity:
+    return "warning" if all(file.is_stray for file in files) else "error"
 
 
 def _twins(case: Case, owners: tuple[Package, ...], files: list[_File], scripts: list[_File]) -> Iterator[Finding]:
@@ -99,7 +103,7 @@ def _twins(case: Case, owners: tuple[Package, ...], files: list[_File], scripts:
     if overwritten := [file for file in wrong if file.holders]:
         culprits = list(dict.fromkeys(holder for file in overwritten for holder in file.holders))
         yield finding(
-            "wrong-twin", "error", [winner, *owners],
+            "wrong-twin", _severity(overwritten), [winner, *owners],
             f"{_names(culprits)} overwrote {counted(len(overwritten), 'file')} of {winner}",
             Restore((winner,), tuple(file.path for file in overwritten)), *removals,
             evidence=[*_who_requires(case, [c.name for c in culprits]), *(file.shown for file in overwritten)],
@@ -128,6 +132,19 @@ def _conflict(case: Case, owners: tuple[Package, ...], files: list[_File], candi
         beneath = [owner for owner in owners if owner != top]
         if all(top in file.holders for file in files) and all(_only_needs(case, top, owner) for owner in beneath):
             return _overlay(top, beneath, files, f"{top.name} requires what it overwrote, so this may be meant.")
+    whole = next((owner for owner in owners if all(owner in file.holders for file in files)), None)
+    for known in case.catalog.known_issues.alternatives:
+        if whole and all(owner.name in known.packages for owner in owners):
+            return finding(
+                "file-conflict",
+                "warning",
+                owners,
+                f"{_names(owners)} are installed together, and the files are those of {whole.name}",
+                evidence=_who_requires(case, candidates),
+                cause=f"{known.reason}.",
+                fix=f"It works. Uninstalling either deletes the shared files, so use {keep_commands(candidates)}.",
+                source=known.source,
+            )
     evidence = [
         f"on disk: {counted(count, 'file')} of {owner}"
         for owner in owners
@@ -135,7 +152,7 @@ def _conflict(case: Case, owners: tuple[Package, ...], files: list[_File], candi
     ]
     if nobodys := sum(not file.holders for file in files):
         evidence.append(f"missing or of neither: {counted(nobodys, 'file')}")
-    code = [file.shown for file in files if is_code(file.shown)]
+    code = [file.shown for file in files if is_code(file.shown) and not file.is_stray]
     return finding(
         "file-conflict",
         "error" if code else "warning",
@@ -144,7 +161,9 @@ def _conflict(case: Case, owners: tuple[Package, ...], files: list[_File], candi
         *([Choose(tuple(candidates))] if code else []),
         evidence=[*evidence, *_who_requires(case, candidates), *(code or [file.shown for file in files])],
         cause="The one installed last overwrote the other, and uninstalling either deletes the files.",
-        fix=f"Choose one: {keep_commands(candidates)}." if code else "None of them is code, so this is often harmless.",
+        fix=f"Choose one: {keep_commands(candidates)}."
+        if code
+        else "None of them is code that these packages use, so this is often harmless.",
     )
 
 

@@ -43,6 +43,56 @@ def check_imports(case: Case) -> Iterator[Finding]:
             )  # fmt: skip
 
 
+def check_broken_imports(case: Case) -> Iterator[Finding]:
+    """Report each package that the user asked for and that cannot be imported, unless another finding says why."""
+    snapshot = case.snapshot
+    damaged = {
+        snapshot.packages[number]
+        for group in snapshot.files
+        if group.kind != "stray" and not all(case.harmless(path, missing=True) for path in group.paths)
+        for number in set(group.owners) - set(group.holders)
+    }
+    for broken in snapshot.broken_imports:
+        package = snapshot.packages[broken.package]
+        supplier = None if broken.supplier is None else snapshot.packages[broken.supplier]
+        required = {need.name for need in case.needs if need.by is package}
+        is_explained = (
+            not required <= snapshot.installed.keys()
+            or any(other is package or other is supplier or other.name in required for other in damaged)
+            or any(shadow.module == broken.missing.partition(".")[0] for shadow in snapshot.shadows)
+        )
+        if is_explained or snapshot.installed.get(package.name) is not package:
+            continue
+        if broken.missing.startswith(f"{broken.module}."):
+            cause, fix = f"That is a file of {package.name}, and was deleted.", f"Install {package} again."
+        else:
+            cause, fix = explain_absent_module(package.name, broken.missing, supplier)
+        yield finding(
+            "missing-module",
+            # A plugin, for one, is imported only where its host is installed.
+            "warning" if case.required_by(package.name) else "error",
+            [package, *filter(None, [supplier])],
+            f"`import {broken.module}` fails, because there is no module `{broken.missing}`",
+            evidence=[f"{broken.path}, line {broken.line}"],
+            cause=cause,
+            fix=fix,
+            source=f"the source of {package}",
+        )
+
+
+def explain_absent_module(package: str, module: str, supplier: Package | None) -> tuple[str, str]:
+    """Return the cause and the fix when `package` imports a module that is not there."""
+    if supplier and supplier.name != package:
+        return (
+            f"{supplier} has no `{module}`. {package} was written for another version of it.",
+            f"Upgrade {package}, or install the version of {supplier.name} that it was written for.",
+        )
+    return (
+        f"{package} needs `{module}`, and nothing that is installed supplies it. Its metadata may leave that out.",
+        f"Install the package that has `{module}`, or an extra or another version of {package} that brings it.",
+    )
+
+
 def _is_stray(case: Case, module: str) -> bool:
     path = module.replace(".", "/")
     return bool(case.harmless(f"{path}/") or case.harmless(f"{path}.py"))

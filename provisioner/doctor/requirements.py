@@ -9,7 +9,7 @@ from provisioner.doctor.case import Case, Need
 from provisioner.doctor.findings import RUN_REPAIR, Finding, Install, finding
 from provisioner.environment.records import SYSTEM_INSTALLERS
 from provisioner.environment.snapshot import Package
-from provisioner.model.requirement import required_name
+from provisioner.model.requirement import Requirement, required_name
 
 _WITH_A_LOCK = "Lock what you need with `provisioner lock`, then run `provisioner sync`."
 
@@ -99,6 +99,27 @@ def check_parts(case: Case) -> Iterator[Finding]:
                 source=needed.source,
                 fix=f"Run `provisioner lock --profile PROFILE {requirement} --out lock`, then `provisioner sync lock`.",
             )  # fmt: skip
+
+
+def check_incompatible(case: Case) -> Iterator[Finding]:
+    """Report the pairs of releases that the catalog knows not to work together."""
+    for entry in case.catalog.known_issues.incompatible:
+        package, beside = _installed_match(case, entry.package), _installed_match(case, entry.beside)
+        if package and beside:
+            yield finding(
+                "requirement-conflict",
+                "error",
+                [package, beside],
+                f"{package} does not work with {beside}",
+                cause=f"{entry.reason}. Package metadata does not show it.",
+                fix=f"Install `{entry.install}`.",
+                source=entry.source,
+            )
+
+
+def _installed_match(case: Case, requirement: Requirement) -> Package | None:
+    package = case.snapshot.installed.get(requirement.name)
+    return package if package and requirement.specifier.contains(package.version, prereleases=True) else None
 
 
 def check_builds(case: Case) -> Iterator[Finding]:

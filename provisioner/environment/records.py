@@ -73,7 +73,7 @@ def digest_of_file(path: str, like: str = "sha256=") -> str | None:
 
 def is_bookkeeping(path: str) -> bool:
     """Say whether an installer or Python wrote this file for itself, so that no wheel states its content."""
-    if "__pycache__/" in path:
+    if "__pycache__/" in path or path.endswith("/__pycache__"):  # virtualenv lists the folders too.
         return True
     if ".dist-info/" not in path:
         return False

@@ -39,6 +39,9 @@ class Importer:
     def create_module(self, spec):
         return None
 
+    def get_source(self, name):
+        return SOURCES.get(name)
+
     def exec_module(self, module):
         source = SOURCES.get(module.__name__, "")
         exec(compile(source, "collector.py/" + module.__name__, "exec"), vars(module))
@@ -87,6 +90,7 @@ def wishes(
     probe: bool = False,
     probe_seconds: float = PROBE_SECONDS,
     imports: Sequence[str] = (),
+    asked: Sequence[str] = (),
     hardware: bool = True,
     linking: bool = True,
     cache: Path | None = None,
@@ -109,6 +113,17 @@ def wishes(
         "probe": probe,
         "probe_seconds": probe_seconds,
         "probes": probes,
+        "asked": list(asked),
+        "accelerator": _accelerator_wishes(catalog),
+    }
+
+
+def _accelerator_wishes(catalog: Catalog) -> dict[str, Any]:
+    """Return the names of the libraries that show that a package uses an accelerator."""
+    runtimes, frameworks = catalog.binaries.runtimes.values(), catalog.binaries.frameworks.items()
+    return {
+        "libraries": [name for runtime in runtimes for name in (*runtime.libraries, *runtime.driver_libraries)],
+        "frameworks": {name: [*found.libraries, *found.accelerated_libraries] for name, found in frameworks},
     }
 
 

@@ -71,6 +71,7 @@ class Package:
     twin_of: tuple[str, ...] = ()  # packages that claim most of its code too
     gone: tuple[str, ...] = ()  # places that its .pth file or finder names, and that are not there
     hidden_by: tuple[str, ...] = ()  # unowned folders that Python takes instead of this editable install
+    conda_changes: int | None = None  # its files that differ from conda's list; counted only if it is listed twice
     written: int = field(default=0, compare=False)  # when RECORD was, in nanoseconds
 
     def __str__(self) -> str:
@@ -95,7 +96,8 @@ class FileGroup:
     owners: tuple[int, ...]
     holders: tuple[int, ...]
     paths: tuple[str, ...]  # from the first owner's site
-    kind: Literal["file", "stub", "script"] = "file"  # a stub only joins a namespace; a script lies in bin/
+    # A stub only joins a namespace, a script lies in bin/, and a stray is a top-level module that its owners never use.
+    kind: Literal["file", "stub", "script", "stray"] = "file"
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -151,12 +153,35 @@ class Unresolved:
 
 
 @dataclass(frozen=True, kw_only=True)
+class BrokenImport:
+    """`import module` reaches a line that imports `missing`, which is not there."""
+
+    package: int
+    module: str
+    missing: str
+    path: str
+    line: int
+    supplier: int | None = None  # the package that has the parent of `missing`
+
+
+@dataclass(frozen=True, kw_only=True)
+class LateLibrary:
+    """An accelerated library of a package that a probe imported."""
+
+    package: str
+    path: str
+    error: str | None  # the loader's; "" if it loads, and None if it was not tried or crashed
+
+
+@dataclass(frozen=True, kw_only=True)
 class ProbeResult:
     name: str
     packages: tuple[str, ...]
     plain: bool  # only an import, of a package that the catalog has no probe for
     status: int | None  # None: it ran out of time
     output: tuple[str, ...]
+    why: Literal["accelerator", "asked", "native"] = "native"  # why a plain import was made
+    libraries: tuple[LateLibrary, ...] = ()
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -181,6 +206,7 @@ class Snapshot:
     files: tuple[FileGroup, ...] = ()
     leftovers: tuple[Leftover, ...] = ()
     shadows: tuple[Shadow, ...] = ()
+    broken_imports: tuple[BrokenImport, ...] = ()
     supplied: Mapping[str, bool] = field(default_factory=dict)
     copies: tuple[OtherCopy, ...] = ()
     unresolved: tuple[Unresolved, ...] = ()
@@ -210,8 +236,14 @@ class Snapshot:
         for package in self.packages:
             if package.state == "active":
                 found.setdefault(package.name, []).append(package)
+
+        def rank(package: Package) -> tuple[bool, bool, int, bool, int]:
+            if package.conda_changes is not None:
+                return not package.has_metadata, False, package.conda_changes, False, 0
+            return not package.has_metadata, package.record != "sound", wrong.get(package, 0), True, -package.written
+
         for copies in found.values():
-            copies.sort(key=lambda p: (not p.has_metadata, p.record != "sound", wrong.get(p, 0), -p.written))
+            copies.sort(key=rank)
         return found
 
     @cached_property
@@ -229,6 +261,7 @@ def parse_snapshot(data: Any, origin: str) -> Snapshot:
         *(number for provider in providers for number in provider.owners),
         *(copy.package for copy in snapshot.copies),
         *(library.package for library in snapshot.libraries or ()),
+        *(number for broken in snapshot.broken_imports for number in (broken.package, broken.supplier or 0)),
         *(number for library in snapshot.unresolved for number in (library.package, *library.suppliers)),
     ]
     for numbers, listed, what in (

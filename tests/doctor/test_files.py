@@ -79,6 +79,40 @@ def test_identical_and_stray_shared_files_are_harmless(cli, env):
     assert diagnosis(cli, env.install(one, other), "--deep") == {}
 
 
+def with_backend(name, code=""):
+    return wheel(name, "1.0", files={f"{name}/__init__.py": code, "build_backend.py": f"NAME = {name!r}"})
+
+
+def test_a_shared_module_only_warns_unless_an_owner_imports_it(cli, env):
+    assert severities(cli, env.install(with_backend("one"), with_backend("other"))) == {"file-conflict": "warning"}
+    env.uv("uninstall", "other")
+    assert severities(cli, env) == {"missing-files": "warning"}
+    env.install(with_backend("other", "import build_backend"), with_backend("one"))
+    assert severities(cli, env) == {"file-conflict": "error"}
+
+
+@pytest.mark.live_catalog
+def test_alternatives_work_until_their_files_are_mixed(cli, env):
+    names = ("opencv-python", "opencv-python-headless")
+    env.install(*(wheel(n, "5.0", files={"cv2/__init__.py": f"# {n}", "cv2/version.py": f"# {n}"}) for n in names))
+    assert severities(cli, env) == {"file-conflict": "warning"}
+    (env.site / "cv2/version.py").write_text("# opencv-python")
+    assert severities(cli, env) == {"file-conflict": "error"}
+
+
+@pytest.mark.live_catalog
+@pytest.mark.parametrize(("code", "more"), [("", {}), ("import slim.tests", {"missing-module": "error"})])
+def test_deleted_tests_only_warn_unless_the_import_needs_them(cli, env, code, more):
+    env.install(wheel("slim", "1.0", files={"slim/__init__.py": code, "slim/tests/__init__.py": ""}))
+    shutil.rmtree(env.site / "slim/tests")
+    assert severities(cli, env) == {"missing-files": "warning", **more}
+
+
+def test_a_users_own_folder_with_a_tilde_is_no_leftover(cli, env):
+    (env.install(LIBRARY).site / "~backup").mkdir()
+    assert diagnosis(cli, env) == {}
+
+
 def test_shared_data_that_differs_only_warns(cli, env):
     env.install(*(wheel(name, "1.0", files={"shared/notes.txt": name}) for name in ("one", "other")))
     assert severities(cli, env) == {"file-conflict": "warning"}

@@ -118,3 +118,46 @@ def test_deep_finds_a_folder_that_hides_a_module_inside_a_package(cli, env):
 def test_deep_finds_two_packages_with_one_name_in_a_namespace(cli, env):
     env.install(wheel("a", "1", files={"space/x.py": ""}), wheel("b", "1", files={"space/x/__init__.py": ""}))
     assert diagnosis(cli, env, "--deep")["import-shadowed"]["message"] == "`import space.x` gives b 1, not a 1"
+
+
+@pytest.mark.parametrize(
+    ("inner", "missing"),
+    [
+        ("import os, absent", "absent"),
+        ("from compiler.ops.model import tune", "compiler.ops"),
+        ("try:\n    import absent\nexcept ImportError:\n    pass", None),
+        ('"""\nimport absent\n"""', None),
+        ("import sys, types\nsys.modules['absent'] = types.ModuleType('absent')\nimport absent", None),
+        ("import os, sys\nsys.path.append(os.path.dirname(__file__))\nimport vendored", None),
+        ("import os.path\nfrom aliased.moves import path", None),
+    ],
+)
+def test_an_import_that_always_fails_is_found_without_running_it(cli, env, inner, missing):
+    files = {"app/__init__.py": "from . import core", "app/core.py": "from app.inner import *", "app/inner.py": inner}
+    alias = "import os, sys\nsys.modules[__name__ + '.moves'] = os"
+    env.install(
+        wheel("app", "1.0", files={**files, "app/vendored.py": "", "app/unused.py": "import absent"}),
+        wheel("compiler", "3.2"),
+        wheel("aliased", "1.0", files={"aliased/__init__.py": alias}),
+    )
+    found = diagnosis(cli, env)
+    assert (env.run("import app").returncode != 0) == bool(missing)
+    assert list(found) == ["missing-module"] * bool(missing)
+    assert not missing or found["missing-module"]["message"].endswith(f"no module `{missing}`")
+    assert not missing or found["missing-module"]["evidence"] == ["app/inner.py, line 1"]
+
+
+def test_a_missing_requirement_is_reported_once(cli, env):
+    env.install(wheel("app", "1.0", requires=["absent"], files={"app.py": "import absent"}))
+    assert list(diagnosis(cli, env)) == ["missing-requirement"]
+
+
+@pytest.mark.live_catalog
+@pytest.mark.parametrize(
+    ("version", "triton", "is_broken"),
+    [("0.45.0", "3.2.0", True), ("0.45.1", "3.2.0", False), ("0.45.0", "3.1.0", False)],
+)
+def test_releases_that_the_catalog_knows_to_be_incompatible(cli, env, version, triton, is_broken):
+    found = diagnosis(cli, env.install(wheel("bitsandbytes", version), wheel("triton", triton)))
+    assert ("requirement-conflict" in found) == is_broken
+    assert not is_broken or found["requirement-conflict"]["fix"] == "Install `bitsandbytes>=0.45.1`."

@@ -1,5 +1,6 @@
 import os
 import select
+import shutil
 import signal
 import subprocess
 import sys
@@ -42,7 +43,65 @@ def test_a_missing_driver_on_a_machine_without_a_device_is_no_fault(cli, env):
 
 def test_unknown_native_packages_are_imported(cli, env):
     env.install(wheel("native", "1.0", files={"native/__init__.py": "from . import _fast", "native/_fast.so": "junk"}))
+    assert severities(cli, env, "--probe") == {"probe-failed": "error"}
+    env.install(wheel("app", "1.0", requires=["native"]))
     assert severities(cli, env, "--probe") == {"probe-failed": "warning"}
+
+
+def test_what_was_asked_for_is_imported_and_the_rest_is_listed(cli, env):
+    stray = {"app/__init__.py": "import helper", "cleanup.py": "raise SystemExit(1)"}
+    env.install(wheel("app", "1.0", requires=["helper"], files=stray), wheel("helper", "1.0"))
+    findings = cli("doctor", "--env", env, "--probe", "--json").json["findings"]
+    assert [f["message"] for f in findings if f["source"] == "--probe"] == [
+        "1 probe passed: app",
+        "no probe imported 1 package by name: helper",
+    ]
+
+
+def test_a_module_that_another_version_had_is_explained(cli, env):
+    code = "if True:\n    from compiler.ops import tune\n"
+    env.install(wheel("app", "1.0", requires=["compiler"], files={"app/__init__.py": code}), wheel("compiler", "3.2"))
+    found = diagnosis(cli, env, "--probe")["probe-failed"]
+    assert (found["severity"], found["cause"]) == (
+        "error",
+        "compiler 3.2 has no `compiler.ops`. app was written for another version of it.",
+    )
+
+
+def test_an_error_that_is_no_import_fault_only_warns(cli, env):
+    env.install(wheel("viewer", "1.0", files={"viewer.py": "raise KeyError('DISPLAY')"}))
+    assert severities(cli, env, "--probe") == {"probe-failed": "warning"}
+
+
+@pytest.mark.live_catalog
+@pytest.mark.parametrize(
+    ("needed", "beside", "expected"),
+    [
+        ("libcublasLt.so.11", None, "error"),
+        ("libcublasLt.so.11", "engine/libprovider_cuda12.so", None),
+        ("libcublasLt.so.11", "engine/libother.so", "warning"),
+        ("libcuda.so.999", None, None),
+        ("libcudart.so.11.0", None, None),
+    ],
+    ids=["lost", "a-variant-loads", "a-part-loads", "the-driver", "in-another-wheel"],
+)
+def test_a_late_library_is_loaded(cli, env, tmp_path, needed, beside, expected):
+    if not shutil.which("cc"):
+        pytest.skip("there is no C compiler")
+
+    def library(name, *needs):
+        command = ["cc", "-shared", "-xc", os.devnull, "-xnone", f"-Wl,--no-as-needed,-soname,{name}", "-o", name]
+        subprocess.run([*command, *(f"./{other}" for other in needs)], cwd=tmp_path, check=True)
+        return (tmp_path / name).read_bytes()
+
+    runtime = wheel("runtime", "1.0", files={"runtime/lib/libcudart.so.11.0": library("libcudart.so.11.0")})
+    library(needed)
+    files = {"engine/__init__.py": "", "engine/libprovider_cuda11.so": library("libprovider_cuda11.so", needed)}
+    if beside:
+        files[beside] = library(os.path.basename(beside), "libcudart.so.11.0")
+    found = diagnosis(cli, env.install(runtime, wheel("engine", "1.0", files=files)), "--probe").get("probe-failed")
+    assert (found and found["severity"]) == expected
+    assert not found or "nvidia-cublas-cu11" in found["fix"]
 
 
 def test_a_probes_output_holds_no_secret(cli, env, monkeypatch):

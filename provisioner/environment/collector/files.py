@@ -8,6 +8,7 @@ from typing import Any
 
 from provisioner._base.files import is_below, list_folder
 from provisioner.environment.collector.launchers import can_start, entry_point, is_whole_launcher, launches
+from provisioner.environment.collector.modules import is_stray
 from provisioner.environment.collector.packages import Installed
 from provisioner.environment.collector.sharing import is_namespace_stub, mark_twins
 from provisioner.environment.collector.workers import core_count, start_map
@@ -16,6 +17,7 @@ from provisioner.environment.records import SYSTEM_INSTALLERS, digest_of_file, i
 # Beyond contested files, this many bytes are hashed. Opening a file costs as much as hashing `_FILE_COST` bytes.
 _HASH_BUDGET = {"quick": 32 * 2**20, "careful": 256 * 2**20}
 _FILE_COST = 32 * 2**10
+STASH_CHARACTERS = "~-.=%0123456789"  # what pip puts in place of a name's first characters
 
 
 def claims_by_path(packages: list[Installed]) -> dict[str, list[tuple[int, str, int]]]:
@@ -43,6 +45,7 @@ class FileCheck:
         self._packages, self._claims, self._sites = packages, claims, sites
         self._prefix, self._scripts = interpreter["prefix"], interpreter["paths"]["scripts"]
         self._groups: dict[tuple[str, bool, tuple[int, ...], tuple[int, ...], str], list[str]] = {}
+        self._strays: dict[tuple[str, tuple[int, ...]], bool] = {}
         self._unchecked = {p.number for p in packages if p.facts["installer"] in SYSTEM_INSTALLERS}
         self._contested = {
             path
@@ -143,7 +146,19 @@ class FileCheck:
         site = self._packages[owners[0]].site
         shown = path[len(site) + 1 :] if is_below(path, site) else os.path.relpath(path, site)
         contested = len(owners) > 1 and path in self._contested
+        if kind == "file" and state in ("held", "missing", "changed") and self._is_stray(shown, owners, contested):
+            kind = "stray"
         self._groups.setdefault((state, contested, owners, holders, kind), []).append(shown)
+
+    def _is_stray(self, shown: str, owners: tuple[int, ...], contested: bool) -> bool:
+        """A whole folder counts only if packages disagree about it. Otherwise it may be a second public package."""
+        top, _, inner = shown.partition("/")
+        module = top if inner else top[:-3] if top.endswith(".py") else ""
+        if not module.isidentifier() or (inner and not contested):
+            return False
+        if (module, owners) not in self._strays:
+            self._strays[module, owners] = is_stray(module, [self._packages[number] for number in owners], self._sites)
+        return self._strays[module, owners]
 
 
 def _worth_hashing(suspects: list[tuple[bool, int, str]], depth: str) -> list[str]:
@@ -158,7 +173,9 @@ def _worth_hashing(suspects: list[tuple[bool, int, str]], depth: str) -> list[st
     return chosen
 
 
-def find_leftovers(sites: list[dict[str, Any]], claims: dict[str, Any]) -> list[dict[str, Any]]:
+def find_leftovers(
+    sites: list[dict[str, Any]], packages: list[Installed], claims: dict[str, Any]
+) -> list[dict[str, Any]]:
     """pip renames what it replaces to `~...` and deletes that at the end, unless it is killed."""
     found = []
     for number, site in enumerate(sites):
@@ -174,6 +191,23 @@ def find_leftovers(sites: list[dict[str, Any]], claims: dict[str, Any]) -> list[
         ]
         for name in [name for name in names if name[0] == "~"] + nested:
             path = os.path.join(site["path"], name)
-            if os.path.isdir(path) and not os.path.islink(path) and not any(is_below(p, path) for p in claims):
+            is_unowned = os.path.isdir(path) and not os.path.islink(path) and not any(is_below(p, path) for p in claims)
+            if is_unowned and _is_named_by_pip(path, packages):
                 found.append({"site": number, "path": name})
     return found
+
+
+def is_stash_name(stash: str, original: str) -> bool:
+    """Say whether pip could have renamed `original` to `stash`. It keeps the length."""
+    ending = stash.lstrip(STASH_CHARACTERS)
+    return len(original) == len(stash) and original.endswith(ending)
+
+
+def _is_named_by_pip(path: str, packages: list[Installed]) -> bool:
+    """A user's own `~backup` is no leftover. pip's is metadata, or is named after a folder of some package."""
+    parent, name = os.path.split(path)
+    if name.endswith((".dist-info", ".egg-info")):
+        return True
+    start = len(parent) + 1
+    recorded = {row[0][start:].partition("/")[0] for p in packages for row in p.rows if is_below(row[0], parent)}
+    return any(is_stash_name(name, original) for original in recorded)

@@ -8,6 +8,7 @@ import sys
 from collections.abc import Callable, Iterator
 from typing import Any
 
+from provisioner.environment.collector.broken_imports import find_broken_imports
 from provisioner.environment.collector.editables import follow_pointers
 from provisioner.environment.collector.files import FileCheck, claims_by_path, find_leftovers
 from provisioner.environment.collector.imports import find_inner_shadows, find_shadows
@@ -15,6 +16,7 @@ from provisioner.environment.collector.interpreter import describe_interpreter
 from provisioner.environment.collector.libraries import find_other_copies, owned_libraries
 from provisioner.environment.collector.link_cache import link_libraries
 from provisioner.environment.collector.machine import start_reading_machine
+from provisioner.environment.collector.modules import asked_for
 from provisioner.environment.collector.packages import find_packages, read_build_labels
 from provisioner.environment.collector.probes import run_probes
 from provisioner.environment.collector.workers import start_map
@@ -53,14 +55,16 @@ def gather(depth: str, get_wanted: Callable[[], dict[str, Any]]) -> Iterator[dic
     linking = start_map(
         lambda how: link_libraries(packages, libraries, claims, interpreter, depth, how), [wanted["linking"]], 1
     )
+    asked = asked_for(packages, sites, wanted["asked"])
     yield {
         "files": check.finish(depth),
-        "leftovers": find_leftovers(sites, claims),
+        "leftovers": find_leftovers(sites, packages, claims),
+        "broken_imports": find_broken_imports(asked, claims, sites),
         "shadows": find_shadows(sites, claims) + (find_inner_shadows(sites, claims) if depth == "deep" else []),
         "supplied": {name: name in libraries for name in wanted["supplied"]},
         "copies": find_other_copies(libraries, claims, wanted["libraries"]),
         **linking()[0],
-        "probes": run_probes(packages, wanted["probes"], wanted["probe_seconds"]) if wanted["probe"] else None,
+        "probes": run_probes(packages, asked, sites, wanted) if wanted["probe"] else None,
     }
 
 

@@ -5,9 +5,11 @@ from __future__ import annotations
 import json
 import os
 import re
+from collections import Counter
 from typing import Any
 
 from provisioner._base.files import is_below, is_forbidden, list_folder, read_small
+from provisioner.environment.conda import conda_packages
 from provisioner.environment.records import RECEIPT_NAME, parse_record, record_path
 
 _HEADER = re.compile(r"^(name|version|requires-dist):[ \t]*(.*?)\s*$", re.IGNORECASE | re.MULTILINE)
@@ -87,7 +89,8 @@ def find_packages(interpreter: dict[str, Any], sites: list[dict[str, Any]]) -> l
     """In import order. `state` is `hidden` behind an earlier folder's copy, and `stashed` if pip set it aside."""
     packages: list[Installed] = []
     first_site: dict[str, int] = {}
-    conda = _conda_folders(interpreter["prefix"]) if interpreter["kind"] == "conda" else set()
+    from_conda = conda_packages(interpreter["prefix"]) if interpreter["kind"] == "conda" else ()
+    conda = {folder: listed for listed in from_conda for folder in listed.metadata_folders}
     for site_number, site in enumerate(sites):
         for folder in list_folder(site["path"]) if site.get("readable", True) else ():
             if not folder.endswith((".dist-info", ".egg-info")) or folder.startswith("."):
@@ -105,14 +108,13 @@ def find_packages(interpreter: dict[str, Any], sites: list[dict[str, Any]]) -> l
                 facts["installer"] = "dpkg"
             package.read_record()
             packages.append(package)
+    names = Counter(package.facts["name"] for package in packages if "state" not in package.facts)
+    for package in packages:
+        # Where pip lists the package too, only conda's own list can tell whose files are there.
+        if names[package.facts["name"]] > 1 and package.facts["folder"] in conda:
+            package.facts["conda_changes"] = conda[package.facts["folder"]].count_changed_files()
     _keep_requirements_in_force(packages)
     return packages
-
-
-def _conda_folders(prefix: str) -> set[str]:
-    folder = os.path.join(prefix, "conda-meta")
-    texts = (read_small(os.path.join(folder, name)) or "" for name in list_folder(folder) if name.endswith(".json"))
-    return {name for text in texts for name in re.findall(r'site-packages/([^/"]+\.(?:dist|egg)-info)[/"]', text)}
 
 
 def _keep_requirements_in_force(packages: list[Installed]) -> None:
