@@ -6,7 +6,9 @@ from pathlib import Path
 import pytest
 from hypothesis import settings
 
+from provisioner.catalog.loader import load_catalog
 from provisioner.cli import run
+from provisioner.index.discovery import mirror_variable
 from tests.support.index import LoopbackIndex, PyTorchIndex
 
 settings.register_profile("seeded", derandomize=True, deadline=None, database=None)
@@ -86,3 +88,10 @@ def index():
 def vendor_index():
     with PyTorchIndex() as server:
         yield server
+
+
+@pytest.fixture
+def without_vendor_indexes(chosen_catalog, vendor_index, monkeypatch):
+    """Point every vendor's index at an empty stand-in, so that only PyPI can supply a lock."""
+    for name in load_catalog().indexes:
+        monkeypatch.setenv(mirror_variable(name), vendor_index.url)

@@ -65,7 +65,13 @@ def answer_json(answer: Answer) -> dict[str, Any]:
 
 def held_back_json(entry: HeldBack) -> dict[str, Any]:
     """Return the JSON keys of a package that is held back."""
-    return {"package": entry.package, "version": entry.version, "newest": entry.newest, "reason": entry.reason}
+    return {
+        "package": entry.package,
+        "version": entry.version,
+        "newest": entry.newest,
+        "cause": entry.cause,
+        "reason": entry.reason,
+    }
 
 
 def reason_json(reason: Reason) -> dict[str, Any]:

@@ -117,6 +117,6 @@ def _change_line(change: Change) -> str:
 
 
 def _leading(answer: Answer) -> tuple[HeldBack, ...]:
-    """Of the many packages that are held back, keep those of the stack. Warnings name the user's own."""
+    """Of the many packages that are held back, keep those that the solver chose. Warnings name the user's own."""
     in_stack = set(map(required_name, answer.requirements)).intersection(answer.pins)
-    return tuple(entry for entry in answer.held_back if entry.package in in_stack)
+    return tuple(entry for entry in answer.held_back if entry.package in in_stack and entry.cause == "stack")

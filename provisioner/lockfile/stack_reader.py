@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Callable, Mapping
 from functools import partial
 from pathlib import Path
-from typing import TYPE_CHECKING, Any, TypeVar, get_args
+from typing import TYPE_CHECKING, Any, TypeVar, cast, get_args
 
 from provisioner._base.errors import InputError
 from provisioner._base.tables import Table
@@ -26,7 +26,7 @@ from provisioner.lockfile.model import (
     SystemLibrary,
 )
 from provisioner.model.origin import GitSource, LocalProject, Origin
-from provisioner.model.reason import HeldBack
+from provisioner.model.reason import HeldBack, HeldBy
 from provisioner.model.versions import Need, version_range
 from provisioner.solver.answer import Reason
 
@@ -165,6 +165,7 @@ def _held_back(table: Table) -> HeldBack:
         package=table.text("package"),
         version=table.text("version"),
         newest=table.text("newest"),
+        cause=cast(HeldBy, table.text("cause", choices=get_args(HeldBy))),
         reason=_free_text(table, "reason") or "",
     )
 

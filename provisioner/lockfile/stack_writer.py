@@ -121,7 +121,13 @@ def _reason(reason: Reason) -> dict[str, Any]:
 
 
 def _held_back(entry: HeldBack) -> dict[str, Any]:
-    return {"package": entry.package, "version": entry.version, "newest": entry.newest, "reason": entry.reason}
+    return {
+        "package": entry.package,
+        "version": entry.version,
+        "newest": entry.newest,
+        "cause": entry.cause,
+        "reason": entry.reason,
+    }
 
 
 def _system_library(library: SystemLibrary) -> dict[str, Any]:

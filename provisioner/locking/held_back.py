@@ -12,7 +12,7 @@ from provisioner.index.settings import DEFAULT_INDEX
 from provisioner.locking.job import Job
 from provisioner.locking.search import Found
 from provisioner.locking.view import View, upload_time, without_label
-from provisioner.model.reason import HeldBack
+from provisioner.model.reason import HeldBack, HeldBy
 from provisioner.model.requirement import Requirement
 from provisioner.model.versions import package_version
 from provisioner.solver.answer import Reason
@@ -37,8 +37,8 @@ class VersionReview:
 
 @dataclass(frozen=True)
 class _Cause:
+    kind: HeldBy
     text: str
-    is_ours: bool = False  # a plain installer would not have held the package back
 
 
 def review_versions(job: Job, found: Found) -> VersionReview:
@@ -54,7 +54,8 @@ def review_versions(job: Job, found: Found) -> VersionReview:
         if behind is None:
             continue
         newest, cause = behind
-        held_back.append(HeldBack(package=name, version=candidate.version, newest=newest, reason=cause.text))
+        entry = HeldBack(package=name, version=candidate.version, newest=newest, reason=cause.text, cause=cause.kind)
+        held_back.append(entry)
         message = f"{name} is held at {candidate.version}, and {newest} is out: {cause.text}"
         if reviewer.is_kept(candidate):
             assert job.previous
@@ -63,7 +64,7 @@ def review_versions(job: Job, found: Found) -> VersionReview:
         elif reviewer.is_far_behind(candidate, newest):
             message += f". That is far behind; if you mean it, ask for {name}=={candidate.version}"
             unknowns.append(_reason(FAR_BEHIND_RULE, name, message))
-        elif cause.is_ours or reviewer.is_worth_a_warning(candidate):
+        elif cause.kind in ("binaries", "source") or reviewer.is_worth_a_warning(candidate):
             warnings.append(_reason(HELD_BACK_RULE, name, message))
     return VersionReview(tuple(held_back), tuple(warnings), tuple(unknowns))
 
@@ -97,7 +98,7 @@ class _Reviewer:
         if newest and _is_newer(newest.version, candidate.version):
             return newest.version, self._cause(candidate, newest)
         if latest := self._plain.newest_for_other_targets(name, asked):
-            cause = _Cause(f"{latest} has no wheel for {self.view.policy.platform}")
+            cause = _Cause("wheels", f"{latest} has no wheel for {self.view.policy.platform}")
             return (latest, cause) if _is_newer(latest, candidate.version) else None
         return None
 
@@ -113,24 +114,26 @@ class _Reviewer:
         name = candidate.name
         if self.is_kept(candidate):
             assert self._job.previous
-            earlier = (entry.reason for entry in self._job.previous.held_back if entry.package == name)
-            return _Cause(next(earlier, f"it is kept from the last lock; `--upgrade-package {name}` lets it move"))
+            earlier = (_Cause(e.cause, e.reason) for e in self._job.previous.held_back if e.package == name)
+            return next(earlier, _Cause("kept", f"it is kept from the last lock; `--upgrade-package {name}` moves it"))
+        if self._job.preferred_versions().get(name) == candidate.version:
+            return _Cause("kept", f"it is kept from the project's own lock; `--upgrade-package {name}` moves it")
         if limits := self._limiting_parents(name, newest.version):
-            return _Cause(listed(limits[:_MOST_PARENTS], "and"))
+            return _Cause("requirement", listed(limits[:_MOST_PARENTS], "and"))
         for constraint in self._job.request.constraints:
             if constraint.name == name and not _admits(constraint, newest.version):
-                return _Cause(f"the constraint {constraint.text} rules it out")
+                return _Cause("requirement", f"the constraint {constraint.text} rules it out")
         if hidden := self._found.hidden.get(newest):
-            return _Cause(hidden.message, is_ours=True)
+            return _Cause("binaries", hidden.message)
         if newest in self.view.undeclared:
-            return _Cause(self.view.undeclared[newest], is_ours=True)
+            return _Cause("source", self.view.undeclared[newest])
         if rule := self._limiting_rule(name, newest.version):
-            return _Cause(rule)
+            return _Cause("rule", rule)
         if newest.file and (clash := self._unmet_requirement(newest)):
-            return _Cause(f"{newest.version} requires {clash}, and the lock has {self._pin(clash.name)}")
+            return _Cause("conflict", f"{newest.version} requires {clash}, and the lock has {self._pin(clash.name)}")
         if self._is_of_stack(name):
-            return _Cause(self._found.why_not(name, newest.version))
-        return _Cause("no newer release fits the other packages")
+            return _Cause("stack", self._found.why_not(name, newest.version))
+        return _Cause("conflict", "no newer release fits the other packages")
 
     def _limiting_parents(self, name: str, version: str) -> list[str]:
         return [

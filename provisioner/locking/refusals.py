@@ -81,15 +81,21 @@ class Refusal:
         )
 
     def _smallest_clash(self, search: Search, failure: NoSolutionError) -> tuple[list[Requirement], NoSolutionError]:
-        """Narrow the requirements that the engine's explanation names down to those that clash."""
+        """Find the fewest requirements that clash. Those that the engine's explanation names are tried first."""
         mentioned = {normalize_name(word) for word in re.findall(r"[A-Za-z0-9][\w.-]*\w|\w", str(failure))}
         order = search.first.order
-        lines = [line for line in (*order.user_lines, *order.asked_of_stack) if required_name(line) in mentioned]
+        every_line = [*order.user_lines, *order.asked_of_stack]
+        lines = [line for line in every_line if required_name(line) in mentioned]
         smallest = search.plain_failure(lines)
-        for line in list(lines) if smallest and len(lines) > 1 else ():
-            rest = [other for other in lines if other != line]
-            if still := search.plain_failure(rest):
-                lines, smallest = rest, still
+        if smallest is None and lines != every_line and (smallest := search.plain_failure(every_line)):
+            lines = every_line
+        size = len(lines) // 2 if smallest else 0
+        while size:
+            for chunk in [lines[start : start + size] for start in range(0, len(lines), size)]:
+                rest = [line for line in lines if line not in chunk]
+                if still := search.plain_failure(rest):
+                    lines, smallest = rest, still
+            size //= 2
         return self._named(set(map(required_name, lines))), smallest or failure
 
     def _named(self, names: set[str]) -> list[Requirement]:

@@ -63,7 +63,7 @@ class Found:
         request = replace(request, requirements=(*request.requirements, requirement_on(component.name, f"=={version}")))
         answer, _ = solve_stack(stack.catalog, request, with_fixes=False)
         if answer.verdict != "supported":
-            return ". ".join(reason.message for reason in answer.reasons[:2])
+            return f"{answer.summary}. {answer.reasons[0].message}"
         return "the chosen stack comes earlier in the order of preference"
 
 

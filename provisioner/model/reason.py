@@ -3,6 +3,10 @@
 from __future__ import annotations
 
 from dataclasses import dataclass
+from typing import Literal
+
+# What holds a package back. A plain installer knows `requirement`, `wheels` and `conflict` too; the others are ours.
+HeldBy = Literal["requirement", "wheels", "conflict", "binaries", "rule", "stack", "source", "kept"]
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -24,3 +28,4 @@ class HeldBack:
     version: str
     newest: str
     reason: str
+    cause: HeldBy = "rule"

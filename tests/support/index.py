@@ -18,6 +18,7 @@ class LoopbackIndex:
     def __init__(self, tls=None):
         self.artifacts = {}
         self.yanked = set()
+        self.uploaded = {}  # file name: date
         self.requests = []
         self.bytes_sent = 0
         self.html_only = False
@@ -52,7 +53,8 @@ class LoopbackIndex:
         self._server.shutdown()
         self._server.server_close()
 
-    def add(self, *artifacts):
+    def add(self, *artifacts, uploaded=None):
+        self.uploaded.update((artifact.name, uploaded) for artifact in artifacts if uploaded)
         self.artifacts.update((artifact.name, artifact) for artifact in artifacts)
         return self
 
@@ -206,6 +208,7 @@ class _Handler(BaseHTTPRequestHandler):
                 "hashes": index._hashes(a),
                 "size": len(a.data),
                 "yanked": a.name in index.yanked,
+                "upload-time": f"{index.uploaded[a.name]}T12:00:00Z" if a.name in index.uploaded else None,
             }
             for a in files
         ]

@@ -1,0 +1,105 @@
+"""`lock` reads the wheels of packages that no catalog names, and their binaries steer it."""
+
+from pathlib import Path
+
+import pytest
+
+from provisioner.lockfile.files import read_lock
+from tests.support.wheels import wheel
+
+CODE = ["sm_70 sm_80 sm_90 compute_90"]
+
+
+@pytest.fixture
+def lock(cli, index):
+    def run(text, out="out"):
+        return cli("lock", *text.split(), "--index-url", index.url, "--out", out, "--json").json
+
+    return run
+
+
+@pytest.fixture(autouse=True)
+def runtimes(index):
+    index.add(wheel("torch", "2.14.1", requires=["nvidia-cublas==13.1.1.3"]), wheel("nvidia-cublas", "13.1.1.3"))
+    index.add(wheel("torch", "2.10.0", requires=["nvidia-cublas-cu12"]), wheel("nvidia-cublas-cu12", "12.8.4.1"))
+
+
+@pytest.fixture
+def engine_releases(index, built, library):
+    for version, cuda in (("1.0", 12), ("2.0", 12), ("3.0", 13), ("4.0", 13)):
+        index.add(built({"_C.abi3.so": library(f"libcublas.so.{cuda}", code=CODE)}, "engine", version))
+
+
+@pytest.mark.parametrize("engine", ["uv", "pip-tools"])
+def test_an_old_driver_gets_the_newest_release_that_it_can_run(lock, engine_releases, engine):
+    answer = lock(f"--profile a100 --driver 535 --engine {engine} engine")
+    assert (answer["verdict"], answer["pins"]) == ("supported", {"engine": "2.0", "nvidia-cublas-cu12": "12.8.4.1"})
+    (held,) = answer["held_back"]
+    assert (held["package"], held["newest"], held["cause"]) == ("engine", "4.0", "binaries")
+    assert "libcublas.so.13" in held["reason"]
+    assert "580" in held["reason"]
+    assert "engine" in read_lock(Path("out")).by_name["nvidia-cublas-cu12"].why
+
+
+def test_a_dependency_is_judged_as_a_named_package_is(lock, index, engine_releases):
+    index.add(wheel("app", "1.0", requires=["engine"]))
+    assert lock("--profile a100 --driver 535 app")["pins"]["engine"] == "2.0"
+
+
+def test_a_pin_that_cannot_run_is_refused_with_the_library_and_a_fix(lock, engine_releases):
+    answer = lock("--profile a100 --driver 535 engine==4.0")
+    assert answer["verdict"] == "refused"
+    assert "k/_C.abi3.so" in answer["reasons"][0]["message"]
+    assert [fix["changes"] for fix in answer["fixes"]][:2] == [["engine==2.0"], ["--driver 580"]]
+    waived = lock(f"--profile a100 --driver 535 engine==4.0 --waive {answer['reasons'][0]['rule']}")
+    assert waived["verdict"] == "supported"
+
+
+def test_the_lock_states_the_driver_that_its_binaries_need(lock, engine_releases):
+    assert lock("--profile a100 engine")["needs"] == {"driver": ">=580"}
+    assert lock("--profile a100 engine")["status"] == "unchanged"
+
+
+def test_torch_gets_the_cuda_of_the_package_beside_it(lock, engine_releases):
+    assert lock("--profile h100 engine==2.0 torch")["pins"]["torch"] == "2.10.0"
+
+
+def test_two_packages_settle_on_the_cuda_that_both_have(lock, index, built, library):
+    for name, version, cuda in (("a", "2.0", 13), ("a", "1.0", 12), ("b", "1.0", 12)):
+        data = library("libtorch_cuda.so", f"libcudart.so.{cuda}", code=CODE)
+        torch = {12: "torch==2.10.0", 13: "torch==2.14.1"}[cuda] if name == "a" else "torch"
+        index.add(built({f"{name}.abi3.so": data}, name, version, requires=[torch]))
+    index.add(wheel("nvidia-cuda-runtime-cu12", "12.8.90"))
+    pins = lock("--profile h100 a b --allow-unknown")["pins"]
+    assert (pins["a"], pins["b"], pins["torch"]) == ("1.0", "1.0", "2.10.0")
+
+
+def test_a_wheel_without_code_for_the_chip_is_refused(lock, index, built, library):
+    index.add(built({"_C.abi3.so": library("libcublas.so.12", code=["sm_90"])}))
+    answer = lock("--profile a100 kernels")
+    assert (answer["verdict"], answer["reasons"][0]["rule"]) == ("refused", "kernels-gpu-code")
+
+
+def test_what_is_not_read_is_named_and_an_accelerator_package_is_then_unknown(lock, index, built, library):
+    index.add(built({"_C.abi3.so": library("libcublas.so.12", code=CODE)}, "arrays-cu12"), wheel("plain", "1.0"))
+    plain = lock("--profile a100 plain --inspect none")
+    assert (plain["verdict"], plain["not_judged"]) == ("supported", ["plain==1.0"])
+    assert read_lock(Path("out")).inspect == "none"
+    assert lock("--profile a100 arrays-cu12 --inspect none", "other")["verdict"] == "unknown"
+
+
+def test_a_second_project_reads_no_wheel_again(lock, index, engine_releases):
+    lock("--profile a100 --driver 535 engine")
+    index.requests.clear()
+    assert lock("--profile a100 --driver 535 engine", "second")["status"] == "written"
+    assert [path for path in index.requests if path.startswith("/files/")] == []
+
+
+def test_a_torch_newer_than_the_catalog_is_judged_from_its_wheel(lock, index):
+    files = {"torch/version.py": "__version__ = '2.30.0+cu132'\n"}
+    index.add(wheel("torch", "2.30.0", files=files), wheel("trainer", "1.0", requires=["torch"]))
+    for asked in ("torch", "trainer", "torch==2.30.0"):
+        answer = lock(f"--profile h100 {asked} --upgrade")
+        assert (answer["verdict"], answer["pins"]["torch"], answer["stack"]["cuda"]) == ("supported", "2.30.0", "13.2")
+    assert lock("--profile h100 --driver 570 torch", "old")["pins"]["torch"] == "2.10.0"
+    assert lock("--profile h100 --driver 570 torch==2.30.0", "pinned")["reasons"][0]["rule"] == "cuda-13-driver"
