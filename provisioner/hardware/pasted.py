@@ -17,7 +17,7 @@ from provisioner.inputs.reports import is_report, read_report
 MAX_OUTPUT_BYTES = 2 * 1024 * 1024
 MAX_OUTPUT_LINES = 30_000
 _LONGEST_LINE = 500
-_TOOLS = "nvidia-smi, npu-smi info, mthreads-gmi, rocminfo, amd-smi, lspci -nn or collect_env"
+_TOOLS = "nvidia-smi, npu-smi info, mthreads-gmi, rocminfo, amd-smi, xpu-smi discovery, lspci -nn or collect_env"
 
 _ARCH = (
     rf"^(?:(?:arch|Architecture|Platform) ?[=:] ?|Target: |Linux \S+ \d.* |)({'|'.join(ARCHES)})(?:$|-\w+-linux| GNU)"

@@ -43,6 +43,7 @@ OTHERS = {
     "amd-smi-strix-halo.txt": ("amd", None, None, 1, {"system-rocm": "7.2.0"}),
     "rocm-smi-mi250x.json": ("amd", "mi250x", None, 1, {}),
     "rocminfo-rx9070xt.txt": ("amd", "rx-9070-xt", None, 1, {}),
+    "xpu-smi-max1100.txt": ("intel", "max-1100", None, 2, {}),
 }
 MINDIE = ("mindie", "mindie-rt", "mindie-torch", "mindie-service", "mindie-llm", "mindie-sd")
 SOFTWARE = {

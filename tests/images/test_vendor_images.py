@@ -6,7 +6,7 @@ from tests.support.docker import BASE, BASE_PYTHON, DOCKER_MARKS
 from tests.support.stand_ins import VENDOR_BUILDS, torch_from_vendor
 
 pytestmark = [*DOCKER_MARKS, pytest.mark.live_catalog]
-RUN_OPTIONS = {"mi300x": "--device /dev/kfd --device /dev/dri"}
+RUN_OPTIONS = {"mi300x": "--device /dev/kfd --device /dev/dri", "max-1550": "--device /dev/dri"}
 
 
 @pytest.mark.parametrize("profile", VENDOR_BUILDS)

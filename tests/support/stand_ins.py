@@ -23,6 +23,7 @@ MATE_SET = {
 # By profile: the index of its torch, and what comes from there.
 VENDOR_BUILDS = {
     "mi300x": ("pytorch-rocm7-2", {"torch": "2.13.0+rocm7.2", "torchvision": "0.28.0+rocm7.2", "triton-rocm": "3.7.1"}),
+    "max-1550": ("pytorch-xpu", {"torch": "2.13.0+xpu", "torchvision": "0.28.0+xpu", "triton-xpu": "3.7.2"}),
 }
 ROCM_TARGETS = (
     "908 90a 942 950 1010 1011 1012 1030 1031 1032 1033 1034 1035 1036 1100 1101 1102 1103 1150 1151 1152 1153 "

@@ -53,3 +53,15 @@ def kfd_node(target_version, pci_id):
     return (
         f"simd_count {64 if pci_id else 0}\ngfx_target_version {target_version}\nvendor_id 4098\ndevice_id {pci_id}\n"
     )
+
+
+def xpu_smi(*gpus, border="|"):
+    """Each GPU is its name and its bus address."""
+    lines = [f"{border} Device ID {border} Device Information {border}"]
+    for number, (name, address) in enumerate(gpus):
+        lines += [
+            f"{border} {number}   {border} Device Name: {name}   {border}",
+            f"{border}     {border} Vendor Name: Intel(R) Corporation   {border}",
+            f"{border}     {border} PCI BDF Address: 0000:{address}   {border}",
+        ]
+    return "\n".join(lines) + "\n"

@@ -9,6 +9,7 @@ from provisioner.hardware.parsers import (
     npu_smi,
     nvidia_files,
     nvidia_smi,
+    xpu_smi,
 )
 
 # Where two sources of one vendor disagree, the earlier one counts.
@@ -21,4 +22,5 @@ SOURCES = (
     *musa_sdk.SOURCES,
     *amd_files.SOURCES,
     *amd_tools.SOURCES,
+    xpu_smi.SOURCE,
 )
