@@ -62,6 +62,7 @@ class ContainerNeeds:
     name: str
     vendor: str
     chips: tuple[str, ...]
+    without_chips: tuple[str, ...] = ()
     packages: tuple[str, ...]  # all of these are locked
     without: tuple[str, ...]  # none of these is
     variables: Mapping[str, str]
@@ -77,6 +78,7 @@ class ContainerNeeds:
         return (
             vendor == self.vendor
             and (not self.chips or any(chip.name in self.chips for chip in chips))
+            and not any(chip.name in self.without_chips for chip in chips)
             and all(name in packages for name in self.packages)
             and not any(name in packages for name in self.without)
         )
@@ -158,6 +160,7 @@ def _needs(name: str, table: Table) -> ContainerNeeds:
         name=name,
         vendor=table.text("vendor"),
         chips=table.texts("chips"),
+        without_chips=table.texts("without-chips"),
         packages=table.texts("packages"),
         without=table.texts("without"),
         variables=table.mapping("variables"),

@@ -44,6 +44,7 @@ OTHERS = {
     "rocm-smi-mi250x.json": ("amd", "mi250x", None, 1, {}),
     "rocminfo-rx9070xt.txt": ("amd", "rx-9070-xt", None, 1, {}),
     "xpu-smi-max1100.txt": ("intel", "max-1100", None, 2, {}),
+    "nv_tegra_release-orin.txt": ("nvidia", None, None, 0, {"l4t": "39.2.0"}),
 }
 MINDIE = ("mindie", "mindie-rt", "mindie-torch", "mindie-service", "mindie-llm", "mindie-sd")
 SOFTWARE = {

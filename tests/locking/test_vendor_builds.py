@@ -7,7 +7,7 @@ import pytest
 
 from provisioner.lockfile.files import read_lock
 from tests.support.environments import Venv
-from tests.support.stand_ins import ROCM_PACKAGES, VENDOR_BUILDS, rocm_as_packages, torch_from_vendor
+from tests.support.stand_ins import ROCM_PACKAGES, VENDOR_BUILDS, marked, rocm_as_packages, torch_from_vendor
 from tests.support.wheels import wheel
 
 pytestmark = pytest.mark.live_catalog
@@ -37,3 +37,18 @@ def test_rocm_as_packages_comes_from_the_index_of_torch(lock, index, vendor_inde
 
     assert outcome.json["pins"] == {"torch": "2.14.0+rocm7.14"} | dict.fromkeys(["rocm", *ROCM_PACKAGES], "7.14.0")
     assert {package.index for package in read_lock(Path("out")).packages} == {"pytorch-rocm7-14"}
+
+
+def test_a_jetsons_torch_is_not_pypis_wheel_of_the_same_version(cli, lock, index, vendor_index):
+    ours = marked("torch", "2.8.0", "vendor", tag="cp310-cp310-linux_aarch64")
+    vendor_index.add(ours)
+    index.add(marked("torch", "2.8.0", "stranger", tag="cp310-cp310-manylinux_2_28_aarch64"))
+
+    outcome = lock("--mirror", f"jetson-jp6={vendor_index.url}", "torch", "l4t==36.4", profile="jetson-agx-orin")
+
+    assert outcome.json["verdict"] == "supported"
+    assert read_lock(Path("out")).by_name["torch"].file.sha256 == ours.sha256
+    assert cli("check", "-r", "out").status == 0
+    dockerfile = cli("dockerfile", "out").out
+    assert ("l4t-jetpack:r36.4.0" in dockerfile, "--runtime nvidia" in dockerfile) == (True, True)
+    assert "--gpus" not in dockerfile

@@ -4,6 +4,7 @@ from provisioner.hardware.parsers import (
     amd_files,
     amd_tools,
     ascend_files,
+    jetson_files,
     mthreads_gmi,
     musa_sdk,
     npu_smi,
@@ -16,6 +17,7 @@ from provisioner.hardware.parsers import (
 SOURCES = (
     nvidia_smi.SOURCE,
     *nvidia_files.SOURCES,
+    *jetson_files.SOURCES,
     npu_smi.SOURCE,
     *ascend_files.SOURCES,
     mthreads_gmi.SOURCE,

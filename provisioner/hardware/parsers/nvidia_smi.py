@@ -20,9 +20,12 @@ from provisioner.inputs.lines import is_decoration
 
 _DRIVER = r"[0-9]{3}\.[0-9]{1,3}(?:\.[0-9]{1,3})?"
 _CAPABILITY = r"\d{1,2}\.\d"
-_NAME = re.compile(r"(?:NVIDIA|Tesla|GeForce|Quadro|GRID|TITAN) [\w .()-]{1,80}$|A100[ -]|RTX A\d", re.IGNORECASE)
+_NAME = re.compile(
+    r"(?:NVIDIA|Tesla|GeForce|Quadro|GRID|TITAN) [\w .()-]{1,80}$|A100[ -]|RTX A\d|Orin \(", re.IGNORECASE
+)
 _ROW = re.compile(
-    r"\| ?(\d{1,3}) (?!N/A)([A-Z][^|]{0,80}?) (?:On|Off|WDDM|TCC|MCDM|ERR!|N/A(?= \| \w+:)) ?(?:\||$)", re.IGNORECASE
+    r"\| ?(\d{1,3}) (?!N/A)([A-Z][^|]{0,80}?) (?:On|Off|WDDM|TCC|MCDM|ERR!|N/A(?= \| (?:\w+:|N/A))) ?(?:\||$)",
+    re.IGNORECASE,
 )
 _MEMORY = re.compile(r"MiB ?/ ?(\d{1,9}) ?MiB", re.IGNORECASE)
 _LISTED = re.compile(r"(?:GPU models and configuration ?: ?)?GPU (\d+) ?: ?(.+?)( \(UUID: .*)?", re.IGNORECASE)
