@@ -5,6 +5,8 @@ from pathlib import Path
 
 import pytest
 
+from provisioner.catalog.loader import load_catalog
+from provisioner.images.hardware import run_command
 from provisioner.lockfile.files import read_lock
 from tests.support.environments import Venv
 from tests.support.stand_ins import ROCM_PACKAGES, VENDOR_BUILDS, marked, rocm_as_packages, torch_from_vendor
@@ -49,6 +51,6 @@ def test_a_jetsons_torch_is_not_pypis_wheel_of_the_same_version(cli, lock, index
     assert outcome.json["verdict"] == "supported"
     assert read_lock(Path("out")).by_name["torch"].file.sha256 == ours.sha256
     assert cli("check", "-r", "out").status == 0
-    dockerfile = cli("dockerfile", "out").out
-    assert ("l4t-jetpack:r36.4.0" in dockerfile, "--runtime nvidia" in dockerfile) == (True, True)
-    assert "--gpus" not in dockerfile
+    assert "l4t-jetpack:r36.4.0" in cli("dockerfile", "out").out
+    command = run_command(read_lock(Path("out")), load_catalog().images, "image")
+    assert ("--runtime nvidia" in command, "--gpus" in command) == (True, False)
