@@ -10,6 +10,7 @@ from typing import TYPE_CHECKING, cast
 
 from provisioner._base.errors import unknown_name
 from provisioner.catalog.binaries import Binaries
+from provisioner.catalog.build_rules import BuildRule
 from provisioner.catalog.components import Component, Release
 from provisioner.catalog.hardware import Hardware, squashed
 from provisioner.catalog.rules import Feature, KnownSet, Matrix, Rule
@@ -48,6 +49,7 @@ class Catalog:
     features: Mapping[str, Feature]
     known_sets: tuple[KnownSet, ...]
     source_builds: tuple[SourceBuild, ...]
+    build_rules: tuple[BuildRule, ...]
     binaries: Binaries
     tracking: Tracking
     shipped: Shipped = field(default_factory=Shipped, compare=False)

@@ -10,6 +10,7 @@ from provisioner._base.errors import InputError
 from provisioner._base.tables import Table
 from provisioner._base.text import listed
 from provisioner.catalog.binaries import read_binaries
+from provisioner.catalog.build_rules import read_build_rule
 from provisioner.catalog.components import Component, Release, read_component, read_releases
 from provisioner.catalog.conditions import FEATURE_PREFIX, Condition, Vocabulary
 from provisioner.catalog.hardware import Hardware, read_hardware
@@ -85,6 +86,10 @@ def read_catalog(layers: Sequence[Sequence[Table]], digest: str = "") -> Catalog
         table.text("source")
         when = words.conditions(table.table("when"))
         source_builds[table.text("id")] = read_source_build(table, when=when, components=components)
+    build_rules = {
+        table.text("id"): read_build_rule(table, words.conditions(table.table("when")), components, indexes)
+        for table in _with_ids(layers, "build-rule")
+    }
     catalog = Catalog(
         digest=digest,
         hardware=hardware,
@@ -98,6 +103,7 @@ def read_catalog(layers: Sequence[Sequence[Table]], digest: str = "") -> Catalog
         features=by_id,
         known_sets=tuple(known_sets.values()),
         source_builds=tuple(source_builds.values()),
+        build_rules=tuple(build_rules.values()),
         binaries=read_binaries(files),
         tracking=read_tracking(files),
     )

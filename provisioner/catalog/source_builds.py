@@ -39,10 +39,6 @@ def read_source_build(
     table: Table, *, when: tuple[Condition, ...] = (), components: Collection[str] = ()
 ) -> SourceBuild:
     version, git, subdirectory = map(table.optional_text, ("version", "git", "subdirectory"))
-    tools = table.texts("tools")
-    for tool in tools:
-        if not re.fullmatch(r"\w[\w.+-]*", tool, re.ASCII):
-            raise table.error("tools", f"`{tool}` is not the name of a program")
     if version:
         table.parsed("version", package_version, version)
     elif git:
@@ -56,11 +52,20 @@ def read_source_build(
         match_runtime=tuple(table.parsed("match-runtime", package_name, n) for n in table.texts("match-runtime")),
         variables=read_variables(table, "variables"),
         path=table.texts("path"),
-        tools=tools,
+        tools=read_tools(table),
         git=git and table.parsed("git", git_url, git),
         commit=table.text("commit") if git else None,
         subdirectory=subdirectory and table.parsed("subdirectory", inner_path, subdirectory),
     )
+
+
+def read_tools(table: Table) -> tuple[str, ...]:
+    """Read the names of the programs that a build needs."""
+    tools = table.texts("tools")
+    for tool in tools:
+        if not re.fullmatch(r"\w[\w.+-]*", tool, re.ASCII):
+            raise table.error("tools", f"`{tool}` is not the name of a program")
+    return tools
 
 
 def git_url(url: str) -> str:

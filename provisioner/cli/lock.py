@@ -41,6 +41,9 @@ from provisioner.solver.answer import Answer
 @click.option("--override", "overrides", multiple=True, metavar="REQ", help="Replace every requirement on a package.")
 @click.option("--exclude", "excludes", multiple=True, metavar="NAME", help="Leave a package out.")
 @click.option("--exclude-newer", metavar="DATE", help="Ignore files that were uploaded after this date or time.")
+@click.option(
+    "--allow-build", multiple=True, metavar="NAME", help="Let this package's build backend run, for metadata."
+)
 @click.option("--inspect", type=click.Choice(INSPECTIONS), help="How far wheels are read. Default: auto.")
 @click.option("--base-image", metavar="IMAGE", help="The Dockerfile's base image.")
 @allow_unknown_option

@@ -5,9 +5,10 @@ from __future__ import annotations
 from collections.abc import Iterable
 from dataclasses import dataclass
 
+from provisioner.distributions.metadata import Metadata
 from provisioner.index.pages import IndexFile
 from provisioner.model.file_names import parse_file_name
-from provisioner.model.origin import GitSource, Origin
+from provisioner.model.origin import GitSource, LocalProject, Origin
 from provisioner.model.platform import Platform
 
 
@@ -21,11 +22,13 @@ class Candidate:
     index: str | None = None
     file: IndexFile | None = None
     git: GitSource | None = None
+    project: LocalProject | None = None  # with an absolute path
+    stated: Metadata | None = None  # what a checkout or a project states, where it was read
 
     @property
     def is_source(self) -> bool:
         """Whether it has to be built."""
-        return bool(self.git or (self.file and not self.file.name.endswith(".whl")))
+        return bool(self.git or self.project or (self.file and not self.file.name.endswith(".whl")))
 
 
 @dataclass(frozen=True)
@@ -34,6 +37,7 @@ class Choice:
 
     files: dict[str, IndexFile]  # by version
     unfit: dict[str, IndexFile | None]  # versions whose wheels are all for other targets, and their source package
+    sources: dict[str, IndexFile]  # every version's source package
 
 
 def choose_files(files: Iterable[IndexFile], platform: Platform, project: str | None = None) -> Choice:
@@ -60,4 +64,4 @@ def choose_files(files: Iterable[IndexFile], platform: Platform, project: str | 
                 best[name.version] = merit, file
     chosen = {version: file for version, file in sources.items() if version not in with_wheels}
     chosen |= {version: file for version, (_, file) in best.items()}
-    return Choice(chosen, {version: sources.get(version) for version in with_wheels - best.keys()})
+    return Choice(chosen, {version: sources.get(version) for version in with_wheels - best.keys()}, sources)

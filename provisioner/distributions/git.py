@@ -2,21 +2,24 @@
 
 from __future__ import annotations
 
-import os
+import hashlib
 import re
 import tempfile
-from collections.abc import Callable
+from collections.abc import Iterable, Iterator
+from contextlib import contextmanager
+from dataclasses import asdict
 from pathlib import Path
 from urllib.parse import parse_qs, urlsplit
 
-from provisioner._base import process
-from provisioner._base.errors import InputError, OutsideError
+from provisioner._base.errors import InputError
+from provisioner._base.masking import recordable_url
 from provisioner._base.text import hide_secrets
+from provisioner._base.typed_json import from_json
 from provisioner.catalog.source_builds import COMMIT, git_url, inner_path
+from provisioner.distributions.folder import folder_metadata, read_project_file
+from provisioner.distributions.git_client import check_out, git
 from provisioner.distributions.metadata import Metadata
-from provisioner.distributions.sdist import WANTED, tree_metadata
-
-_TIME_LIMIT = 600
+from provisioner.distributions.store import fact
 
 
 def split_git_url(url: str) -> tuple[str, str, str | None]:
@@ -34,7 +37,7 @@ def commit_of(url: str, revision: str) -> str:
         return revision
     if not re.fullmatch(r"\w[\w./+-]*", revision):
         raise InputError(f"`{revision}` is not a branch, a tag or a commit")
-    listing = _git("ls-remote", "--", url, revision, f"{revision}^{{}}")
+    listing = git("ls-remote", "--", url, revision, f"{revision}^{{}}")
     commits = {name: commit for commit, _, name in (line.partition("\t") for line in listing.splitlines())}
     for name in (f"refs/tags/{revision}^{{}}", f"refs/tags/{revision}", f"refs/heads/{revision}", revision):
         if name in commits:
@@ -44,29 +47,24 @@ def commit_of(url: str, revision: str) -> str:
 
 
 def git_metadata(url: str, commit: str, subdirectory: str | None) -> Metadata:
-    """Fetch one commit, and read what it states without building it."""
-    return tree_metadata(git_files(url, commit, subdirectory, WANTED.fullmatch))
+    """Read what one commit states, without building it. It is fetched only once."""
+
+    def read() -> Metadata:
+        with _checkout(url, commit) as root:
+            return folder_metadata(root / (subdirectory or ""), root)
+
+    key = hashlib.sha256(repr((recordable_url(url), commit, subdirectory)).encode()).hexdigest()
+    return fact(key, "git-metadata-1", read, to_json=asdict, from_json=lambda data: from_json(Metadata, data, commit))
 
 
-def git_files(url: str, commit: str, subdirectory: str | None, is_wanted: Callable[[str], object]) -> dict[str, str]:
-    """Fetch one commit, and return each file's path with its text. The text is empty unless the file is wanted."""
+def git_files(url: str, commit: str, subdirectory: str | None, names: Iterable[str]) -> dict[str, str]:
+    """Fetch one commit, and return the text of each of these files. That of a missing file is empty."""
+    with _checkout(url, commit) as root:
+        return {name: read_project_file(root / (subdirectory or "") / name, root) for name in names}
+
+
+@contextmanager
+def _checkout(url: str, commit: str) -> Iterator[Path]:
     with tempfile.TemporaryDirectory(prefix="provisioner-") as folder:
-        _git("init", "--quiet", "--bare", folder)
-        _git("fetch", "--quiet", "--depth=1", "--", url, commit, folder=Path(folder))
-        tree = f"{commit}:{subdirectory.rstrip('/') + '/' if subdirectory else ''}"
-        names = _git("ls-tree", "-r", "-z", "--name-only", tree, folder=Path(folder)).split("\0")
-        return {name: _git("show", tree + name, folder=Path(folder)) if is_wanted(name) else "" for name in names}
-
-
-def _git(*arguments: str, folder: Path | None = None) -> str:
-    # A pre-commit hook runs with these set to the user's own repository.
-    inherited = ("GIT_DIR", "GIT_WORK_TREE", "GIT_INDEX_FILE", "GIT_OBJECT_DIRECTORY", "GIT_COMMON_DIR")
-    environment = {name: value for name, value in os.environ.items() if name not in inherited}
-    command = ["git", *(["--git-dir", str(folder)] if folder else []), *arguments]
-    try:
-        done = process.run(command, env=environment | {"GIT_TERMINAL_PROMPT": "0"}, timeout=_TIME_LIMIT)
-    except process.ProgramMissingError as error:
-        raise OutsideError("a package comes from git, and git is not installed") from error
-    if done.status:
-        raise OutsideError(hide_secrets(f"`git {arguments[0]}` failed: {done.stderr.strip()}"))
-    return done.stdout.encode(errors="surrogateescape").decode(errors="replace")
+        check_out(url, commit, Path(folder), submodules=False)
+        yield Path(folder)

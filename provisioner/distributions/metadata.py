@@ -13,6 +13,19 @@ from provisioner.index.pages import IndexFile
 
 
 @dataclass(frozen=True, kw_only=True)
+class BuildTraits:
+    """What a source tree shows of how it is built. The catalog's build rules match on these."""
+
+    backend: str = ""
+    compiles: bool = False
+    suffixes: tuple[str, ...] = ()  # of its files, but for tests and examples
+    imports: tuple[str, ...] = ()  # what its setup.py cannot run without
+    programs: tuple[str, ...] = ()  # such as `pg_config`, where its setup.py names them
+    index_url: str = ""  # in the backend's own settings
+    is_editable: bool = False
+
+
+@dataclass(frozen=True, kw_only=True)
 class Metadata:
     """What a release requires, as its own file states it."""
 
@@ -21,7 +34,9 @@ class Metadata:
     python: str | None = None
     version: str | None = None
     build_requires: tuple[str, ...] = ()
-    obstacle: str | None = None  # why a source package cannot be locked unless it is declared
+    traits: BuildTraits = BuildTraits()
+    obstacle: str | None = None  # why a source package's requirements are not known
+    made_on: tuple[str, ...] = ()  # the Python and the CPU on which its backend was run, if it was
 
 
 def parse_metadata(text: str) -> Metadata:

@@ -34,6 +34,7 @@ class Sources:
         self._choices: Once[Choice] = Once()
         self._metadata: Once[Metadata] = Once()
         self._directories: Once[Directory] = Once()
+        self.from_backends: Once[Metadata] = Once()
         self._prefetches = Pool(_MOST_PREFETCHES)
 
     def choice(self, name: str, index: str, platform: Platform) -> Choice:
@@ -52,7 +53,7 @@ class Sources:
         def cached() -> Metadata:
             return fact(
                 file.sha256,
-                "metadata-1",
+                "metadata-1" if read is wheel_metadata else "source-metadata-1",
                 lambda: read(self.store, file),
                 to_json=asdict,
                 from_json=lambda data: from_json(Metadata, data, file.name),

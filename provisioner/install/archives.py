@@ -3,23 +3,19 @@
 from __future__ import annotations
 
 import hashlib
-import os
 import tarfile
 import tempfile
 from collections.abc import Callable
-from contextlib import suppress
 from pathlib import Path
 
-from provisioner._base.errors import OutsideError, ProvisionerError
+from provisioner._base.errors import ProvisionerError
 from provisioner._base.text import read_text
-from provisioner.distributions.git_client import check_out, git
-from provisioner.lockfile.files import STACK_FILE
+from provisioner.distributions.folder import project_files
+from provisioner.distributions.git_client import check_out
 from provisioner.lockfile.model import LockedPackage
 from provisioner.model.origin import GitSource
 
 _ARCHIVE_TIME = 946684800  # the year 2000: a wheel cannot hold a date before 1980
-# A folder with one of these in it is an environment, a lock, a bundle or a cache.
-_MARKS_OF_OTHER_THINGS = {"pyvenv.cfg", "conda-meta", ".provisioner", STACK_FILE, ".unfinished", "CACHEDIR.TAG"}
 
 
 def project_folder(package: LockedPackage, lock_folder: Path) -> Path:
@@ -32,21 +28,6 @@ def project_folder(package: LockedPackage, lock_folder: Path) -> Path:
             hint=f"The lock expects it at `{package.project.path}`, seen from the lock folder. Lock again if it moved.",
         )
     return folder
-
-
-def project_files(folder: Path) -> list[str]:
-    """List a project's own files: not those that git ignores, that a build leaves, or that belong to other things."""
-    ignored = {".git", "build", *_ignored_by_git(folder)}
-    found = []
-    for parent, folders, files in os.walk(folder):
-        prefix = "" if parent == str(folder) else f"{os.path.relpath(parent, folder)}/"
-        if prefix and _MARKS_OF_OTHER_THINGS & {*folders, *files}:
-            folders.clear()
-            continue
-        links = [name for name in folders if os.path.islink(f"{parent}/{name}")]
-        folders[:] = [name for name in folders if prefix + name not in ignored and not _is_leftover(name)]
-        found += [prefix + name for name in (*files, *links) if prefix + name not in ignored and name != ".git"]
-    return sorted(found)
 
 
 def project_state(folder: Path) -> str:
@@ -78,17 +59,6 @@ def archive_checkout(source: GitSource, to: Path) -> None:
     with tempfile.TemporaryDirectory(prefix="provisioner-") as tree:
         check_out(source.url, source.commit, Path(tree))
         _write(to, lambda archive: archive.add(tree, ".", filter=_without_git_logs))
-
-
-def _ignored_by_git(folder: Path) -> list[str]:
-    with suppress(OutsideError):  # The folder is in no repository, or there is no git.
-        listing = git("ls-files", "-z", "--others", "--ignored", "--exclude-standard", "--directory", folder=folder)
-        return [name.rstrip("/") for name in listing.split("\0")]
-    return []
-
-
-def _is_leftover(name: str) -> bool:
-    return name in (".git", "__pycache__") or name.endswith(".egg-info")
 
 
 def _write(to: Path, fill: Callable[[tarfile.TarFile], None]) -> None:

@@ -20,6 +20,7 @@ from provisioner.locking.builds import Build, Plan
 from provisioner.locking.job import Job, Outcome, recorded
 from provisioner.locking.overlaps import Comparison, compare_wheels
 from provisioner.locking.steps import StepPlanner
+from provisioner.model.versions import package_version
 from provisioner.solver.answer import Answer, Reason
 from provisioner.solver.request import YANKED_RULE
 from provisioner.solver.stack import Stack
@@ -37,10 +38,10 @@ def assemble(job: Job, answer: Answer, stack: Stack, plan: Plan) -> Outcome:
     map_in_threads(sources.sha256, [one.file for one in candidates if one.file and not one.file.sha256])
 
     packages = tuple(
-        replace(_locked(sources, candidate), why=_why(name, job, stack, plan), required_by=plan.required_by[name])
+        replace(_locked(job, sources, candidate), why=_why(name, job, stack, plan), required_by=plan.required_by[name])
         for name, candidate in plan.runtime.offers.items()
     )
-    builds = {name: _build_step(sources, plan.runtime.offers[name], build) for name, build in plan.builds.items()}
+    builds = {name: _build_step(job, sources, plan.runtime.offers[name], build) for name, build in plan.builds.items()}
     comparison = _compare(job, plan)
     orders = job.catalog.known_issues.write_order([one.name for one in packages if one.origin != "provided"])
     planner = StepPlanner(packages, stack.why, builds, orders, comparison.shared)
@@ -65,7 +66,7 @@ def assemble(job: Job, answer: Answer, stack: Stack, plan: Plan) -> Outcome:
         waivers=request.waivers,
         overrides=tuple(sorted(map(recorded, request.overrides))),
         excludes=job.excludes,
-        warnings=tuple(_overlap_warnings(overlaps, comparison)),
+        warnings=(*_overlap_warnings(overlaps, comparison), *_source_warnings(plan)),
     )
     return Outcome(answer, lock, dict(_local_files(candidates)))
 
@@ -120,7 +121,7 @@ def _some(names: Collection[str]) -> str:
     return f"{named} and {others} more" if others > 0 else named
 
 
-def _locked(sources: Sources, candidate: Candidate) -> LockedPackage:
+def _locked(job: Job, sources: Sources, candidate: Candidate) -> LockedPackage:
     file = None
     if candidate.file:
         is_local = candidate.origin == "file"
@@ -138,6 +139,7 @@ def _locked(sources: Sources, candidate: Candidate) -> LockedPackage:
         index=candidate.index,
         file=file,
         git=candidate.git,
+        project=candidate.project and replace(candidate.project, path=job.way_to(Path(candidate.project.path))),
     )
 
 
@@ -147,22 +149,55 @@ def _local_files(candidates: Sequence[Candidate]) -> Iterator[tuple[str, Path]]:
             yield f"wheels/{candidate.file.name}", path
 
 
-def _build_step(sources: Sources, source: Candidate, build: Build) -> Step:
+def _build_step(job: Job, sources: Sources, source: Candidate, build: Build) -> Step:
     settings = build.settings
     tools = ("git", *settings.tools) if source.git else settings.tools
+    reason = "built from source"
+    if source.project:
+        reason = "the local project, as an editable install" if source.project.editable else "the local project"
     return Step(
         name=f"build-{source.name}",
         kind="build",
         layer="app",
         packages=(source.name,),
-        reason="built from source, against the locked packages" if build.match_runtime else "built from source",
+        reason=f"{reason}, against the locked packages" if build.match_runtime else reason,
         index=source.index,
-        build_packages=tuple(_locked(sources, candidate) for candidate in build.own_packages),
+        build_packages=tuple(_locked(job, sources, candidate) for candidate in build.own_packages),
         match_runtime=build.match_runtime,
         variables=settings.variables,
         path=settings.path,
         tools=tuple(dict.fromkeys(tools)),
     )
+
+
+def _source_warnings(plan: Plan) -> Iterator[Reason]:
+    view = plan.runtime.view
+    platform = view.policy.platform
+    for name in view.policy.from_source:
+        if name in plan.runtime.offers and name not in plan.builds:
+            message = f"The [[source-build]] table of `{name}` had no effect on {name} {plan.runtime.versions[name]}"
+            yield Reason(rule="request", message=message, source="the lock", packages=(name,))
+    for name in plan.builds:
+        source = plan.runtime.offers[name]
+        if view.declaration(source):
+            continue
+        messages = []
+        made_on = view.stated(source).made_on
+        if made_on and made_on != (platform.python, platform.arch):
+            messages.append(
+                f"The requirements of {name} were learnt on Python {made_on[0]} and {made_on[1]}, "
+                "and may differ on the target"
+            )
+        choice = view.sources.choice(name, source.index, platform) if source.index else None
+        if choice and source.version in choice.unfit:
+            wheels = [version for version, file in choice.files.items() if file.name.endswith(".whl")]
+            final = [version for version in wheels if not package_version(version).is_prerelease]
+            other = f". {name} {max(final, key=package_version)} has one" if final else ""
+            messages.append(
+                f"{name} {source.version} has no wheel for {platform}, so it is built from source and may fail{other}"
+            )
+        for message in messages:
+            yield Reason(rule="source-build", message=message, source="the index", packages=(name,))
 
 
 def _compare(job: Job, plan: Plan) -> Comparison:

@@ -7,11 +7,15 @@ against the accelerator stack is tied to the run-time pins, and only for that st
 from __future__ import annotations
 
 from collections.abc import Collection, Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
+from provisioner._base.errors import OutsideError
+from provisioner._base.text import hide_secrets
 from provisioner.catalog.source_builds import SourceBuild
 from provisioner.distributions.candidates import Candidate
+from provisioner.distributions.metadata import Metadata
 from provisioner.lockfile.order import requirements_of, with_requirements
+from provisioner.locking.build_settings import matching_rules, settings_of
 from provisioner.locking.engines import Engine, NoSolutionError
 from provisioner.locking.job import Job
 from provisioner.locking.policy import Order
@@ -66,6 +70,8 @@ def resolve_with_builds(
     lines = list(order.lines)
     while True:
         runtime = engine.resolve(view, lines, order.limits, preferred)
+        if _replace_stubs(runtime):
+            continue
         required_by = runtime.required_by
         resolver = _BuildResolver(engine, order, runtime, required_by)
         try:
@@ -80,6 +86,27 @@ def resolve_with_builds(
             return Plan(runtime, required_by, builds)
 
 
+def _replace_stubs(runtime: Resolution) -> bool:
+    """Offer the real wheels of packages whose source only downloads one. Returns whether there were any."""
+    view, found = runtime.view, False
+    for name, candidate in runtime.offers.items():
+        if candidate.origin != "index" or not candidate.is_source or view.declaration(candidate):
+            continue
+        stated = view.stated(candidate)
+        rules = matching_rules(name, stated, view.policy.build_rules)
+        for index in filter(None, (rule.stub_for for rule in rules)):
+            if stated.traits.index_url.rstrip("/") not in ("", view.policy.vendor_indexes[index].rstrip("/")):
+                problem = f"`{name}` {candidate.version} only downloads a wheel from {stated.traits.index_url}"
+                raise NoSolutionError(hide_secrets(f"{problem}, which no lock could check. Require that wheel's URL"))
+            try:
+                view.take_wheels_from(index, name)
+            except OutsideError as error:
+                error.hint = f"`{name}` is a stub, and its real wheel is there. To use a mirror: --mirror {index}=URL"
+                raise
+            found = True
+    return found
+
+
 class _BuildResolver:
     def __init__(self, engine: Engine, order: Order, runtime: Resolution, required_by: Ranges) -> None:
         self._engine, self._order, self._runtime, self._view = engine, order, runtime, runtime.view
@@ -88,14 +115,16 @@ class _BuildResolver:
         self._provided = {name for name, fixed in self._view.policy.fixed.items() if fixed.origin == "provided"}
         stack = {*map(required_name, order.stack_lines), *self._view.policy.pinned, *self._provided}
         self._stack = stack & runtime.offers.keys()
+        # A build's tools come as wheels, unless they are built for the run time anyway.
+        chosen = {name: one for name, one in runtime.offers.items() if one.is_source or name in self._stack}
+        policy = replace(self._view.policy, falls_back_on_source=False, fixed={**self._view.policy.fixed, **chosen})
+        self._tools_view = View(self._view.sources, policy)
 
     def build_of(self, source: Candidate, kept: Mapping[str, str]) -> Build:
         declared = self._view.declaration(source)
-        settings = declared or SourceBuild(
-            package=source.name, build_requires=self._view.metadata(source).build_requires
-        )
+        settings = self._settings(source, declared)
         # A declaration need not list torch among its build requirements: it has always seen the stack.
-        tied = self._declared_ties(settings) if declared else set()
+        tied = self._stack_ties(settings) if declared or settings.match_runtime else set()
         resolution = self._resolve(settings, tied, kept)
         if found := self._ties_in(source, resolution) - tied:
             tied |= found
@@ -111,7 +140,16 @@ class _BuildResolver:
         named = set(map(required_name, settings.build_requires))
         return Build(settings, tuple(own), tuple(sorted(tied | (shared & named))))
 
-    def _declared_ties(self, settings: SourceBuild) -> set[str]:
+    def _settings(self, source: Candidate, declared: SourceBuild | None) -> SourceBuild:
+        policy = self._view.policy
+        is_users = source.name in policy.from_source
+        if declared and is_users and (declared.build_requires or declared.tools or declared.path):
+            stated = Metadata() if declared.build_requires else self._view.stated(source)
+            return settings_of(source.name, declared, stated, ())  # The user has said how it is built.
+        stated = Metadata() if declared and not is_users else self._view.stated(source)
+        return settings_of(source.name, declared, stated, policy.build_rules)
+
+    def _stack_ties(self, settings: SourceBuild) -> set[str]:
         if missing := set(settings.match_runtime) - self._runtime.offers.keys() - set(self._view.policy.excludes):
             raise _NotAtRunTimeError(missing)
         dependents = set(with_requirements([settings.package], self._runtime.parents))
@@ -135,7 +173,7 @@ class _BuildResolver:
         visible = with_requirements(tied, self._requirements)
         preferred = {**versions, **kept, **{name: versions[name] for name in visible}}
         try:
-            return self._engine.resolve(self._view, settings.build_requires, pins, preferred)
+            return self._engine.resolve(self._tools_view, settings.build_requires, pins, preferred)
         except NoSolutionError as error:
             raise NoSolutionError(f"The build requirements of `{settings.package}` cannot be met. {error}") from error
 

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import os
 import platform as host
 import sys
 from collections.abc import Mapping
@@ -9,6 +10,7 @@ from dataclasses import dataclass, field, replace
 from datetime import datetime
 from pathlib import Path
 from typing import cast
+from urllib.parse import unquote, urlsplit
 
 from provisioner._base.errors import InputError, unknown_name
 from provisioner._base.events import Reporter
@@ -61,6 +63,7 @@ class Job:
     catalog: Catalog
     request: Request
     excludes: tuple[str, ...] = ()
+    out: Path = Path()  # the lock folder
     digest: str = ""
     previous: Lock | None = None
     unnamed: tuple[Line, ...] = ()  # git URLs whose package is known only after a checkout
@@ -78,6 +81,15 @@ class Job:
     def inspect(self) -> Inspect:
         """How far wheels are read."""
         return cast(Inspect, self.project.inspect or INSPECTIONS[0])
+
+    @property
+    def allow_build(self) -> tuple[str, ...]:
+        """The packages whose build backends may be run."""
+        return tuple(sorted({package_name(name.strip()) for name in self.project.allow_build}))
+
+    def way_to(self, project: Path) -> str:
+        """Return the path of a local project from the lock folder."""
+        return os.path.relpath(project.resolve(), self.out.resolve())
 
     def preferred_versions(self) -> dict[str, str]:
         """Return the versions to keep wherever they still fit."""
@@ -133,9 +145,18 @@ def recorded(requirement: Requirement) -> str:
     """Write a requirement as a lock keeps it: in one spelling, with no secret and no path of this machine."""
     if not requirement.url:
         return requirement.written()
+    if local_folder(requirement):  # Its name is that of the user's checkout, which differs from clone to clone.
+        return requirement.written(versions=" @ a-local-project")
     is_local = requirement.url.startswith("file:")
     where = requirement.url.rpartition("/")[2] if is_local else fingerprinted_url(requirement.url)
     return requirement.written(versions=f" @ {where}")
+
+
+def local_folder(requirement: Requirement) -> Path | None:
+    """Return the folder that a requirement names, if it names one."""
+    url = requirement.url or ""
+    path = Path(unquote(urlsplit(url).path)) if url.startswith("file:") else None
+    return path if path and path.is_dir() else None
 
 
 def _package_named(catalog: Catalog, text: str, vendor: str | None) -> str:

@@ -2,29 +2,34 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from dataclasses import dataclass, replace
+from functools import partial
+from pathlib import Path
 from urllib.parse import unquote, urldefrag, urlsplit
 
 from provisioner._base.errors import InputError
 from provisioner._base.masking import recordable_url
 from provisioner.catalog.source_builds import SourceBuild
 from provisioner.distributions.candidates import Candidate, choose_files
+from provisioner.distributions.folder import folder_metadata
 from provisioner.distributions.git import commit_of, git_metadata, split_git_url
+from provisioner.distributions.metadata import Metadata
 from provisioner.distributions.sources import LINKS, Sources
 from provisioner.index.http import local_path
 from provisioner.index.pages import IndexFile
 from provisioner.index.settings import as_url
+from provisioner.locking.build_settings import catalog_declarations, rules_for
 from provisioner.locking.job import Job, recorded
-from provisioner.locking.view import Policy, file_offer
+from provisioner.locking.view import Policy, file_offer, how_to_get_metadata
 from provisioner.model.file_names import normal_version
 from provisioner.model.names import normalize_name
-from provisioner.model.origin import GitSource
+from provisioner.model.origin import GitSource, LocalProject
 from provisioner.model.platform import Platform
 from provisioner.model.requirement import Requirement
 from provisioner.solver.stack import Stack
 
-_DECLARE = "Declare its `version`, `requires` and `build-requires` in a [[source-build]] table of provisioner.toml."
+_UNKNOWN_VERSION = "0+unknown"
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -41,14 +46,6 @@ class Order:
         return self.stack_lines + self.user_lines
 
     @property
-    def foreseen_builds(self) -> dict[str, SourceBuild]:
-        """Those of the stack itself, which are known before anything is resolved."""
-        policy = self.policy
-        provided = {name for name, offer in policy.fixed.items() if offer.origin == "provided"}
-        installed = policy.pinned.keys() - provided - set(policy.excludes)
-        return {name: build for name, build in policy.declared.items() if name in installed}
-
-    @property
     def limits(self) -> tuple[str, ...]:
         return self.stack_limits + self.constraints
 
@@ -58,11 +55,25 @@ def order_for(job: Job, stack: Stack, sources: Sources) -> Order:
     platform = Platform(stack.python, stack.arch, stack.glibc, request.python_patch)
     markers = platform.markers
     wanted = [requirement for requirement in request.requirements if requirement.applies(markers)]
-    declared = _declarations(job, stack)
-    fixed = dict(_from_git_declarations(declared))
+    own_declarations = {build.package: build for build in job.project.source_builds}
+    policy = Policy(
+        platform=platform,
+        pinned={package: release.pin for _, package, release in stack.packaged if package in stack.why},
+        bound=stack.indexes,
+        declared=catalog_declarations(stack) | own_declarations,
+        excludes=job.excludes,
+        exclude_newer=job.exclude_newer,
+        from_source=tuple(own_declarations),
+        never_from_source={*catalog.packages, *catalog.shipped_packages},
+        build_rules=rules_for(stack),
+        vendor_indexes=catalog.indexes,
+        allow_build=job.allow_build,
+        run_backend=partial(_run_backend, sources),
+    )
+    fixed = dict(_from_git_declarations(policy.declared))
     for requirement in (requirement for requirement in wanted if requirement.url):
         name = _package(stack, requirement) or requirement.name
-        fixed[name] = _direct(job, replace(requirement, name=normalize_name(name)), declared, sources, platform)
+        fixed[name] = _direct(job, replace(requirement, name=normalize_name(name)), policy, sources)
     for name, version in request.provided.items():
         if normal := normal_version(version):
             fixed[name] = Candidate(name=name, version=normal, origin="provided")
@@ -78,15 +89,10 @@ def order_for(job: Job, stack: Stack, sources: Sources) -> Order:
     limits = ((c.package, stack.range_of(c.name)) for c in catalog.components.values() if c.open and c.package)
     overrides = {_package(stack, r): r.versions for r in request.overrides if r.applies(markers)}
     return Order(
-        policy=Policy(
-            platform=platform,
-            pinned={package: release.pin for _, package, release in stack.packaged if package in stack.why},
-            bound=stack.indexes,
+        policy=replace(
+            policy,
             fixed=fixed,
-            declared=declared,
             overrides={name: versions for name, versions in overrides.items() if name},
-            excludes=job.excludes,
-            exclude_newer=job.exclude_newer,
             shallow={
                 c.package
                 for c in leading
@@ -121,27 +127,7 @@ def _loosened(requirement: Requirement, fixed: dict[str, Candidate]) -> str:
     return requirement.written(versions="") if requirement.name in fixed else str(requirement)
 
 
-def _declarations(job: Job, stack: Stack) -> dict[str, SourceBuild]:
-    merged: dict[str, SourceBuild] = {}
-    for build in stack.catalog.source_builds:
-        if all(map(stack.satisfies, build.when)):
-            before = merged.get(build.package, SourceBuild(package=build.package))
-            merged[build.package] = replace(
-                build if build.git or build.version else before,
-                requires=(*before.requires, *(str(stack.requirement(line)) for line in build.requires)),
-                build_requires=(
-                    *before.build_requires,
-                    *(str(stack.requirement(line)) for line in build.build_requires),
-                ),
-                match_runtime=before.match_runtime + build.match_runtime,
-                variables={**before.variables, **build.variables},
-                path=before.path + build.path,
-                tools=before.tools + build.tools,
-            )
-    return merged | {build.package: build for build in job.project.source_builds}
-
-
-def _from_git_declarations(declared: dict[str, SourceBuild]) -> Iterator[tuple[str, Candidate]]:
+def _from_git_declarations(declared: Mapping[str, SourceBuild]) -> Iterator[tuple[str, Candidate]]:
     for name, build in declared.items():
         if build.git and build.commit and build.version:
             commit = commit_of(build.git, build.commit)
@@ -152,37 +138,74 @@ def _from_git_declarations(declared: dict[str, SourceBuild]) -> Iterator[tuple[s
             )
 
 
-def _direct(
-    job: Job, requirement: Requirement, declared: dict[str, SourceBuild], sources: Sources, platform: Platform
-) -> Candidate:
+def _direct(job: Job, requirement: Requirement, policy: Policy, sources: Sources) -> Candidate:
     assert requirement.url
     if requirement.url.startswith("git+"):
-        return _from_git(job, requirement, declared)
+        return _from_git(job, requirement, policy, sources)
     url, fragment = urldefrag(sources.client.http.remember_credentials(as_url(requirement.url)))
-    if (path := local_path(url)) and not path.is_file():
-        raise requirement.error("there is no such file", "A folder cannot be locked; build a wheel of it.")
+    path = local_path(url)
+    if path and path.is_dir():
+        return _from_folder(requirement, path, policy, sources)
+    if path and not path.is_file():
+        raise requirement.error("there is no such file")
     sha256 = fragment.removeprefix("sha256=").lower() if fragment.startswith("sha256=") else None
     file = IndexFile(unquote(urlsplit(url).path).rpartition("/")[2], url, url, sha256)
-    for version, chosen in choose_files([file], platform, requirement.name).files.items():
+    if file.name.endswith(".whl") and requirement.name in policy.from_source:
+        raise requirement.error(
+            "it is a wheel, and a [[source-build]] table asks for a build", "Remove one of the two."
+        )
+    for version, chosen in choose_files([file], policy.platform, requirement.name).files.items():
         return file_offer(requirement.name, version, chosen, LINKS)
-    raise requirement.error(f"it is not a wheel or a source package of `{requirement.name}` for {platform}")
+    raise requirement.error(f"it is not a wheel or a source package of `{requirement.name}` for {policy.platform}")
 
 
-def _from_git(job: Job, requirement: Requirement, declared: dict[str, SourceBuild]) -> Candidate:
-    """Adds to `declared` what the repository itself states, unless the user has declared the package."""
+def _from_git(job: Job, requirement: Requirement, policy: Policy, sources: Sources) -> Candidate:
+    """The repository is not read if the user has declared the package's version."""
     assert requirement.url
     name = requirement.name
     url, revision, subdirectory = split_git_url(requirement.url)
     unchanged = job.previous and job.keeps(name) and recorded(requirement) in job.previous.requirements
     before = job.previous.by_name.get(name) if job.previous and unchanged else None
     commit = before.git.commit if before and before.git else commit_of(url, revision)
-    version = declared[name].version if name in declared else None
-    if version is None:
-        metadata = git_metadata(url, commit, subdirectory)
-        version = metadata.version and normal_version(str(metadata.version))
-        if not version:
-            problem = metadata.obstacle or "states its version only when it is built"
-            raise InputError(f"cannot lock `{name}` from git: its source {problem}", hint=_DECLARE)
-        declared[name] = SourceBuild(package=name, requires=metadata.requires, build_requires=metadata.build_requires)
     git = GitSource(url=recordable_url(url), commit=commit, subdirectory=subdirectory)
-    return Candidate(name=name, version=normal_version(version) or version, origin="git", git=git)
+    candidate = Candidate(name=name, version=_declared_version(policy, name) or "", origin="git", git=git)
+    if candidate.version:
+        return candidate
+    stated = _completed(candidate, git_metadata(url, commit, subdirectory), policy, sources, url)
+    version = normal_version(stated.version or "")
+    if not version:
+        problem = f"cannot lock `{name}` from git: its source states its version only when it is built"
+        raise InputError(problem, hint=f"{how_to_get_metadata(name)}, with its `version`.")
+    return replace(candidate, version=version, stated=stated)
+
+
+def _from_folder(requirement: Requirement, folder: Path, policy: Policy, sources: Sources) -> Candidate:
+    """A project's version changes with its files and is never checked, so it need not be known."""
+    project = LocalProject(path=str(folder.resolve()), editable=requirement.editable)
+    candidate = Candidate(name=requirement.name, version="", origin="folder", project=project)
+    stated = _completed(candidate, folder_metadata(folder), policy, sources)
+    stated = replace(stated, traits=replace(stated.traits, is_editable=project.editable))
+    version = _declared_version(policy, candidate.name) or normal_version(stated.version or "")
+    return replace(candidate, version=version or _UNKNOWN_VERSION, stated=stated)
+
+
+def _declared_version(policy: Policy, name: str) -> str | None:
+    return normal_version(policy.declared[name].version or "") if name in policy.declared else None
+
+
+def _completed(
+    source: Candidate, stated: Metadata, policy: Policy, sources: Sources, git_url: str | None = None
+) -> Metadata:
+    """Ask the backend for what a checkout or a project does not state, if the user allows that."""
+    if source.name in policy.allow_build and (stated.obstacle or not stated.version):
+        return _run_backend(sources, policy, source, git_url)
+    if stated.obstacle and source.name not in policy.declared:
+        problem = f"cannot lock `{source.name}`: its source {stated.obstacle}"
+        raise InputError(problem, hint=f"{how_to_get_metadata(source.name)}.")
+    return stated
+
+
+def _run_backend(sources: Sources, policy: Policy, source: Candidate, git_url: str | None = None) -> Metadata:
+    from provisioner.locking.backends import backend_metadata  # Few locks need it.
+
+    return backend_metadata(sources, policy, source, git_url)

@@ -70,7 +70,7 @@ def _named(job: Job, line: Line) -> Requirement:
         if " @ git+" in before and recorded(requirement := called(required_name(before))) == before:
             return requirement
     url, revision, subdirectory = split_git_url(location.address)
-    texts = git_files(url, commit_of(url, revision), subdirectory, PROJECT_FILES.__contains__)
+    texts = git_files(url, commit_of(url, revision), subdirectory, PROJECT_FILES)
     name = project_name(texts, hide_secrets(url))
     if name is None:
         problem = f"{hide_secrets(location.address)} does not state its package's name in a form that can be read"

@@ -48,7 +48,7 @@ def lock_targets(
     pending: list[Job] = []
     for name, project in projects.items():
         folder = folders[name]
-        job = job_for(name, project, options, report)
+        job = replace(job_for(name, project, options, report), out=folder)
         job = replace(job, digest=inputs_digest(job), previous=_previous_lock(folder))
         stale_because = why_stale(job, folder, render)
         if job.previous and not stale_because and not options.upgrades:

@@ -18,7 +18,7 @@ from provisioner.lockfile.files import STACK_FILE
 from provisioner.lockfile.folder import altered_files
 from provisioner.lockfile.model import Lock
 from provisioner.locking.audit import locked_request
-from provisioner.locking.job import Job, recorded
+from provisioner.locking.job import Job, local_folder, recorded
 from provisioner.model.requirement import Requirement
 from provisioner.solver.verdict import solve_stack
 
@@ -61,6 +61,8 @@ def inputs_digest(job: Job) -> str:
         "image": asdict(project.image),
         "exclude-newer": job.exclude_newer and job.exclude_newer.isoformat(),
         "inspect": job.inspect,
+        "allow-build": job.allow_build,
+        "projects": {r.name: _project(job, r, folder) for r in request.requirements if (folder := local_folder(r))},
         "git": sorted({hide_secrets(line.text) for line in job.unnamed}),
         "pythons": request.python_limit and request.python_limit.versions,
         "builds": {choice.component: choice.build for choice in request.builds},
@@ -100,6 +102,18 @@ def _identity(requirement: Requirement) -> str:
     if path and path.is_file():
         return f"{recorded(requirement)} {sha256_of(path)}"
     return recorded(requirement)
+
+
+def _project(job: Job, requirement: Requirement, folder: Path) -> list[object]:
+    """A local project counts by its place and by what it states. Its other files may change freely."""
+    from provisioner.distributions.folder import folder_metadata, read_project_file
+    from provisioner.inputs.folders import PROJECT_FILES
+
+    stated = folder_metadata(folder)
+    traits = stated.traits
+    build = [stated.build_requires, traits.backend, traits.compiles and traits.suffixes, traits.imports]
+    scripts = [read_project_file(folder / name, None) for name in PROJECT_FILES if stated.obstacle]
+    return [job.way_to(folder), requirement.editable, stated.version, stated.requires, build, scripts]
 
 
 def _outdated_files(folder: Path, texts: Mapping[str, str]) -> list[str]:

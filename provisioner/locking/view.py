@@ -7,7 +7,7 @@ So both engines obey the same policy, and neither downloads or builds anything.
 
 from __future__ import annotations
 
-from collections.abc import Callable, Collection, Iterable, Mapping
+from collections.abc import Callable, Collection, Iterable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from datetime import datetime, timezone
 from functools import partial
@@ -15,8 +15,9 @@ from functools import partial
 from packaging.version import Version
 
 from provisioner._base.errors import InputError
+from provisioner.catalog.build_rules import BuildRule
 from provisioner.catalog.source_builds import SourceBuild
-from provisioner.distributions.candidates import Candidate
+from provisioner.distributions.candidates import Candidate, Choice
 from provisioner.distributions.metadata import Metadata
 from provisioner.distributions.sources import LINKS, Sources
 from provisioner.index.http import local_path
@@ -46,6 +47,15 @@ class Policy:
     excludes: Collection[str] = ()
     shallow: Collection[str] = ()  # only their version is of interest, so they have no dependencies
     exclude_newer: datetime | None = None
+
+    # Source packages.
+    from_source: Collection[str] = ()  # the user declared them, so their wheels are passed over
+    falls_back_on_source: bool = True  # for a release whose wheels are all for other targets
+    never_from_source: Collection[str] = ()  # unless declared: their build is a project of its own
+    build_rules: Sequence[BuildRule] = ()
+    vendor_indexes: Mapping[str, str] = field(default_factory=dict)  # name: the vendor's own address
+    allow_build: Collection[str] = ()
+    run_backend: Callable[[Policy, Candidate], Metadata] | None = field(default=None, compare=False)
 
     def without_stack(self) -> Policy:
         """Return the policy with no version pinned, so that a view shows every release."""
@@ -100,9 +110,7 @@ class View:
 
     def _on(self, name: str, index: str) -> dict[str, Candidate]:
         choice = self.sources.choice(name, index, self.policy.platform)
-        files = choice.files
-        if name in self.policy.declared:
-            files = {version: file for version, file in choice.unfit.items() if file} | files
+        files = self._usable_files(name, choice)
         if cutoff := self.policy.exclude_newer:
             in_time = {version: file for version, file in files.items() if not _is_too_new(file, cutoff)}
             if files and not in_time:
@@ -114,9 +122,28 @@ class View:
             if unfit := sorted(choice.unfit.keys() - files.keys(), key=package_version)[-3:]:
                 self.without_wheels.add(name)
                 self.remarks[name] = f"`{name}` {', '.join(unfit)} has no wheel for {self.policy.platform}"
+            elif not files and choice.files:
+                self.remarks[name] = f"A [[source-build]] table asks for the source of `{name}`, and there is none"
             elif not files:
                 self.remarks[name] = f"{where} has no `{name}` for {self.policy.platform}"
         return {version: file_offer(name, version, file, index) for version, file in files.items()}
+
+    def _usable_files(self, name: str, choice: Choice) -> dict[str, IndexFile]:
+        policy, files = self.policy, choice.files
+        if name in policy.declared or (policy.falls_back_on_source and name not in policy.never_from_source):
+            files = {version: file for version, file in choice.unfit.items() if file} | files
+        if name in policy.from_source:
+            only = normal_version(policy.declared[name].version or "")
+            files = {version: file for version, file in files.items() if only and version != only}
+            files |= {version: file for version, file in choice.sources.items() if only in (None, version)}
+        return files
+
+    def take_wheels_from(self, index: str, name: str) -> None:
+        """Put an index's wheels in place of a package's source packages, which would only download them."""
+        wheels = {version: offer for version, offer in self._on(name, index).items() if not offer.is_source}
+        offers = {v: wheels.get(v) if offer.is_source else offer for v, offer in self.offers(name).items()}
+        self._offers[name] = {version: offer for version, offer in offers.items() if offer}
+        self.remarks[name] = f"`{name}` comes from the `{index}` index, which lacks it for {self.policy.platform}"
 
     def newest(self, name: str, versions: str = "") -> Candidate | None:
         """What an engine would take if nothing else held the package back."""
@@ -173,18 +200,27 @@ class View:
         fits = declared and (declared.version is None or normal_version(declared.version) == offer.version)
         return declared if offer.is_source and fits else None
 
+    def stated(self, offer: Candidate) -> Metadata:
+        """Return what a release itself states, from its backend if nothing else tells and the user allows that."""
+        if offer.file is None:
+            return offer.stated or Metadata()
+        metadata = self.sources.metadata(offer.file)
+        if metadata.obstacle and offer.name in self.policy.allow_build and self.policy.run_backend:
+            return self.policy.run_backend(self.policy, offer)
+        return metadata
+
     def metadata(self, offer: Candidate) -> Metadata:
         if offer.origin == "provided" or offer.name in self.policy.shallow:
             return Metadata()
-        if declared := self.declaration(offer):
+        declared = self.declaration(offer)
+        if declared and (declared.requires or offer.name not in self.policy.from_source):
             metadata = Metadata(requires=declared.requires)
         else:
-            assert offer.file
-            metadata = self.sources.metadata(offer.file)
-        if metadata.obstacle:
+            metadata = self.stated(offer)
+        if metadata.obstacle and not declared:
             self.remarks[offer.name] = self.undeclared[offer] = (
-                f"`{offer.name}` {offer.version} has no wheel, and its source {metadata.obstacle}; "
-                "declare its needs in a [[source-build]] table of provisioner.toml"
+                f"`{offer.name}` {offer.version} has no wheel, and its source {metadata.obstacle}. "
+                + how_to_get_metadata(offer.name)
             )
             return Metadata(requires=(UNUSABLE,))
         return replace(metadata, requires=tuple(filter(None, map(self.corrected, metadata.requires))))
@@ -204,6 +240,14 @@ class View:
         if requirement.url or name in self.policy.overrides:
             return requirement.written(versions=self.policy.overrides.get(name, ""))
         return line
+
+
+def how_to_get_metadata(name: str) -> str:
+    """Say what to do about a source package that states too little."""
+    return (
+        f"`--allow-build {name}` runs its build backend on this machine to find out. "
+        "Or declare it in a [[source-build]] table of provisioner.toml"
+    )
 
 
 def without_label(version: str) -> str:

@@ -103,6 +103,7 @@ def _project(table: Table, home: Path) -> Project:
         provided=provided and home / provided,
         waive=table.texts("waive"),
         allow_unknown=table.flag("allow-unknown"),
+        allow_build=table.texts("allow-build"),
         source_builds=[read_source_build(entry) for entry in table.tables("source-build")],
         image=ImageSettings(
             base=image.optional_text("base"),

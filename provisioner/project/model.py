@@ -41,6 +41,7 @@ class Project:
     indexes: Indexes = field(default_factory=Indexes)
     catalogs: Sequence[str | Path] = ()
     exclude_newer: str | None = None  # a date or a time; files that were uploaded after it are ignored
+    allow_build: Sequence[str] = ()  # packages whose build backend may be run, to learn their metadata
     inspect: str | None = None  # how far wheels are read: "auto" (the default), "whole" or "none"
 
     def overlaid(self, other: Project) -> Project:

@@ -8,7 +8,6 @@ from pathlib import Path
 import pytest
 from uv import find_uv_bin
 
-from provisioner.distributions.sdist import tree_metadata
 from provisioner.lockfile.files import read_lock
 from tests.support.stand_ins import MATE_SET, ascend_from_pypi, marked, musa_from_pypi, musa_from_vendor
 from tests.support.wheels import sdist, source_tree, wheel
@@ -119,27 +118,6 @@ def test_pure_source_is_locked_with_what_builds_it(lock, index):
     assert [package.name for package in locked.build_packages] == ["backend", "lib"]
     assert [step.kind for step in locked.steps] == ["install", "build"]
     assert "backend==1.0 --hash" in Path("out/build-requirements.txt").read_text()
-
-
-def test_compiled_source_must_be_declared(cli, lock, index):
-    index.add(sdist("ext", "2.0", requires=["wrong"], files={"ext.cu": ""}), wheel("ext", "0.1"), wheel("right", "1.0"))
-    refusal = lock("ext")
-    assert refusal.status == 1
-    assert "[[source-build]]" in refusal.json["reasons"][0]["message"]
-    Path("provisioner.toml").write_text(
-        'profile = "h100"\nrequirements = ["ext"]\n'
-        '[[source-build]]\npackage = "ext"\nrequires = ["right"]\ntools = ["g++"]\nvariables = { FAST = "1" }\n'
-    )
-    assert cli("lock", "--index-url", index.url, "--json").json["pins"] == {"ext": "2.0", "right": "1.0"}
-    step = read_lock(Path("locks/h100")).steps[-1]
-    assert (step.tools, step.variables) == (("g++",), {"FAST": "1"})
-
-
-def test_old_setuptools_metadata_is_read_without_a_build():
-    requires = "six\n\n[:python_version < '3.9']\nold\n\n[fast]\nspeed>=1\n"
-    files = {"PKG-INFO": "Metadata-Version: 1.1\n", "x.egg-info/PKG-INFO": "", "x.egg-info/requires.txt": requires}
-    assert tree_metadata(files).requires == ("six", "old ; (python_version < '3.9')", 'speed>=1 ; extra == "fast"')
-    assert tree_metadata({"PKG-INFO": "Metadata-Version: 1.1\n", "setup.py": ""}).obstacle
 
 
 def commit(repository, files):

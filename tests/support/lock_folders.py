@@ -118,3 +118,31 @@ class Environment:
 
     def packages(self):
         return sorted(path.name.removesuffix(".dist-info") for path in self.site.glob("*.dist-info"))
+
+
+# A local project with a backend of its own, which builds plain and editable wheels.
+EDITABLE_PROJECT = {
+    "src/mine.py": "STATE = 'first'\n",
+    "pyproject.toml": (
+        "[build-system]\nrequires = []\nbuild-backend = 'backend'\nbackend-path = ['.']\n"
+        "[project]\nname = 'mine'\nversion = '0.1'\ndependencies = ['lib']\n"
+    ),
+    "backend.py": """
+import os, zipfile
+
+def _write(folder, files):
+    files["mine-0.1.dist-info/METADATA"] = "Metadata-Version: 2.1\\nName: mine\\nVersion: 0.1\\nRequires-Dist: lib\\n"
+    files["mine-0.1.dist-info/WHEEL"] = "Wheel-Version: 1.0\\nRoot-Is-Purelib: true\\nTag: py3-none-any\\n"
+    files["mine-0.1.dist-info/RECORD"] = "".join(name + ",,\\n" for name in [*files, "mine-0.1.dist-info/RECORD"])
+    with zipfile.ZipFile(os.path.join(folder, "mine-0.1-py3-none-any.whl"), "w") as archive:
+        for name, text in files.items():
+            archive.writestr(name, text)
+    return "mine-0.1-py3-none-any.whl"
+
+def build_wheel(folder, config_settings=None, metadata_directory=None):
+    return _write(folder, {"mine.py": open("src/mine.py").read()})
+
+def build_editable(folder, config_settings=None, metadata_directory=None):
+    return _write(folder, {"mine.pth": os.path.abspath("src") + "\\n"})
+""",
+}

@@ -1,0 +1,62 @@
+"""What a kind of source package needs in order to be built, where the package does not say so itself."""
+
+from __future__ import annotations
+
+from collections.abc import Collection, Mapping
+from dataclasses import dataclass
+
+from provisioner._base.tables import Table
+from provisioner.catalog.conditions import Condition
+from provisioner.catalog.source_builds import read_requirements, read_tools, read_variables
+
+SIGNS = ("backend", "files", "imports", "install", "programs", "requires")
+
+Signs = Mapping[str, Collection[str]]  # for each kind of sign, those that a source package shows
+
+
+@dataclass(frozen=True, kw_only=True)
+class BuildRule:
+    """It applies to the `packages`, and to any package that shows one sign of each kind in one of the `matches`."""
+
+    id: str
+    when: tuple[Condition, ...]
+    packages: tuple[str, ...]
+    matches: tuple[Signs, ...]
+    is_final: bool  # no other rule applies beside it
+    build_requires: tuple[str, ...]
+    match_runtime: tuple[str, ...]
+    variables: Mapping[str, str]
+    path: tuple[str, ...]
+    tools: tuple[str, ...]
+    stub_for: str | None  # the package only downloads a wheel from this index
+
+    def applies(self, package: str, shown: Signs) -> bool:
+        """Say whether the rule is for this package."""
+        return package in self.packages or any(_shows_all(shown, wanted) for wanted in self.matches)
+
+
+def _shows_all(shown: Signs, wanted: Signs) -> bool:
+    return all(not set(signs).isdisjoint(shown.get(kind, ())) for kind, signs in wanted.items())
+
+
+def read_build_rule(
+    table: Table, when: tuple[Condition, ...], components: Collection[str], indexes: Collection[str]
+) -> BuildRule:
+    """Read one `[[build-rule]]` table."""
+    table.text("source")
+    matches = [{kind: entry.texts(kind) for kind in SIGNS if entry.texts(kind)} for entry in table.tables("matches")]
+    if not all(matches) or not (matches or table.texts("packages")):
+        raise table.error("matches", "a rule needs `packages`, or at least one sign in each entry")
+    return BuildRule(
+        id=table.text("id"),
+        when=when,
+        packages=table.texts("packages"),
+        matches=tuple(matches),
+        is_final=table.flag("final"),
+        build_requires=read_requirements(table, "build-requires", components),
+        match_runtime=table.texts("match-runtime"),
+        variables=read_variables(table, "variables"),
+        path=table.texts("path"),
+        tools=read_tools(table),
+        stub_for=table.optional_text("stub-for", choices=indexes),
+    )
