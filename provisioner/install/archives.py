@@ -45,7 +45,7 @@ def archive_project(folder: Path, to: Path) -> None:
 
         lines = (line.strip() for line in read_text(folder / ".dockerignore").splitlines())
         matcher = PatternMatcher([line for line in lines if line and not line.startswith("#")])
-        names = [name for name in names if not matcher.matches(Path(name))]
+        names = [name for name in names if not matcher.matches(name)]  # type: ignore[arg-type]
 
     def add_files(archive: tarfile.TarFile) -> None:
         for name in names:

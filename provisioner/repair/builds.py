@@ -45,6 +45,8 @@ class Builds:
 
     def check_tools(self, names: Collection[str]) -> None:
         """Raise an error unless the system has what is needed to build these packages."""
+        for name in names:
+            self._identity(self._lock.by_name[name])  # This fails for a local project that is not there.
         steps = [step for name in names if (step := self._lock.step_of(name)).tools]
         if steps:
             self._installer.check_tools(steps, self._case.catalog.images)

@@ -8,9 +8,10 @@ import time
 
 import pytest
 
-from provisioner.lockfile.model import ImageSettings
+from provisioner.lockfile.model import ImageSettings, LockedPackage
+from provisioner.model.origin import LocalProject
 from tests.support.docker import BASE, BASE_PYTHON, DOCKER_MARKS, program
-from tests.support.lock_folders import locked, make_lock, provided, step, twins, write_lock
+from tests.support.lock_folders import EDITABLE_PROJECT, locked, make_lock, provided, step, twins, write_lock
 from tests.support.wheels import sdist, wheel
 
 pytestmark = DOCKER_MARKS
@@ -298,3 +299,25 @@ def test_no_engine_and_no_permission_are_told_apart(cli, engine, monkeypatch, tm
 def test_bad_options_are_bad_input(build, options, message):
     result = build(own_dockerfile(), *options)
     assert (result.status, message in result.err) == (2, True)
+
+
+@pytest.mark.parametrize("editable", [True, False])
+def test_an_image_holds_a_local_project(build, engine, tmp_path, editable):
+    for name, text in EDITABLE_PROJECT.items():
+        (tmp_path / "project" / name).parent.mkdir(parents=True, exist_ok=True)
+        (tmp_path / "project" / name).write_text(text)
+    project = LocalProject(path="../project", editable=editable)
+    mine = LockedPackage(name="mine", version="0.1", origin="folder", project=project)
+
+    result = build(lock_folder(step("mine", mine, kind="build", layer="app")), "--tag", "project:1")
+
+    assert result.status == 0, result.err
+    state, place = engine.run("project:1", "python", "-c", "import mine; print(mine.STATE, mine.__file__)").split()
+    assert (state, place.startswith("/opt/provisioner/projects/mine-")) == ("first", editable)
+
+
+def test_an_old_lock_is_built_with_todays_installer(build):
+    folder = lock_folder(APP)
+    (folder / "installer/commands.py").write_text("raise SystemExit('a fault that was fixed since')")
+    result = build(folder)
+    assert result.status == 0, result.err
