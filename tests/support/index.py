@@ -208,7 +208,7 @@ class _Handler(BaseHTTPRequestHandler):
                 "hashes": index._hashes(a),
                 "size": len(a.data),
                 "yanked": a.name in index.yanked,
-                "upload-time": f"{index.uploaded[a.name]}T12:00:00Z" if a.name in index.uploaded else None,
+                **({"upload-time": f"{index.uploaded[a.name]}T12:00:00Z"} if a.name in index.uploaded else {}),
             }
             for a in files
         ]
