@@ -6,6 +6,7 @@ from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, replace
 
 from provisioner.binaries.model import Needs
+from provisioner.binaries.needs import must_be_read
 from provisioner.catalog.model import Catalog
 from provisioner.distributions.candidates import Candidate
 from provisioner.model.requirement import Requirement, requirement_on
@@ -32,7 +33,8 @@ def demands_of(
 ) -> PackageDemands:
     """Pick out the requirements that the catalog has a component for."""
     known = (r for r in requirements if catalog.of_package(r.name, vendor) and not r.has_vendor_versions)
-    matters = needs and (needs.touches_accelerator or needs.framework)
+    # Whether a wheel of the run time itself fits depends on the machine alone, and the view has seen to that.
+    matters = needs and not needs.is_runtime and (needs.touches_accelerator or needs.framework)
     return PackageDemands(candidate, tuple(known), needs if matters else None)
 
 
@@ -51,7 +53,8 @@ def with_demands(
         if package.needs:
             wheels.append(package.needs)
             entered.append(own.name if own else name)
-        if package.needs or (name in catalog.shipped_packages and not (own and own.follows)):
+        is_front = name in catalog.shipped_packages and must_be_read(catalog, name, version)
+        if package.needs or (is_front and not (own and own.follows)):
             # The solver knows other releases of it, and must keep to the one that the engine chose.
             constraints.append(requirement_on(name, f"=={version}"))
         for requirement in package.requirements:

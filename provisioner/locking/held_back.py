@@ -123,15 +123,18 @@ class _Reviewer:
         for constraint in self._job.request.constraints:
             if constraint.name == name and not _admits(constraint, newest.version):
                 return _Cause("requirement", f"the constraint {constraint.text} rules it out")
-        if hidden := self._found.hidden.get(newest):
+        if rule := self._limiting_rule(name, newest.version):
+            return _Cause("rule", rule)
+        if hidden := self._found.hidden.get(newest) or self._hidden_dependency(newest):
             return _Cause("binaries", hidden.message)
         if newest in self.view.undeclared:
             return _Cause("source", self.view.undeclared[newest])
-        if rule := self._limiting_rule(name, newest.version):
-            return _Cause("rule", rule)
-        if newest.file and (clash := self._unmet_requirement(newest)):
-            return _Cause("conflict", f"{newest.version} requires {clash}, and the lock has {self._pin(clash.name)}")
-        if self._is_of_stack(name):
+        is_of_stack = self._is_of_stack(name)
+        if clash := self._unmet_requirement(newest):
+            # A companion of torch follows the stack, which is our choice.
+            kind: HeldBy = "stack" if is_of_stack and self._is_of_stack(clash.name) else "conflict"
+            return _Cause(kind, f"{newest.version} requires {clash}, and the lock has {self._pin(clash.name)}")
+        if is_of_stack:
             return _Cause("stack", self._found.why_not(name, newest.version))
         return _Cause("conflict", "no newer release fits the other packages")
 
@@ -146,22 +149,43 @@ class _Reviewer:
         component = self._job.catalog.of_package(name, self._job.request.vendor)
         return self._stack.rule_against(component.name, version) if component and component.open else None
 
-    def _unmet_requirement(self, newest: Candidate) -> Requirement | None:
+    def _requirements_of(self, newest: Candidate) -> list[Requirement]:
+        """Return what a release would require, with the extras that its package is asked for."""
+        if newest.file is None:
+            return []
         extras = {extra for requirement in self._named.get(newest.name, ()) for extra in requirement.extras}
         extras |= {extra for _, wanted in self._resolution.requirements_on(newest.name) for extra in wanted.extras}
-        versions = self._resolution.versions
-        for extra in ("", *sorted(extras)):
-            for requirement in self._plain.requirements(newest, extra):
-                is_own_part = requirement.exact == newest.version or self._is_pinned_by(newest.name, requirement.name)
-                is_unmet = requirement.name in versions and not _admits(requirement, versions[requirement.name])
-                if is_unmet and not is_own_part:
-                    return replace(requirement, extras=(), marker=None)
+        found = (wanted for extra in ("", *sorted(extras)) for wanted in self._plain.requirements(newest, extra))
+        return [replace(wanted, extras=(), marker=None) for wanted in found if not wanted.has_vendor_versions]
+
+    def _hidden_dependency(self, newest: Candidate) -> Reason | None:
+        """A front package is held back by the package with the binaries, which it pins."""
+        for requirement in self._requirements_of(newest) if self._found.hidden else ():
+            chosen = self._resolution.offers.get(requirement.name)
+            if chosen is None or not _admits(requirement, chosen.version):
+                for candidate, reason in self._found.hidden.items():
+                    if candidate.name == requirement.name and _admits(requirement, candidate.version):
+                        return reason
         return None
 
-    def _is_pinned_by(self, parent: str, name: str) -> bool:
-        """A package that moves with its parent cannot be what holds the parent back."""
-        limiting = {other.name for other, wanted in self._resolution.requirements_on(name) if wanted.exact}
-        return limiting == {parent} and not self._is_of_stack(name) and name not in self._named
+    def _unmet_requirement(self, newest: Candidate) -> Requirement | None:
+        for requirement in self._requirements_of(newest):
+            chosen = self._resolution.offers.get(requirement.name)
+            if chosen and not _admits(requirement, chosen.version) and self._is_fixed_elsewhere(newest, requirement):
+                return requirement
+        return None
+
+    def _is_fixed_elsewhere(self, newest: Candidate, requirement: Requirement) -> bool:
+        """A dependency that would move with the package cannot be what holds the package back."""
+        name = requirement.name
+        if self._is_of_stack(name):
+            return requirement.exact != newest.version
+        own = self._resolution.dependencies_from([newest.name])
+        others = [wanted for parent, wanted in self._resolution.requirements_on(name) if parent.name not in own]
+        others += [*self._named.get(name, ()), *(c for c in self._job.request.constraints if c.name == name)]
+        return any(
+            not other.has_vendor_versions and other.specifier.is_disjoint(requirement.specifier) for other in others
+        )
 
     def _pin(self, name: str) -> str:
         return f"{name} {self._resolution.offers[name].version}"

@@ -56,7 +56,7 @@ class Refusal:
         changes_software = any(
             part.kind == "requirement" and not part.removed for f in fixes for part in f.changed_parts
         )
-        if not changes_software and self._has_other_packages():
+        if not changes_software and (self._has_other_packages() or self._search.blamed):
             fixes = [*self._other_versions(self._named(names)), *fixes]
         return replace(answer, fixes=tuple(fixes[:MOST_FIXES]), not_judged=())
 
@@ -108,12 +108,14 @@ class Refusal:
 
     def _has_other_packages(self) -> bool:
         """Whether there are requirements of which the solver knows too little to vouch for a fix."""
-        components = (self._job.catalog.find(r.name, self._request.vendor) for r in self._request.requirements)
-        return not all(components)
+        catalog, vendor = self._job.catalog, self._request.vendor
+        names = (requirement.name for requirement in self._request.requirements)
+        return not all(catalog.find(name, vendor) or name in catalog.shipped_packages for name in names)
 
     def _confirmed(self, fix: Fix) -> Fix | None:
         """Try one of the solver's fixes with all the other packages."""
-        if not self._has_other_packages() or any(part.name == "profile" for part in fix.changed_parts):
+        needs_a_trial = self._has_other_packages() or self._search.blamed
+        if not needs_a_trial or any(part.name == "profile" for part in fix.changed_parts):
             return fix
         try:
             return fix if isinstance(self._trial(_changed(self._request, fix)), Found) else None
