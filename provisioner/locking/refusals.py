@@ -170,7 +170,7 @@ class Refusal:
     def _trial(self, request: Request) -> Found | list[Requirement]:
         """Return what a changed request would lock if that is supported, and else the requirements that clash."""
         job = replace(self._job, request=request, previous=None)
-        search = self._search.for_job(job)
+        search = self._search.trial(job)
         try:
             found = search.run()
         except NoStackError as failure:
@@ -179,7 +179,9 @@ class Refusal:
             return self._smallest_clash(search, failure)[0]
         except InputError:
             return []
-        is_supported = not (found.audit.reasons or found.binaries.unknowns or review_versions(job, found).unknowns)
+        # The lock of the changed request will read the libraries that the trial left unread.
+        doubts = [r for r in found.binaries.unknowns if found.binaries.read_whole.keys().isdisjoint(r.packages)]
+        is_supported = not (found.audit.reasons or doubts or review_versions(job, found).unknowns)
         return found if is_supported else []
 
 

@@ -78,8 +78,8 @@ class _Lessons:
 class Search:
     """Finds one target's stack and packages. It raises `NoStackError` or `NoSolutionError` if there are none."""
 
-    def __init__(self, job: Job, sources: Sources, engine: Engine, report: Reporter) -> None:
-        self._wheels = WheelJudge(job, sources)
+    def __init__(self, job: Job, sources: Sources, engine: Engine, report: Reporter, *, is_trial: bool = False) -> None:
+        self._wheels = WheelJudge(job, sources, is_trial=is_trial)
         self._job, self._catalog, self._sources, self._engine, self._report = job, job.catalog, sources, engine, report
         self._request = starting_request(job.catalog, job)
         self._vendor = job.request.vendor
@@ -88,9 +88,9 @@ class Search:
         self.hidden: dict[Candidate, Reason] = {}  # releases that an engine wanted and could not have
         self.blamed: list[str] = []  # the named packages behind the last `NoStackError`
 
-    def for_job(self, job: Job) -> Search:
-        """Start another search that shares this one's pages and metadata."""
-        return Search(job, self._sources, self._engine, self._report)
+    def trial(self, job: Job) -> Search:
+        """Start a search that tries a fix. A refusal must be quick, so it downloads no whole library."""
+        return Search(job, self._sources, self._engine, self._report, is_trial=True)
 
     @cached_property
     def first(self) -> Chosen:

@@ -10,7 +10,7 @@ from provisioner._base.parallel import Once, map_in_threads
 from provisioner.binaries.audit import Audit, audit
 from provisioner.binaries.judgement import helpers, judge_release
 from provisioner.binaries.model import Needs
-from provisioner.binaries.needs import needs_of
+from provisioner.binaries.needs import must_be_read, needs_of
 from provisioner.catalog.components import Release
 from provisioner.distributions.candidates import Candidate
 from provisioner.distributions.inspection import read_needs
@@ -35,7 +35,8 @@ class WheelJudge:
     its facts or one of its releases has failed. From then on each of its releases is judged before an engine sees it.
     """
 
-    def __init__(self, job: Job, sources: Sources) -> None:
+    def __init__(self, job: Job, sources: Sources, *, is_trial: bool = False) -> None:
+        self._is_trial = is_trial
         self._job, self._catalog, self._sources = job, job.catalog, sources
         self._machine = job.request.machine
         self._named = {requirement.name for requirement in job.request.requirements}
@@ -112,11 +113,15 @@ class WheelJudge:
         if candidate.file is None or candidate.is_source:
             return needs_of(self._catalog, name, version, None, requirements)
         shipped = None if depth == "whole" else self._shipped(view, candidate, requirements)
-        if shipped and (depth == "none" or not judge_release(self._catalog, shipped, self._machine).read_whole):
+        if shipped and (
+            depth == "none" or self._is_trial or not judge_release(self._catalog, shipped, self._machine).read_whole
+        ):
             return shipped
         if depth == "none":
             return needs_of(self._catalog, name, version, None, requirements)
         file, reader = Download.from_index(candidate.file), self._sources.libraries
+        if self._is_trial and must_be_read(self._catalog, name, version):
+            return needs_of(self._catalog, name, version, reader.start(file), requirements)
         is_whole = depth == "whole"
         return read_needs(self._catalog, reader, file, name, version, requirements, self._machine, whole=is_whole)
 
