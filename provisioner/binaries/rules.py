@@ -8,12 +8,13 @@ from __future__ import annotations
 from collections.abc import Iterator
 
 from provisioner._base.text import listed
-from provisioner.binaries import names
+from provisioner.binaries import chips, names
 from provisioner.binaries.code_rules import code_rules
 from provisioner.binaries.framework_rules import framework_rules
 from provisioner.binaries.model import Build
 from provisioner.binaries.release import NOT_READ, JudgedRelease, at_least, runtime_limits
 from provisioner.catalog.conditions import Condition
+from provisioner.catalog.hardware import STANDARD_PLATFORM
 from provisioner.catalog.model import DRIVER
 from provisioner.catalog.rules import Rule
 from provisioner.model.requirement import requirement_on
@@ -69,6 +70,7 @@ def _on_accelerator(release: JudgedRelease) -> Iterator[Rule]:
     if not needs.suspects:  # One of them may be a variant for another version.
         yield from _on_runtime(release)
     yield from code_rules(release)
+    yield from _on_platform(release)
     for build in needs.side_builds:
         for rule, condition in runtime_limits(release.catalog, build, DRIVER):
             detail = f"has a part for {release.title([build])} ({build.evidence}). {rule.message}"
@@ -77,7 +79,7 @@ def _on_accelerator(release: JudgedRelease) -> Iterator[Rule]:
 
 def _on_vendor(release: JudgedRelease) -> Iterator[Rule]:
     needs = release.needs
-    if needs.has_cpu_build or needs.is_runtime:
+    if needs.is_runtime:
         return
     first = needs.builds_for(None)
     vendor = Condition(variable="vendor", patterns=needs.vendors)
@@ -85,11 +87,27 @@ def _on_vendor(release: JudgedRelease) -> Iterator[Rule]:
     fails_to_load = is_accelerated or all(build.wanted or build.needs_driver for build in needs.builds)
     if release.is_dependency and needs.is_plugin_only and not is_accelerated:
         return
-    if fails_to_load or needs.extent in ("none", "name"):
+    if not needs.has_cpu_build and (fails_to_load or needs.extent in ("none", "name")):
         yield release.rule("hardware", f"{release.built_for(first)}, which this hardware cannot use", vendor)
     elif release.machine.vendor and not release.is_dependency:
         detail = f"{release.built_for(first)}, so it cannot use this accelerator"
         yield release.rule("hardware", detail, vendor, verdict="warning")
+
+
+def _on_platform(release: JudgedRelease) -> Iterator[Rule]:
+    """A build for servers can hold code that the chip loads, and still not work with the platform's own run time."""
+    newest = release.usable[-1]
+    since = release.catalog.binaries.runtimes[newest.runtime].every_platform_since
+    if not (since and newest.version) or vendor_version(newest.version) >= vendor_version(since):
+        return
+    targets = {entry.target for entry in chips.entries_of(chips.containers_of(newest))}
+    for chip in release.machine.chips:
+        if chip.platform != STANDARD_PLATFORM and chip.gpu_target not in targets:
+            detail = (
+                f"{release.built_for([newest])} and shows no {chip.gpu_target} code, so it may be for servers only. "
+                f"Whether it runs on the platform `{chip.platform}` is not known"
+            )
+            yield release.rule("hardware", detail, verdict="unknown")
 
 
 def _on_runtime(release: JudgedRelease) -> Iterator[Rule]:

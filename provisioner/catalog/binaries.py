@@ -38,6 +38,7 @@ class Runtime:
     gpu_targets: tuple[str, ...]  # patterns
     label: str | None  # matches a build label, and its groups are the parts of the version
     package_names: tuple[str, ...]  # match the name of a package that is built for it; a group is the major version
+    every_platform_since: str | None  # before this version, a platform such as an embedded one had builds of its own
     tools: tuple[str, ...]  # patterns of its packages that never use the device
     wheels: tuple[RuntimeWheel, ...]
     ptx_drivers: Mapping[str, str]  # PTX ISA version: the first driver that compiles it
@@ -154,6 +155,7 @@ def _runtime(name: str, table: Table) -> Runtime:
         gpu_targets=table.texts("gpu-targets"),
         label=_optional_pattern(table, "label"),
         package_names=tuple(_checked(table, "package-names", text) for text in table.texts("package-names")),
+        every_platform_since=table.optional_text("every-platform-since"),
         tools=table.texts("tools"),
         wheels=tuple(wheels),
         ptx_drivers=_versions(table, "ptx-drivers"),
