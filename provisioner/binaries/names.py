@@ -97,6 +97,11 @@ def runtime_in_name(binaries: Binaries, package: str) -> tuple[Runtime, str | No
     return None
 
 
+def is_accelerator_name(binaries: Binaries, package: str) -> bool:
+    """Say whether a package's name shows that it is for an accelerator, even if it does not show for which."""
+    return matches(package, binaries.accelerator_packages) or runtime_in_name(binaries, package) is not None
+
+
 def runtime_in_label(binaries: Binaries, label: str) -> tuple[Runtime, str | None] | None:
     """Return the run time and the version that a build label states, as `cu126` does."""
     for runtime in binaries.runtimes.values():

@@ -285,7 +285,7 @@ def _unread_variants(
 def _suspects(binaries: Binaries, needs: Needs, libraries: Sequence[LibraryFacts]) -> Iterator[str]:
     """A library's start may show nothing. Other signs tell whether it is worth reading on."""
     has_signs = (
-        names.runtime_in_name(binaries, needs.package)
+        names.is_accelerator_name(binaries, needs.package)
         or any(names.runtime_in_label(binaries, label) for label in needs.labels)
         or any(_is_core_library(binaries, name) for name in needs.provides)
         or any(names.runtime_wheel(binaries, requirement.name, "") for requirement in needs.requirements)
@@ -293,7 +293,9 @@ def _suspects(binaries: Binaries, needs: Needs, libraries: Sequence[LibraryFacts
     for library in libraries:
         if library.extent != "start" or names.is_private_copy(library.path):
             continue
-        if has_signs or any(names.runtime_library(binaries, name) for name in library.mentioned):
+        words = re.findall(r"[a-z]+", names.file_name(library.path).lower())
+        is_named_so = not library.needed and not binaries.runtimes.keys().isdisjoint(words)
+        if has_signs or is_named_so or any(names.runtime_library(binaries, name) for name in library.mentioned):
             yield library.path
 
 

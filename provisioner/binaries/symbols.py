@@ -13,6 +13,7 @@ from provisioner.binaries.model import FrameworkNeed, MissingSymbols, Needs, Use
 from provisioner.catalog.binaries import Binaries, Framework, PackageNotes, matches
 from provisioner.catalog.model import Catalog
 from provisioner.native.facts import LibraryFacts
+from provisioner.native.names import is_extension_module
 
 
 class SymbolTable(Protocol):
@@ -45,7 +46,7 @@ def framework_need(
         need = FrameworkNeed(
             package=framework.package,
             library=[*linking, *unseen, *reversed(libraries)][0].path,
-            is_required=bool(declared) or picks or 2 * len(linking) > len(own),
+            is_required=bool(declared) or picks or _is_mostly(catalog.binaries, linking, own),
             is_pinned=any(requirement.exact for requirement in declared),
             accelerated=next((use for use in uses if use.name in framework.accelerated_libraries), None),
             unread=tuple(library.path for library in (*linking, *unseen) if _lacks_symbols(library)),
@@ -55,6 +56,14 @@ def framework_need(
             need = replace(need, picks_variant="exact" if is_exact else "major")
         return _with_symbols(catalog, need, linking, exports)
     return None
+
+
+def _is_mostly(binaries: Binaries, linking: Sequence[LibraryFacts], libraries: Sequence[LibraryFacts]) -> bool:
+    """Say whether most extension modules link the framework or, where there is none, most libraries."""
+    entries = [library for library in libraries if is_extension_module(library.path)] or libraries
+    groups = {names.variant_group(binaries, library.path) for library in entries}
+    linked = groups & {names.variant_group(binaries, library.path) for library in linking}
+    return 2 * len(linked) > len(groups) or 2 * len(linking) > len(libraries)
 
 
 def _links(framework: Framework, library: LibraryFacts) -> bool:

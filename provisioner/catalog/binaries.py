@@ -91,6 +91,7 @@ class Binaries:
     packages: Mapping[str, PackageNotes] = field(default_factory=dict)
     system_libraries: tuple[SystemLibrary, ...] = ()
     base_libraries: tuple[str, ...] = ()  # patterns of those that every Linux has
+    accelerator_packages: tuple[str, ...] = ()  # patterns of names
     variant_words: tuple[str, ...] = ()  # Libraries whose names differ only in these words and in digits are variants.
     libstdcxx: Mapping[str, str] = field(default_factory=dict)  # glibc: the GLIBCXX version that comes with it
     siblings: tuple[tuple[str, ...], ...] = ()  # requirements that give one product for different run times
@@ -124,6 +125,7 @@ def read_binaries(files: Sequence[Table]) -> Binaries:
         packages={table.parsed("", package_name, name): _notes(table) for name, table in named("binaries")},
         system_libraries=tuple(system_libraries.values()),
         base_libraries=tuple(name for table in platforms for name in table.texts("libraries")),
+        accelerator_packages=tuple(name for table in platforms for name in table.texts("accelerator-packages")),
         variant_words=tuple(word for table in platforms for word in table.texts("variant-words")),
         libstdcxx={glibc: text for table in platforms for glibc, text in _versions(table, "libstdcxx").items()},
         siblings=tuple(siblings.values()),

@@ -247,7 +247,9 @@ class _Extension:
         asked = self._asked.get(package, ())
         version = next((requirement.exact for requirement in asked if requirement.exact), "")
         needs = needs_of(self._catalog, package, version, None)
-        if not (needs.builds or is_shipped or names.is_tool(self._catalog.binaries, package)):
+        binaries = self._catalog.binaries
+        is_known = is_shipped or names.is_tool(binaries, package) or names.is_accelerator_name(binaries, package)
+        if not (needs.builds or is_known):
             return
         self._components[package] = Component(name=package, title=package, package=package, open=True, from_wheels=True)
         self._rules += self._rules_of(replace(needs, extent="name"), (Condition(variable=package),), False)
