@@ -131,6 +131,8 @@ class _Supply:
         self._catalog, self._machine = catalog, machine
         self._packages = {needs.package for needs in packages}
         self._names = {name for needs in packages for name in needs.provides}.union(on_system)
+        # Such a package may hold any library.
+        self._has_unread = any(needs.extent == "none" and needs.builds for needs in packages)
         self._patterns = tuple(sorted(name for name in self._names if "*" in name))
         labelled = (names.runtime_in_label(catalog.binaries, release.build or "") for release in frameworks.values())
         self._in_use = {found[0].name: found[1] for found in labelled if found}
@@ -222,7 +224,7 @@ class _Supply:
             known = next((e for e in self._catalog.binaries.system_libraries if matches(use.name, e.names)), None)
             at_import = use.name in needs.import_libraries
             title = known.title if known else use.name
-            if self._has(use.name) or title in stated or not (known or at_import):
+            if self._has(use.name) or title in stated or not (known or (at_import and not self._has_unread)):
                 continue
             stated.add(title)
             evidence = "" if use.library == needs.package else f" (`{use.library}` needs {use.name})"

@@ -47,7 +47,7 @@ def _on_any_code(release: JudgedRelease, build: Build) -> Rule:
     detail = f"has no code for this chip: {subject} built for {chips.targets_text(chips.containers_of(build))}"
     verdict = "refused"
     if release.needs.is_helper:
-        detail += ". What requires it has other code for this chip"
+        detail += ". A package that depends on it has other code for this chip"
         verdict = "note" if chips.is_for_single_chips(build) else "warning"
     return release.rule("gpu-code", detail, Predicate(variable="capability", test=loads), verdict=verdict)
 

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-from collections import defaultdict
 from collections.abc import Collection, Iterable, Mapping, Sequence
 from dataclasses import dataclass, replace
 
@@ -78,17 +77,30 @@ def judge_release(
 def helpers(catalog: Catalog, packages: Sequence[Needs], machine: Machine, asked: Collection[str] = ()) -> set[str]:
     """Name the dependencies that may lack code for this chip, as a fast path for other chips does.
 
-    Each package that requires a helper has code for the chip: its own, or that of another package which it pins.
+    A package serves the chip if it has code for it, or pins another package that has. A helper is only reached
+    through such packages.
     """
     with_code = {needs.package for needs in packages if _has_code(JudgedRelease(catalog, needs, machine))}
+    # A framework and its followers have code for every chip, which says nothing of the package that pins them.
     followers = {component.package for component in catalog.components.values() if component.follows}
-    covered: dict[str, list[bool]] = defaultdict(list)
-    for needs in packages:
-        pinned = {requirement.name for requirement in needs.requirements if requirement.exact} - followers
-        is_covered = not with_code.isdisjoint({needs.package, *pinned} - catalog.binaries.frameworks.keys())
-        for requirement in needs.requirements:
-            covered[requirement.name].append(is_covered)
-    return {name for name, users in covered.items() if all(users) and name not in asked and name not in with_code}
+    telling = with_code - followers - catalog.binaries.frameworks.keys()
+    required: dict[str, set[str]] = {
+        needs.package: {requirement.name for requirement in needs.requirements} for needs in packages
+    }
+    serving = {
+        needs.package
+        for needs in packages
+        if needs.package in telling or any(r.exact and r.name in telling for r in needs.requirements)
+    }
+    dependencies = set().union(*required.values())
+    waiting = [name for name in required if name in asked or name not in dependencies]
+    essential = set(waiting)
+    while waiting:
+        name = waiting.pop()
+        if name not in serving:
+            waiting += required.get(name, set()) - essential
+            essential.update(required.get(name, ()))
+    return dependencies - essential - with_code
 
 
 def with_helpers(

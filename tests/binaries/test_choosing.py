@@ -138,11 +138,12 @@ def test_a_list_of_which_no_line_is_understood_is_unknown(cli):
 def test_a_dependency_may_be_for_other_chips_if_its_user_has_code_for_this_one(
     cli, index, built, library, own_code, verdict
 ):
-    index.add(built({"_C.abi3.so": library(code=own_code)}, "server", requires=["fast-path"]))
+    index.add(built({"_C.abi3.so": library(code=own_code)}, "server", requires=["between"]))
+    index.add(wheel("between", "1.0", requires=["fast-path"]))
     index.add(built({"fast.abi3.so": library(code=["sm_90"])}, "fast-path"))
     common = ("--profile", "a100", "--index-url", index.url, "--json")
     for answer in (
-        cli("check", "--online", "server==1.0", "fast-path==1.0", *common).json,
+        cli("check", "--online", "server==1.0", "between==1.0", "fast-path==1.0", *common).json,
         cli("lock", "server", *common).json,
     ):
         assert answer["verdict"] == verdict
