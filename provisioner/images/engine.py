@@ -88,6 +88,7 @@ def follow(messages: Iterable[dict[str, Any]], work: str, report: Reporter) -> N
 
 
 def split_tag(image: str) -> tuple[str, str | None]:
+    """Split an image name into its repository and its tag."""
     name = image.partition("@")[0]
     repository, colon, tag = name.rpartition(":")
     return (repository, tag) if colon and "/" not in tag else (name, None)

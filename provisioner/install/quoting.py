@@ -10,6 +10,7 @@ from provisioner._base.text import printable, single_line
 
 
 def shell(text: str) -> str:
+    """Quote text as one word of a shell command."""
     return shlex.quote(single_line(text, "a value"))
 
 
@@ -24,6 +25,7 @@ def before(folders: Sequence[str], variable: str) -> str:
 
 
 def comment(text: str) -> str:
+    """Make text fit on one comment line, which cannot run on into the next."""
     return printable(" ".join(text.split())).rstrip("\\ ")
 
 

@@ -59,6 +59,8 @@ def _component(lock: Lock, package: LockedPackage, files: Mapping[str, Path], sc
 def _purl(lock: Lock, package: LockedPackage) -> str:
     """The qualifier tells a vendor's package from the one of the same name on PyPI."""
     purl = f"pkg:pypi/{package.name}@{quote(package.version, safe='')}"
+    if package.project:
+        return purl.replace("pkg:pypi/", "pkg:generic/")
     if package.git:
         return f"{purl}?vcs_url={quote(f'git+{package.git.url}@{package.git.commit}', safe=':')}"
     if package.index and package.index in lock.indexes:

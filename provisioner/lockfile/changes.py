@@ -18,6 +18,8 @@ class Change:
 
 
 def changes_between(catalog: Catalog, before: Lock | None, after: Lock) -> tuple[Change, ...]:
+    """List the versions that differ. A first lock has no changes."""
+
     def versions(lock: Lock) -> dict[str, str]:
         site = {n: v for n, v in lock.stack.items() if n in catalog.components and not catalog.components[n].package}
         commits = {p.name: f"{p.version} at {p.git.commit[:12]}" for p in lock.packages if p.git}

@@ -9,6 +9,7 @@ from provisioner.lockfile.files import read_lock
 from provisioner.native.elf import read_seekable
 from tests.support.environments import Venv
 from tests.support.lock_folders import PYTHON
+from tests.support.wheels import wheel
 
 pytestmark = [pytest.mark.network, pytest.mark.live_catalog]
 
@@ -73,3 +74,30 @@ def test_deepspeed_and_a_cuda_extension_install_beside_the_locked_torch(synced):
     with library.open("rb") as stream:
         containers = read_seekable(stream, library.name).gpu_code
     assert {code.target for container in containers for code in container.entries} == {"sm_80"}
+
+
+def test_a_real_download_stub_gives_way_to_the_vendors_wheel(cli, vendor_index):
+    real = wheel("tensorrt-cu13-libs", "11.4.0.106")
+    mirror = f"nvidia={vendor_index.add(real).url}"
+    outcome = cli("lock", "--profile", "h100", "--out", "out", "--mirror", mirror, "tensorrt-cu13-libs==11.4.0.106")
+    assert outcome.status == 0, outcome.out + outcome.err
+    assert read_lock("out").by_name["tensorrt-cu13-libs"].file.sha256 == real.sha256
+
+
+@pytest.mark.slow
+def test_local_projects_install_as_editable_with_real_backends(synced):
+    files = {
+        "old/setup.py": "from setuptools import setup\n"
+        "setup(name='old', py_modules=['old'], install_requires='six'.split())",
+        "old/old.py": "import six",
+        "new/pyproject.toml": "[build-system]\nrequires = ['hatchling']\nbuild-backend = 'hatchling.build'\n"
+        "[project]\nname = 'new'\ndynamic = ['version']\n[tool.hatch.version]\npath = 'new/__init__.py'",
+        "new/new/__init__.py": "__version__ = '1.5'",
+    }
+    for name, text in files.items():
+        Path(name).parent.mkdir(parents=True, exist_ok=True)
+        Path(name).write_text(text)
+    env = synced("-e", "./old", "-e", "./new", "--allow-build", "old")
+    assert read_lock("out").pins.keys() == {"new", "old", "six"}
+    places = env.run("import sys; sys.path.pop(0); import old, new; print(old.__file__, new.__file__)")
+    assert places.stdout.split() == [str(Path(name).absolute()) for name in ("old/old.py", "new/new/__init__.py")]

@@ -22,6 +22,8 @@ _RUN_PIP = "import runpy, sys; sys.path.insert(0, sys.argv.pop(1)); runpy.run_mo
 
 
 class Sources:
+    """Finds the locked files, and hands exactly those to pip."""
+
     def __init__(
         self,
         *,
@@ -41,6 +43,7 @@ class Sources:
                 raise Failure(f"--find-links: {folder} is not a folder", BAD_INPUT)
 
     def new_folder(self) -> Path:
+        """Make an empty folder that is deleted when the installer ends."""
         return Path(tempfile.mkdtemp(dir=self.scratch))
 
     def local_file(self, step: Step, package: Package) -> Path | None:
@@ -53,6 +56,7 @@ class Sources:
         return next((folder / package.file for folder in folders if (folder / package.file).is_file()), None)
 
     def checked_file(self, step: Step, package: Package) -> Path | None:
+        """Return the package's file if it is on this disk, after checking its hash."""
         file = self.local_file(step, package)
         if file and package.sha256 and (found := digest_of(file).hex()) != package.sha256:
             raise Failure(f"{file} is not the locked file: its SHA-256 is {found}, and should be {package.sha256}")
