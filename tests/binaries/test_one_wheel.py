@@ -104,7 +104,7 @@ def test_a_private_copy_supplies_its_package_and_its_own_code_is_not_judged(judg
 def test_another_vendors_libraries_refuse_unless_there_is_a_cpu_variant(judged, library):
     cuda, npu = library("libcudart.so.12"), "--profile atlas-800i-a2 --arch x86_64"
     assert judged({"libops_cuda.so": cuda}, npu) == ("refused", {"hardware"})
-    assert judged({"libops_cuda.so": cuda, "libops_cpu.so": library()}, npu) == ("supported", set())
+    assert judged({"libops_cuda.so": cuda, "libops_cpu.so": library()}, npu) == ("supported", {"hardware"})
     for needed in ("libascendcl.so", "libmusart.so.4", "libamdhip64.so.7"):
         assert judged({"libops.so": library(needed)}, "--profile h100") == ("refused", {"hardware"})
 

@@ -5,7 +5,7 @@ import pytest
 from tests.support.docker import BASE, BASE_PYTHON, DOCKER_MARKS
 from tests.support.stand_ins import VENDOR_BUILDS, torch_from_vendor
 
-pytestmark = [*DOCKER_MARKS, pytest.mark.live_catalog]
+pytestmark = [*DOCKER_MARKS, pytest.mark.live_catalog, pytest.mark.slow]
 RUN_OPTIONS = {"mi300x": "--device /dev/kfd --device /dev/dri", "max-1550": "--device /dev/dri"}
 
 
