@@ -10,6 +10,7 @@ from provisioner._base.text import listed
 from provisioner.distributions.candidates import Candidate
 from provisioner.index.settings import DEFAULT_INDEX
 from provisioner.locking.job import Job
+from provisioner.locking.old_pins import old_pins
 from provisioner.locking.search import Found
 from provisioner.locking.view import View, upload_time, without_label
 from provisioner.model.reason import HeldBack, HeldBy
@@ -66,6 +67,8 @@ def review_versions(job: Job, found: Found) -> VersionReview:
             unknowns.append(_reason(FAR_BEHIND_RULE, name, message))
         elif cause.kind in ("binaries", "source") or reviewer.is_worth_a_warning(candidate):
             warnings.append(_reason(HELD_BACK_RULE, name, message))
+    if reviewer.old_pins:
+        warnings.append(reviewer.old_pins.warning)
     return VersionReview(tuple(held_back), tuple(warnings), tuple(unknowns))
 
 
@@ -78,6 +81,7 @@ class _Reviewer:
         self._job, self._found = job, found
         self._resolution, self._stack = found.plan.runtime, found.chosen.stack
         self.view = self._resolution.view
+        self.old_pins = old_pins(job, self._resolution)
         # What a plain installer would see: no pins, and no vendor's index for the stack's builds.
         bound = {name: index for name, index in self.view.policy.bound.items() if not self._is_of_stack(name)}
         self._plain = View(self.view.sources, replace(self.view.policy, pinned={}, shallow=(), bound=bound))
@@ -212,6 +216,8 @@ class _Reviewer:
             return False
         is_a_dependency = bool(self._limiting_parents(candidate.name, newest_version))
         then, now = (upload_time(each.file) for each in (candidate, newest))
+        if now and self.old_pins:  # In an old project, old releases are what its authors meant.
+            now = min(now, self.old_pins.date)
         if then and now and now - then > _FAR_BEHIND and not is_a_dependency:
             return True
         return self._uses_stack(newest) and not self._uses_stack(candidate) and not is_a_dependency

@@ -16,7 +16,6 @@ from provisioner.locking.held_back import review_versions
 from provisioner.locking.history import upgrade_notes
 from provisioner.locking.idle_requests import idle_requests
 from provisioner.locking.job import Job, Outcome
-from provisioner.locking.old_pins import suggest_date
 from provisioner.locking.recorded_answer import with_answer
 from provisioner.locking.refusals import Refusal
 from provisioner.locking.search import Found, Search
@@ -86,7 +85,6 @@ def _answer(job: Job, found: Found) -> Answer:
         *binaries.warnings,
         *(missing.reason for missing in binaries.missing),
         *versions.warnings,
-        *suggest_date(job, resolution),
         *idle_requests(stack, order, resolution),
     )
     of_system = [need.reason for need in binaries.system]

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator
+from dataclasses import dataclass
 from datetime import datetime, timedelta
 
 from provisioner._base.text import listed
@@ -20,11 +20,19 @@ _TIME_TO_SETTLE = timedelta(days=30)  # lets in the fixes that other packages ma
 _MOST_NAMED = 3
 
 
-def suggest_date(job: Job, resolution: Resolution) -> Iterator[Reason]:
-    """Suggest `--exclude-newer` when every upper limit in the requirements is more than a year old."""
+@dataclass(frozen=True)
+class OldPins:
+    """The date that a project's own limits point to, and the warning that suggests it."""
+
+    date: datetime
+    warning: Reason
+
+
+def old_pins(job: Job, resolution: Resolution) -> OldPins | None:
+    """Find the project's date, if every upper limit in its requirements is more than a year old."""
     policy = resolution.view.policy
     if job.exclude_newer:
-        return
+        return None
     index = View(resolution.view.sources, policy.without_stack())
     capped: dict[str, datetime] = {}
     earliest: list[datetime] = []
@@ -40,17 +48,18 @@ def suggest_date(job: Job, resolution: Resolution) -> Iterator[Reason]:
 
     # One old pin on a small library says little about the project's age.
     if len(capped) < 2 and not any(name in job.catalog.packages for name in capped):
-        return
+        return None
     date = max(*capped.values(), *earliest) + _TIME_TO_SETTLE
     times_locked = (upload_time(candidate.file) for candidate in resolution.offers.values())
     much_newer = sum(1 for time in times_locked if time and time - date > _OLD)
-    if much_newer:
-        names = listed(sorted(capped, key=capped.__getitem__, reverse=True)[:_MOST_NAMED], "and")
-        message = (
-            f"Your limits on {names} are from {max(capped.values()):%Y-%m} or before, and {much_newer} of the locked "
-            f"packages came out more than a year later. If an import fails, lock with `--exclude-newer {date:%Y-%m-%d}`"
-        )
-        yield Reason(rule=OLD_PINS_RULE, message=message, source="the index's upload times")
+    if not much_newer:
+        return None
+    names = listed(sorted(capped, key=capped.__getitem__, reverse=True)[:_MOST_NAMED], "and")
+    message = (
+        f"Your limits on {names} are from {max(capped.values()):%Y-%m} or before, and {much_newer} of the locked "
+        f"packages came out more than a year later. If an import fails, lock with `--exclude-newer {date:%Y-%m-%d}`"
+    )
+    return OldPins(date, Reason(rule=OLD_PINS_RULE, message=message, source="the index's upload times"))
 
 
 def _upload_times(index: View, requirement: Requirement) -> list[datetime]:

@@ -141,6 +141,13 @@ def test_old_pins_get_a_date_that_locks_their_time(lock, old_project):
     assert (dated["pins"]["lib"], dated["pins"]["torch"], dated["warnings"]) == ("1.0", "2.4.0", [])
 
 
+def test_an_old_project_may_hold_its_unpinned_packages_in_its_own_time(lock, index, old_project):
+    index.add(wheel("plugin", "1.0"), uploaded="2024-06-01")
+    index.add(wheel("plugin", "2.0", requires=["app>=2"]), uploaded="2026-11-01")
+    answer = lock("app==1.0", "tool==1.0", "plugin").json
+    assert (answer["verdict"], answer["pins"]["plugin"]) == ("supported", "1.0")
+
+
 def test_a_pin_that_is_newer_than_the_date_is_refused_for_that(lock, old_project):
     for requirement in ("torch==2.16.0", "lib"):
         outcome = lock(requirement, "--exclude-newer", "2024-07-30")
