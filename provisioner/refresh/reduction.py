@@ -6,7 +6,7 @@ import re
 from collections.abc import Iterable
 from dataclasses import replace
 
-from provisioner.binaries.names import file_name, runtime_library, variant_group
+from provisioner.binaries.names import file_name, is_private_copy, runtime_library, variant_group
 from provisioner.catalog.binaries import Binaries, matches
 from provisioner.catalog.tracking import Tracking
 from provisioner.model.requirement import parse_dependency
@@ -39,8 +39,9 @@ def relevant_paths(facts: WheelFacts, binaries: Binaries) -> set[str]:
 
 
 def _concerns_accelerator(library: LibraryFacts, binaries: Binaries) -> bool:
-    """A library whose tables were not seen counts too, since nothing rules it out."""
-    if library.gpu_code or library.static_runtimes or library.symbols_end:
+    """A start rules nothing out, since a library may load its run time by name. Only a copied library is let go."""
+    is_unread = library.extent == "start" and not is_private_copy(library.path)
+    if is_unread or library.gpu_code or library.static_runtimes:
         return True
     names = (library.name, *library.needed, *library.mentioned)
     return any(_is_accelerator_library(name, binaries) for name in names)

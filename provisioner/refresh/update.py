@@ -114,9 +114,7 @@ class Update:
         )
         for package in packages:
             self._write(package)
-            if package.tracked.rows and package.wheels:
-                text = rows_text(self._catalog, package.tracked, package.wheels.values(), self._sources)
-                self._save(f"{package.tracked.name}.toml", text)
+            self._write_rows(package)
 
     def _read(self, package: _Package, observation: Observation, *, whole: bool) -> None:
         key, tracked = (observation.version, observation.arch), package.tracked
@@ -146,10 +144,8 @@ class Update:
             is_settled=is_settled,
             facts_data=reduced(tracked.name, facts, requires, self._catalog.binaries).to_json(),
         )
-        is_a_loss = known and known.sha256 == sha256 and known.is_settled and not wheel.is_settled
-        if not is_a_loss:
-            with self._mutex:
-                package.wheels[key] = wheel
+        with self._mutex:
+            package.wheels[key] = wheel
 
     def _facts(
         self, tracked: TrackedPackage, reader: LibraryReader, file: Download, *, whole: bool
@@ -179,6 +175,11 @@ class Update:
         with self._mutex:
             if package.wheels:
                 self._save(package.tracked.name + WHEELS_ENDING, wheels_text(package.wheels.values()))
+
+    def _write_rows(self, package: _Package) -> None:
+        if package.tracked.rows and package.wheels:
+            text = rows_text(self._catalog, package.tracked, package.wheels.values(), self._sources)
+            self._save(f"{package.tracked.name}.toml", text)
 
     def _save(self, name: str, text: str) -> None:
         path = self._folder / name
