@@ -9,6 +9,7 @@ from typing import TYPE_CHECKING
 
 from provisioner._base.errors import InputError
 from provisioner._base.events import Event, Reporter, ignore
+from provisioner.api._wheels import with_listed_wheels
 from provisioner.catalog.hardware import ARCHES
 from provisioner.catalog.loader import load_catalog
 from provisioner.catalog.model import DRIVER, Catalog
@@ -83,22 +84,13 @@ def check(
     request = replace(request, python_limit=project.python_limit, builds=project.builds, already_judged=judged)
     if request.profile is None:
         report(Event("warning", "no profile was given, so no hardware is judged"))
-    if online or any(requirement.url for requirement in given):
-        request = _with_wheels(catalog, request, online, indexes, report)
+    request = with_listed_wheels(catalog, request, report, online=online, indexes=indexes)
     answer = _within_needs(judge_existing(catalog, request), driver_needs, request.driver)
     if skipped and not given and answer.verdict == "supported":
         message = "No line of the list names a package and its version"
         reason = Reason(rule="nothing-understood", message=message, source="the list")
         answer = replace(answer, verdict="unknown", summary="nothing in the list could be judged", reasons=(reason,))
     return replace(answer, not_judged=(*answer.not_judged, *skipped))
-
-
-def _with_wheels(
-    catalog: Catalog, request: Request, online: bool, indexes: Indexes | None, report: Reporter
-) -> Request:
-    from provisioner.distributions.listed_wheels import ListedWheels
-
-    return ListedWheels(catalog, request, indexes or Indexes(), report).read_missing(online=online)
 
 
 def _locked(catalog: Catalog, path: Path, asked: Target) -> tuple[Request, Need | None]:

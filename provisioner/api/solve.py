@@ -7,6 +7,7 @@ from pathlib import Path
 
 from provisioner._base.errors import InputError
 from provisioner._base.events import Event, Reporter, ignore
+from provisioner.api._wheels import with_listed_wheels
 from provisioner.catalog.loader import load_catalog
 from provisioner.project.model import Project, request_of
 from provisioner.solver.answer import Answer, FeatureAnswer
@@ -33,7 +34,7 @@ def solve(
     request = request_of(catalog, project, report)
     if request.profile is None:
         report(Event("warning", "no profile was given, so no hardware is judged"))
-    return judge(catalog, request)
+    return judge(catalog, with_listed_wheels(catalog, request, report))
 
 
 def features(

@@ -242,7 +242,9 @@ def _system_libraries(binaries: Binaries, libraries: Sequence[LibraryFacts], hel
 
     def is_of_system(library: LibraryFacts, name: str) -> bool:
         # Among the names in a library's start, its own cannot be told from those that it needs.
-        is_own = name in held or names.file_name(library.path).startswith(names.stem_of(name) + "_")
+        is_own = name in held or re.match(
+            re.escape(names.stem_of(name)) + r"(_|\.cpython|\.abi3)", names.file_name(library.path)
+        )
         is_known = matches(name, binaries.base_libraries) or matches(name, of_frameworks)
         return not (is_own or is_known or names.runtime_library(binaries, name))
 

@@ -26,7 +26,7 @@ from provisioner.model.file_names import normal_version
 from provisioner.model.names import normalize_name
 from provisioner.model.origin import GitSource, LocalProject
 from provisioner.model.platform import Platform
-from provisioner.model.requirement import Requirement
+from provisioner.model.requirement import Requirement, required_name
 from provisioner.solver.stack import Stack
 
 _UNKNOWN_VERSION = "0+unknown"
@@ -43,7 +43,10 @@ class Order:
 
     @property
     def lines(self) -> tuple[str, ...]:
-        return self.stack_lines + self.user_lines
+        """An engine decides on what it meets first, so a mere dependency must come after the user's packages."""
+        asked = set(map(required_name, self.asked_of_stack))
+        first = tuple(line for line in self.stack_lines if "==" in line or required_name(line) in asked)
+        return first + self.user_lines + tuple(line for line in self.stack_lines if line not in first)
 
     @property
     def limits(self) -> tuple[str, ...]:

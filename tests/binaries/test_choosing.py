@@ -148,3 +148,16 @@ def test_a_dependency_may_be_for_other_chips_if_its_user_has_code_for_this_one(
     ):
         assert answer["verdict"] == verdict
         assert "fast-path-gpu-code" in [reason["rule"] for reason in (*answer["reasons"], *answer["warnings"])]
+
+
+def test_solve_reads_a_wheel_that_is_named_by_its_path(cli, built, library):
+    path = built({"_C.abi3.so": library("libtorch_cuda.so", "libcudart.so.12")}, requires=["torch==2.11.0"])
+    answer = cli("solve", "--profile", "h100", path.save(Path("dist")), "--json").json
+    assert (answer["verdict"], answer["stack"]["cuda"].partition(".")[0]) == ("supported", "12")
+
+
+def test_a_named_package_does_not_give_way_to_a_library_that_it_brings(cli, index):
+    index.add(wheel("frames", "1.0"), wheel("frames", "2.0", requires=["nvidia-cublas<13.2"]))
+    index.add(wheel("nvidia-cublas", "13.1.0"), wheel("nvidia-cublas", "13.2.0"))
+    answer = cli("lock", "--profile", "h100", "frames", "--index-url", index.url, "--json").json
+    assert answer["pins"] == {"frames": "2.0", "nvidia-cublas": "13.1.0"}

@@ -1,0 +1,19 @@
+"""Reads the wheels that `solve` and `check` are given. Most requests name none, and load nothing for it."""
+
+from __future__ import annotations
+
+from provisioner._base.events import Reporter
+from provisioner.catalog.model import Catalog
+from provisioner.index.settings import Indexes
+from provisioner.solver.request import Request
+
+
+def with_listed_wheels(
+    catalog: Catalog, request: Request, report: Reporter, *, online: bool = False, indexes: Indexes | None = None
+) -> Request:
+    """Add the needs of each wheel that is on this disk and, if `online`, of each that the catalog has no facts of."""
+    if not online and not any(requirement.url for requirement in request.requirements):
+        return request
+    from provisioner.distributions.listed_wheels import ListedWheels
+
+    return ListedWheels(catalog, request, indexes or Indexes(), report).read_missing(online=online)
