@@ -9,6 +9,7 @@ from provisioner.binaries import chips, names
 from provisioner.binaries.model import Build
 from provisioner.binaries.release import NOT_READ, JudgedRelease, Predicate, at_least, runtime_limits
 from provisioner.catalog.components import Release
+from provisioner.catalog.conditions import Condition
 from provisioner.catalog.model import DRIVER
 from provisioner.catalog.rules import Rule
 
@@ -64,7 +65,9 @@ def _on_named_targets(release: JudgedRelease) -> Iterator[Rule]:
         verdict = "warning" if release.needs.is_helper else "refused"
         library = next(path for build in release.builds for path in build.code)
         detail = f"has no code for {missing[0]}: `{library}` and any others are built for "
-        yield release.rule("gpu-code", detail + chips.targets_text(containers), verdict=verdict)
+        # The condition always holds. It marks the rule as one on hardware, so that a fix may name other hardware.
+        here = (Condition(variable="vendor", patterns=(release.builds[0].vendor,)),)
+        yield release.rule("gpu-code", detail + chips.targets_text(containers), when=here, verdict=verdict)
 
 
 def _on_parts(release: JudgedRelease, builds: Sequence[Build], capability: str) -> Iterator[Rule]:
