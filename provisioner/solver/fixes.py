@@ -8,7 +8,7 @@ from itertools import islice
 
 from provisioner._base.text import hide_secrets
 from provisioner.binaries.names import siblings_of
-from provisioner.binaries.release import NOT_READ
+from provisioner.binaries.release import NOT_READ, rule_id
 from provisioner.catalog.components import Release
 from provisioner.catalog.model import DRIVER, Catalog
 from provisioner.model.reason import Reason
@@ -65,7 +65,7 @@ def proven(catalog: Catalog, proposals: Sequence[Proposal]) -> Iterator[Fix]:
         assignment = problem.best(problem.demands)
         stack = None if assignment is None else Stack(problem, assignment, problem.demands)
         unread = [*problem.unread, *(stack.findings["unknown"] if stack else ())]
-        if stack and all(map(is_unread, unread)):
+        if stack and all(map(is_unread, unread)) and not _offers_foreign_build(proposal, stack):
             hidden = {DRIVER, *stack.left_open}
             yield Fix(
                 requirements=tuple(hide_secrets(r.text) for r in proposal.request.requirements),
@@ -75,6 +75,12 @@ def proven(catalog: Catalog, proposals: Sequence[Proposal]) -> Iterator[Fix]:
                 stack={name: release.version for name, release in stack.releases.items() if name not in hidden},
                 warnings=(*stack.findings["warning"], *unread),
             )
+
+
+def _offers_foreign_build(proposal: Proposal, stack: Stack) -> bool:
+    """A release that is built for another vendor's hardware may install, but it is no fix."""
+    foreign = {rule_id(part.name, "hardware") for part in proposal.changes}
+    return any(reason.rule in foreign for reason in stack.findings["warning"])
 
 
 def is_unread(reason: Reason) -> bool:

@@ -129,3 +129,12 @@ def test_real_wheels(project, version, path, count, one):
     with zipfile.ZipFile(wheel) as archive:
         targets = read_every_way(archive.read(path)).gpu_targets
     assert (len(targets), one in targets) == (count, True)
+
+
+@pytest.mark.live_catalog
+def test_a_release_from_before_its_rocm_libraries_is_no_fix(cli):
+    answer = cli("check", "--profile", "gfx906", "bitsandbytes==0.50.2", "torch==2.13.0+rocm7.2", "--json").json
+    changes = [change for fix in answer["fixes"] for change in fix["changes"]]
+    assert answer["reasons"][0]["rule"] == "bitsandbytes-gpu-code"
+    assert changes
+    assert not [change for change in changes if change.startswith("bitsandbytes==")]
