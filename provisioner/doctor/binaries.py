@@ -92,7 +92,22 @@ class _InstalledBinaries:
             waivers=waivers_of(self._case),
         )
         found = (*self._case.snapshot.found_libraries, *self._deleted)
-        return audit(self._case.catalog, list(self._needs.values()), machine, is_installed=True, on_system=found)
+        builds = {package.name: "cpu" for package in self._unlabelled_cpu_builds}
+        packages = list(self._needs.values())
+        return audit(self._case.catalog, packages, machine, builds=builds, is_installed=True, on_system=found)
+
+    @cached_property
+    def _unlabelled_cpu_builds(self) -> list[Package]:
+        """The frameworks that state no build, and whose libraries show that they are for the CPU."""
+        found = []
+        for package, libraries in self.libraries.items():
+            framework = self._binaries.frameworks.get(package.name)
+            if framework is None or is_judged(self._case, package):
+                continue
+            seen = {name for library in libraries for name in (library.facts.name, *library.facts.needed)}
+            if seen.intersection(framework.libraries) and not seen.intersection(framework.accelerated_libraries):
+                found.append(package)
+        return found
 
     @cached_property
     def _deleted(self) -> set[str]:
@@ -125,34 +140,25 @@ class _InstalledBinaries:
                 )
 
     def without_accelerator(self) -> Iterator[Finding]:
-        """Yield each framework that states no build, and whose libraries show that it is one for the CPU."""
+        """Yield each CPU build of a framework that has builds for this hardware, if no rule could tell."""
         vendor = self._hardware.vendor if self._hardware else self._case.detection.vendor
-        for name, framework in self._binaries.frameworks.items():
-            package = self._installed.get(name)
-            if package is None or package not in self.libraries or is_judged(self._case, package):
+        runtimes = {runtime.name for runtime in self._binaries.runtimes.values() if runtime.vendor == vendor}
+        for package in self._unlabelled_cpu_builds:
+            accelerated = self._binaries.frameworks[package.name].accelerated_libraries
+            wanted = [library for library, runtime in accelerated.items() if runtime in runtimes]
+            if not wanted or rule_id(package.name, "hardware") in waivers_of(self._case):
                 continue
-            runtimes = self._binaries.runtimes
-            wanted = [
-                library
-                for library, runtime in framework.accelerated_libraries.items()
-                if runtime in runtimes and runtimes[runtime].vendor == vendor
-            ]
-            seen = {used for library in self.libraries[package] for used in (library.facts.name, *library.facts.needed)}
-            is_cpu_build = seen.intersection(framework.libraries) and not seen.intersection(
-                framework.accelerated_libraries
+            how = "with conda" if package.installer == "conda" else "from its makers"
+            yield finding(
+                "binary-unfit",
+                "error",
+                [package],
+                f"{package} is a CPU build, so it cannot use this accelerator",
+                evidence=[f"it has no {listed(wanted)}"],
+                cause="It was built without accelerator support, and its version does not show that.",
+                fix=f"Install a build of {package.name} for this hardware {how}.",
+                source=_SOURCE,
             )
-            if wanted and is_cpu_build and rule_id(name, "hardware") not in waivers_of(self._case):
-                by = "with conda" if package.installer == "conda" else "from its makers"
-                yield finding(
-                    "binary-unfit",
-                    "error",
-                    [package],
-                    f"{package} is a CPU build, so it cannot use this accelerator",
-                    evidence=[f"it has no {listed(wanted)}"],
-                    cause="It was built without accelerator support, and its version does not show that.",
-                    fix=f"Install a build of {name} for this hardware {by}.",
-                    source=_SOURCE,
-                )
 
     def missing_runtime(self, missing: MissingLibraries) -> Iterator[Finding]:
         """Yield the finding for accelerator libraries that neither a package nor the system has."""

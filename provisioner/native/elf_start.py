@@ -7,6 +7,7 @@ from __future__ import annotations
 
 import re
 import struct
+from contextlib import suppress
 from dataclasses import replace
 from itertools import islice
 
@@ -118,10 +119,13 @@ def _find_version_needs(head: bytes, read: Read, names: Names, after: int) -> tu
         try:
             first = int.from_bytes(match[0][8:12], "little")
             name_hash, name = struct.unpack("<I4xI", read(match.start() + first, 12))
-            if name_hash and name_hash == _elf_hash(names.text(name)[:256]):
-                return match.start(), elf_tables.read_version_needs(read, match.start(), names)
+            is_right = name_hash and name_hash == _elf_hash(names.text(name)[:256])
         except ValueError:
             continue
+        if is_right:
+            with suppress(ValueError):
+                return match.start(), elf_tables.read_version_needs(read, match.start(), names)
+            break
     return len(head), {}
 
 

@@ -214,7 +214,7 @@ class Linker:
         others = [other for other in closure.libraries if self._owners.get(other.path, owner) != owner]
         # An outside copy of a package's library stands in for it, and must define the same symbols.
         others += [other for other in closure.libraries if other.path not in self._own and other.name in self._by_name]
-        if library.path in self._imported:
+        if library.path in self._imported and not closure.absent:
             outside = (other for other in closure.libraries if other.path not in self._own)
             others += filter(self._system.is_in_environment, outside)
         if not others:
@@ -231,11 +231,13 @@ class Linker:
             if exports is None:
                 return {}
             missing = {name for name in missing if name not in exports}
+        # An absent part of a supplier, such as libfoo_net beside libfoo, may define symbols of the same namespace.
+        incomplete = set(map(_family, closure.absent))
         blame = {}
         for name in missing:
             file = library.undefined[name]
             suppliers = self._suppliers(name, file, others, certain)
-            if not suppliers:
+            if not suppliers or (not file and incomplete.intersection(_family(other.name) for other in suppliers)):
                 continue
             elsewhere = self._other_copies(file, library) if file else self._may_be_preloaded(name)
             if not any(name in (self._system.exports(other) or ()) for other in elsewhere):
@@ -303,3 +305,7 @@ class Linker:
             if found:
                 return found
         return None
+
+
+def _family(name: str) -> str:
+    return re.split("[_.-]", name, maxsplit=1)[0]

@@ -187,3 +187,19 @@ def test_a_snapshot_with_damaged_facts_is_bad_input(cli, env):
     Path("node.json").write_text(text.replace('"sm_80"', "80"))
     outcome = cli("doctor", "--snapshot", "node.json")
     assert (outcome.status, "`libraries.0.facts` is not valid" in outcome.err) == (2, True)
+
+
+def test_an_optional_part_of_a_supplier_may_be_absent(cli, env):
+    table = shared_library("libtable.so", "int _ZN5table4readEv(void) { return 1; }")
+    shared_library("libtable_net.so", "int _ZN5table4sendEv(void) { return 1; }")
+    source = "int _ZN5table4sendEv(void); int use(void) { return _ZN5table4sendEv(); }"
+    files = {"frames/_net.abi3.so": shared_library("_net.abi3.so", source, "libtable.so", "libtable_net.so")}
+    files[f"frames/{MODULE}"] = shared_library(MODULE, "int x;", "libtable.so")
+    env.install(wheel("table", "1.0", files={"table/libtable.so": table}), wheel("frames", "1.0", files=files))
+    assert diagnosis(cli, env) == {}
+
+
+def test_a_cuda_extension_beside_condas_cpu_torch(cli, conda):
+    shared_library("libtorch_cuda.so", OLD)
+    conda.install(package("kernels", "int x;", "libtorch_cpu.so", "libtorch_cuda.so"))
+    assert "needs a CUDA build of torch" in diagnosis(cli, conda)["binary-unfit"]["message"]
