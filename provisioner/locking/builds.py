@@ -123,7 +123,7 @@ class _BuildResolver:
     def build_of(self, source: Candidate, kept: Mapping[str, str]) -> Build:
         declared = self._view.declaration(source)
         settings = self._settings(source, declared)
-        # A declaration need not list torch among its build requirements: it has always seen the stack.
+        # A declaration need not list the framework among its build requirements: it has always seen the stack.
         tied = self._stack_ties(settings) if declared or settings.match_runtime else set()
         resolution = self._resolve(settings, tied, kept)
         if found := self._ties_in(source, resolution) - tied:
@@ -178,7 +178,7 @@ class _BuildResolver:
             raise NoSolutionError(f"The build requirements of `{settings.package}` cannot be met. {error}") from error
 
     def _with_exact_pins(self, names: Collection[str]) -> set[str]:
-        """Add what these packages pin to one version, as torch does its CUDA wheels."""
+        """Add what these packages pin to one version, as a framework does its run-time libraries."""
         pinned_by = {
             name: [dependent for dependent, versions in ranges.items() if "==" in versions]
             for name, ranges in self._required_by.items()

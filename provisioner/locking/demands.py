@@ -43,7 +43,7 @@ def with_demands(
 ) -> Request:
     """Add the packages' demands to a request.
 
-    Without `every_range`, ranges on packages that the engine picks, such as numpy, are left to the engine.
+    Without `every_range`, ranges on packages whose version the engine picks are left to the engine.
     """
     entered, constraints = list(request.entered), list(request.constraints)
     wheels = list(request.wheels)

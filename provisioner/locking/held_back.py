@@ -62,6 +62,8 @@ def review_versions(job: Job, found: Found) -> VersionReview:
             assert job.previous
             warnings += [r for r in job.previous.warnings if r.rule == HELD_BACK_RULE and r.packages == (name,)]
             unknowns += [r for r in job.previous.unknowns if r.rule == FAR_BEHIND_RULE and r.packages == (name,)]
+        elif cause.kind == "kept":
+            continue
         elif reviewer.is_far_behind(candidate, newest):
             message += f". That is far behind; if you mean it, ask for {name}=={candidate.version}"
             unknowns.append(_reason(FAR_BEHIND_RULE, name, message))
@@ -135,9 +137,11 @@ class _Reviewer:
             return _Cause("source", self.view.undeclared[newest])
         is_of_stack = self._is_of_stack(name)
         if clash := self._unmet_requirement(newest):
-            # A companion of torch follows the stack, which is our choice.
+            # A companion package follows the stack, which is our choice.
             kind: HeldBy = "stack" if is_of_stack and self._is_of_stack(clash.name) else "conflict"
             return _Cause(kind, f"{newest.version} requires {clash}, and the lock has {self._pin(clash.name)}")
+        if beside_stack := self.view.rejected.get(newest):
+            return _Cause("binaries", beside_stack.message)
         if is_of_stack:
             return _Cause("stack", self._found.why_not(name, newest.version))
         return _Cause("conflict", "no newer release fits the other packages")

@@ -12,7 +12,7 @@ from provisioner.distributions.sources import Sources
 from provisioner.lockfile.model import Lock, SystemLibrary
 from provisioner.locking.assembly import assemble
 from provisioner.locking.engines import Engine, NoSolutionError
-from provisioner.locking.held_back import review_versions
+from provisioner.locking.held_back import FAR_BEHIND_RULE, VersionReview, review_versions
 from provisioner.locking.history import upgrade_notes
 from provisioner.locking.idle_requests import idle_requests
 from provisioner.locking.job import Job, Outcome
@@ -20,6 +20,8 @@ from provisioner.locking.recorded_answer import with_answer
 from provisioner.locking.refusals import Refusal
 from provisioner.locking.search import Found, Search
 from provisioner.locking.stacks import NoStackError
+from provisioner.locking.view import without_label
+from provisioner.model.requirement import requirement_on
 from provisioner.model.versions import Need
 from provisioner.solver.answer import Answer, Reason
 
@@ -31,13 +33,40 @@ def lock_target(job: Job, sources: Sources, engine: Engine, report: Reporter) ->
         found = search.run()
     except (NoStackError, NoSolutionError) as failure:
         return Outcome(Refusal(job, search, report).answer(failure))
-    answer = _answer(job, found)
+    found, versions, lifted = _with_named_packages_first(job, search, found)
+    answer = _answer(job, found, versions)
+    answer = replace(answer, notes=(*answer.notes, *lifted))
     if answer.verdict == "unknown" and not job.project.allow_unknown:
         return Outcome(answer)
     outcome = assemble(job, answer, found.chosen.stack, found.plan)
     assert outcome.lock
     answer = replace(answer, warnings=(*answer.warnings, *outcome.lock.warnings))
     return replace(outcome, answer=answer, lock=with_answer(job, _with_binaries(outcome.lock, found), answer))
+
+
+def _with_named_packages_first(job: Job, search: Search, found: Found) -> tuple[Found, VersionReview, list[Reason]]:
+    """An engine may take a named package back by years to keep a dependency new. If so, ask for a newer release."""
+    versions = review_versions(job, found)
+    behind = [reason.packages[0] for reason in versions.unknowns if reason.rule == FAR_BEHIND_RULE]
+    before = found.plan.runtime.versions
+    if not behind:
+        return found, versions, []
+    named = {requirement.name for requirement in job.request.requirements}.intersection(before)
+    floors = [requirement_on(n, (">" if n in behind else ">=") + without_label(before[n])) for n in sorted(named)]
+    try:
+        better = search.with_floors(floors).run()
+    except (NoStackError, NoSolutionError):
+        return found, versions, []
+    notes = [
+        Reason(
+            rule="named-first",
+            message=f"A plain resolver takes {name} {before[name]}, to keep a dependency new. Here it comes first",
+            source="the lock",
+            packages=(name,),
+        )
+        for name in behind
+    ]
+    return better, review_versions(job, better), notes
 
 
 def _with_binaries(lock: Lock, found: Found) -> Lock:
@@ -69,10 +98,9 @@ def _needs(found: Found) -> dict[str, Need]:
     return needs
 
 
-def _answer(job: Job, found: Found) -> Answer:
+def _answer(job: Job, found: Found, versions: VersionReview) -> Answer:
     answer, stack, order = found.chosen.answer, found.chosen.stack, found.chosen.order
     resolution, audit, binaries = found.plan.runtime, found.audit, found.binaries
-    versions = review_versions(job, found)
 
     # The audit has seen the versions that these doubts were waiting for.
     settled = stack.findings["unjudged"]

@@ -51,13 +51,16 @@ class Found:
     plan: Plan
     audit: Answer  # of the rules that `check` uses
     binaries: Audit
-    hidden: Mapping[Candidate, Reason]  # releases that an engine wanted and could not have
+    hidden: Mapping[Candidate, Reason]  # releases that fit no stack. Those that only miss this one are in the view.
     added: Mapping[str, str]  # package: why it was added, though nothing requires it
 
     def why_not(self, package: str, version: str) -> str:
         """Say why the stack does not have this version of one of its packages."""
         stack = self.chosen.stack
-        request = replace(stack.request, rejected=())
+        # The parts of a package move with it.
+        parts = {name for name, other in stack.catalog.packages.items() if other.is_part and not other.from_wheels}
+        constraints = tuple(limit for limit in stack.request.constraints if limit.name not in parts)
+        request = replace(stack.request, rejected=(), constraints=constraints)
         component = stack.catalog.of_package(package, request.vendor)
         assert component
         request = replace(request, requirements=(*request.requirements, requirement_on(component.name, f"=={version}")))
@@ -87,6 +90,11 @@ class Search:
         self.preferred = job.preferred_versions()
         self.hidden: dict[Candidate, Reason] = {}  # releases that an engine wanted and could not have
         self.blamed: list[str] = []  # the named packages behind the last `NoStackError`
+
+    def with_floors(self, floors: Sequence[Requirement]) -> Search:
+        """Start the same search with these lower limits."""
+        request = replace(self._job.request, constraints=(*self._job.request.constraints, *floors))
+        return Search(replace(self._job, request=request), self._sources, self._engine, self._report)
 
     def trial(self, job: Job) -> Search:
         """Start a search that tries a fix. A refusal must be quick, so it downloads no whole library."""
@@ -274,7 +282,6 @@ class Search:
         while True:
             plan = resolve_with_builds(self._engine, view, order, self.preferred, kept_build_pins(self._job))
             if not self._wheels.watch_failures(view, plan.runtime.offers.values(), chosen.stack):
-                self.hidden |= view.rejected
                 return plan
 
     def _suppliers_for(self, binaries: Audit) -> dict[str, MissingLibraries]:

@@ -58,7 +58,7 @@ class SurveyView(View):
         return component if component and not component.open else None
 
     def follows_stack(self, name: str) -> bool:
-        """Say whether a package comes in one build for each build of a stack package, as torchvision does."""
+        """Say whether a package comes in one build for each build of a stack package."""
         component = self._catalog.of_package(name, self._vendor)
         return bool(component and component.follows)
 
