@@ -46,8 +46,8 @@ class _Package:
 class Update:
     """One run of `catalog refresh`. It starts from the folder's own files, or else from the catalog's.
 
-    Every new wheel is first read as far as the starts of its libraries. Whole reads follow, newest first, while the
-    budget lasts. Files are written as the work goes on, so a run that was stopped can be started again.
+    Every new wheel is first read as far as the starts of its libraries. Whole reads follow, new and small wheels
+    first, while the budget lasts. Files are written as the work goes on, so a stopped run can be started again.
     """
 
     def __init__(self, catalog: Catalog, out: Path, sources: Sources, *, budget_bytes: int | None, again: bool) -> None:
@@ -189,7 +189,7 @@ class Update:
 
 
 def _unsettled(packages: Sequence[_Package]) -> list[tuple[_Package, Observation]]:
-    """List the wheels to read whole: every package's newest, then every second newest, and so on."""
+    """List the wheels to read whole: the newer and the smaller a wheel is, the sooner."""
     ranked = []
     for package in packages:
         for penalty, arch in enumerate(ARCHES, start=1):
@@ -197,6 +197,6 @@ def _unsettled(packages: Sequence[_Package]) -> list[tuple[_Package, Observation
             for age, observation in enumerate(newest_first, start=1):
                 if not package.wheels[observation.version, arch].is_settled or package.lacks_symbols(observation):
                     # The first CPU has far more users, so its older releases go before the other's.
-                    ranked.append((age * penalty**2, package, observation))
+                    ranked.append((age * penalty**2 * (observation.file.size or 1), package, observation))
     ranked.sort(key=lambda entry: entry[0])
     return [(package, observation) for _, package, observation in ranked]
