@@ -58,6 +58,8 @@ def test_other_commands_use_options_that_exist(page):
     blocks = (body for _, language, body in BLOCK.findall(page.read_text()) if language in ("sh", "text", "yaml"))
     for name, rest in re.findall(r"(?<![\w.-])provisioner ([a-z]+)([^\n#|>`]*)", "".join(blocks)):
         command = provisioner.get_command(click.Context(provisioner), name)
+        if isinstance(command, click.Group) and rest.split():
+            command = command.commands[rest.split()[0]]
         assert set(re.findall(r"(?<!\S)--[a-z-]+", rest)) <= {flag for p in command.params for flag in p.opts}
 
 

@@ -8,7 +8,9 @@ from dataclasses import dataclass
 from pathlib import Path
 from urllib.parse import unquote
 
-from packaging.utils import canonicalize_name, parse_sdist_filename, parse_wheel_filename
+from packaging.utils import canonicalize_name
+
+from provisioner.model.file_names import parse_file_name
 
 NAME = r"[A-Za-z0-9](?:[A-Za-z0-9._-]{0,200}[A-Za-z0-9])?"
 
@@ -87,8 +89,5 @@ def parse_location(text: str) -> Location | None:
 def _release(address: str) -> tuple[str | None, str | None]:
     path = re.split(r"[#?]", address, maxsplit=1)[0] if is_url(address) else address
     file = unquote(re.split(r"[/\\]", path)[-1])
-    try:
-        name, version = (parse_wheel_filename if file.endswith(".whl") else parse_sdist_filename)(file)[:2]
-    except ValueError:
-        return None, None
-    return (name, str(version)) if re.fullmatch(NAME, name) else (None, None)
+    name = parse_file_name(file)
+    return (name.project, name.version) if name and re.fullmatch(NAME, name.project) else (None, None)

@@ -14,6 +14,7 @@ from packaging.specifiers import SpecifierSet
 
 from provisioner._base.errors import InputError
 from provisioner._base.text import hide_secrets, single_line
+from provisioner.model.file_names import parse_file_name
 from provisioner.model.names import NormalizedName, normalize_name, package_name
 
 MAX_REQUIREMENT_LENGTH = 4096
@@ -171,9 +172,8 @@ def _is_pep440(versions: str) -> bool:
 
 def _version_in_url(url: str) -> str:
     """A wheel's file name states its version."""
-    parts = unquote(urlsplit(url).path).rpartition("/")[2].split("-")
-    is_wheel = len(parts) >= 5 and parts[-1].endswith(".whl")
-    return f"=={parts[1]}" if is_wheel else ""
+    name = parse_file_name(unquote(urlsplit(url).path).rpartition("/")[2])
+    return f"=={name.version}" if name and name.tags else ""
 
 
 def _error(text: str, place: str | None, problem: str, hint: str | None = None) -> InputError:

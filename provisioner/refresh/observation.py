@@ -13,8 +13,9 @@ from provisioner.index.pages import IndexFile
 from provisioner.model.file_names import parse_file_name
 from provisioner.model.platform import Platform
 from provisioner.model.versions import package_version
+from provisioner.solver import request
 
-PYTHONS = tuple(f"3.{minor}" for minor in range(8, 16))
+PYTHONS = tuple(sorted(request.PYTHONS, key=package_version))
 _GLIBCS = tuple(f"2.{minor}" for minor in range(17, 46))
 # A fixed choice, so that a wheel for a newer Python, uploaded later, does not change what was read.
 _USUAL_PYTHON = "3.12"
