@@ -11,6 +11,7 @@ from provisioner.catalog.model import DRIVER
 from provisioner.distributions.sources import Sources
 from provisioner.lockfile.model import Lock, SystemLibrary
 from provisioner.locking.assembly import assemble
+from provisioner.locking.completion import Found
 from provisioner.locking.engines import Engine, NoSolutionError
 from provisioner.locking.held_back import FAR_BEHIND_RULE, VersionReview, review_versions
 from provisioner.locking.history import upgrade_notes
@@ -18,7 +19,7 @@ from provisioner.locking.idle_requests import idle_requests
 from provisioner.locking.job import Job, Outcome
 from provisioner.locking.recorded_answer import with_answer
 from provisioner.locking.refusals import Refusal
-from provisioner.locking.search import Found, Search
+from provisioner.locking.search import Search
 from provisioner.locking.stacks import NoStackError
 from provisioner.locking.view import without_label
 from provisioner.model.requirement import requirement_on

@@ -9,10 +9,11 @@ from dataclasses import replace
 from provisioner._base.errors import InputError, OutsideError
 from provisioner._base.events import Event, Reporter
 from provisioner._base.text import hide_secrets, listed
+from provisioner.locking.completion import Found
 from provisioner.locking.engines import NoSolutionError
 from provisioner.locking.held_back import review_versions
 from provisioner.locking.job import Job
-from provisioner.locking.search import Found, Search
+from provisioner.locking.search import Search
 from provisioner.locking.stacks import NoStackError
 from provisioner.model.names import normalize_name
 from provisioner.model.requirement import Requirement, parse_requirement, required_name

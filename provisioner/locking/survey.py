@@ -1,152 +1,77 @@
-"""The view for the first resolution, in which the stack is still open.
-
-The engine sees every version of a catalogued package that some working stack has, and so chooses the user's packages
-and the stack's versions in one search. Which build to take, and the best stack among those that fit, is left to the
-solver.
-"""
+"""What the first resolution chose, and what that asks of the stack."""
 
 from __future__ import annotations
 
-from collections.abc import Callable, Mapping, Sequence
-from dataclasses import replace
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import dataclass, replace
+from functools import cached_property
 
-from provisioner._base.parallel import Once
-from provisioner.catalog.components import Component, Release
-from provisioner.catalog.model import Catalog
 from provisioner.distributions.candidates import Candidate
-from provisioner.distributions.metadata import Metadata
-from provisioner.distributions.sources import LINKS, Sources
-from provisioner.index.settings import DEFAULT_INDEX
-from provisioner.locking.view import Policy, Screen, View, without_label
-from provisioner.model.file_names import normal_version
-from provisioner.model.reason import Reason
-from provisioner.model.requirement import parse_dependency, required_name
+from provisioner.locking.demands import PackageDemands, demands_of, with_demands
+from provisioner.locking.job import Job
+from provisioner.locking.resolution import Resolution
+from provisioner.locking.survey_view import SurveyView
+from provisioner.locking.view import without_label
+from provisioner.locking.wheels import WheelJudge
+from provisioner.model.requirement import Requirement, required_name
+from provisioner.model.versions import package_version
+from provisioner.solver.request import Request
 
-UsableReleases = Callable[[Component], Sequence[Release]]
 
+@dataclass(frozen=True)
+class Survey:
+    """A resolution in which the stack was left open."""
 
-class SurveyView(View):
-    """`usable` gives the releases that fit the target. Without it, every version is offered, with no dependencies."""
+    job: Job
+    view: SurveyView
+    resolution: Resolution
+    user_lines: Sequence[str]
 
-    def __init__(
-        self,
-        sources: Sources,
-        policy: Policy,
-        catalog: Catalog,
-        vendor: str | None,
-        *,
-        usable: UsableReleases | None,
-        screen: Screen | None,
-    ) -> None:
-        self._catalog, self._vendor = catalog, vendor
-        # A package stays bound to an index only if that is so whichever stack is chosen.
-        always = {
-            name for index in catalog.vendor_indexes.values() if index.vendor == vendor for name in index.packages
-        }
-        bound = {
-            name: index
-            for name, index in policy.bound.items()
-            if name in always or not (self.stack_component(name) or self.follows_stack(name))
-        }
-        super().__init__(sources, replace(policy.without_stack(), bound=bound), screen)
-        self._usable = usable
-        self._stack_candidates: Once[dict[str, Candidate]] = Once()
+    @cached_property
+    def outside_stack(self) -> dict[str, tuple[Requirement, ...]]:
+        """The user's packages and their dependencies. The solver knows what the stack's own packages require."""
+        return self.resolution.dependencies_from(self.user_lines, stop_at=self._is_of_stack)
 
-    def stack_component(self, name: str) -> Component | None:
-        """Return the component of a package whose version the solver chooses."""
-        component = self._catalog.of_package(name, self._vendor)
-        return component if component and not component.open else None
+    @property
+    def final_files(self) -> list[Candidate]:
+        """The candidates whose file does not depend on the stack."""
+        return [self.resolution.offers[name] for name in self.outside_stack if not self.view.follows_stack(name)]
 
-    def follows_stack(self, name: str) -> bool:
-        """Say whether a package comes in one build for each build of a stack package."""
-        component = self._catalog.of_package(name, self._vendor)
-        return bool(component and component.follows)
-
-    def offers(self, name: str) -> dict[str, Candidate]:
-        component = self.stack_component(name)
-        if component is None or name in self.policy.fixed:
-            found = super().offers(name)
-            return found if found or not self.follows_stack(name) else self._followers_by_catalog(name)
-        return self._stack_candidates.get(name, lambda: self._versions_of(name, component))
-
-    def _followers_by_catalog(self, name: str) -> dict[str, Candidate]:
-        """The default index has none for this target, and the stack's index may."""
-        component = self._catalog.of_package(name, self._vendor)
-        assert component
-        return {row.version: _stand_in(name, row.version) for row in self._catalog.releases[component.name]}
-
-    def _versions_of(self, name: str, component: Component) -> dict[str, Candidate]:
-        """One candidate for each version. A vendor's index is not asked yet, since the solver may not need it."""
-        if self._usable is None:
-            versions = {release.version for release in self._catalog.releases[component.name]}
-            versions.update(map(without_label, self._on(name, DEFAULT_INDEX)))
-            return {version: _stand_in(name, version) for version in filter(None, map(normal_version, versions))}
-        found: dict[str, Candidate] = {}
-        for release in self._usable(component):
-            version = normal_version(release.version) or release.version
-            if release.index or release.form != "wheel" or name in self.policy.bound:
-                found.setdefault(version, _stand_in(name, version))
-            elif real := self._real_candidate(name, version):
-                found[version] = real
+    def demands(self, wheels: WheelJudge) -> list[PackageDemands]:
+        """Return what each package asks of the stack, by its metadata and by its binaries."""
+        catalog, found = self.job.catalog, []
+        for name, requirements in self.outside_stack.items():
+            candidate = self.resolution.offers[name]
+            needs = None if self.view.follows_stack(name) else wheels.needs(self.view, candidate, requirements)
+            demands = demands_of(catalog, self.job.request.vendor, candidate, requirements, needs)
+            if demands.requirements or demands.needs or name in catalog.shipped_packages:
+                found.append(demands)
         return found
 
-    def _real_candidate(self, name: str, version: str) -> Candidate | None:
-        on_index = self._on(name, DEFAULT_INDEX) | self._on(name, LINKS)
-        if candidate := on_index.get(version):
-            is_yanked = candidate.file and candidate.file.yanked
-            return _stand_in(name, version) if is_yanked else candidate
-        # The solver may still choose another Python.
-        is_for_other_targets = version in self.sources.choice(name, DEFAULT_INDEX, self.policy.platform).unfit
-        return _stand_in(name, version) if is_for_other_targets else None
-
-    def metadata(self, offer: Candidate) -> Metadata:
-        if offer.origin == "index" and offer.file is None:
-            return self._borrowed_metadata(offer) if self._usable else Metadata()
-        metadata = super().metadata(offer)
-        # A plain installer would build the package to learn its requirements, so that is no conflict.
-        return Metadata() if self._usable is None and offer in self.undeclared else metadata
-
-    def _borrowed_metadata(self, stand_in: Candidate) -> Metadata:
-        """Builds of one version share their ordinary requirements, and differ in those that depend on the platform."""
-        is_namesake = stand_in.name in self.policy.bound
-        sibling = None if is_namesake else self._on(stand_in.name, DEFAULT_INDEX).get(stand_in.version)
-        if sibling is None or sibling.is_source:
-            return Metadata()
-        metadata = super().metadata(sibling)
-        shared = (line for line in metadata.requires if "platform" not in line.partition(";")[2])
-        ordinary = (line for line in shared if required_name(line) not in self._catalog.packages)
-        return replace(metadata, requires=tuple(ordinary))
-
-    def for_engine(self, line: str) -> str:
-        """Drop the build label from a requirement on a package whose build is still open."""
-        name = required_name(line)
-        is_open = "+" in line and name not in self.policy.fixed and name not in self.policy.bound
-        if is_open and self.follows_stack(name):
-            return _unlabelled(line)
-        return _unlabelled(line) if "+" in line and self.stack_component(name) else line
-
-    def rejection(self, candidate: Candidate) -> Reason | None:
-        # Another build of these may be the one that gets installed.
-        if self.stack_component(candidate.name) or self.follows_stack(candidate.name):
-            return None
-        return super().rejection(candidate)
-
-    def preferences(self, versions: Mapping[str, str]) -> dict[str, str]:
-        """Spell preferred versions as this view does."""
-        return {
-            name: without_label(version) if self.stack_component(name) or self.follows_stack(name) else version
-            for name, version in versions.items()
+    def stack_requests(self, request: Request, demands: Sequence[PackageDemands]) -> Iterator[Request]:
+        """Yield a request for the best stack that the packages accept, and then one for the survey's own versions."""
+        versions = {
+            component.name: without_label(candidate.version)
+            for name, candidate in self.resolution.offers.items()
+            if (component := self.view.stack_component(name))
         }
+        # A follower has a release for each version of the stack, so its newest one must not decide the stack.
+        loose = [one.without_ranges() if self.view.follows_stack(one.candidate.name) else one for one in demands]
+        accepted = with_demands(self.job.catalog, request, loose, every_range=False)
+        yield replace(accepted, wishes={name: f"<={version}" for name, version in versions.items()})
 
+        exact = with_demands(self.job.catalog, request, demands, every_range=True)
+        previous = {name: version for name, version in request.previous.items() if name not in versions}
+        yield replace(exact, wishes=versions, previous=previous)
 
-def _stand_in(name: str, version: str) -> Candidate:
-    return Candidate(name=name, version=version, origin="index")
+    def has_newer_than(self, versions: Mapping[str, str]) -> bool:
+        """Say whether the survey found a newer release of some package that the user named."""
+        chosen = self.resolution.versions
+        return any(
+            package_version(versions[name]) < package_version(without_label(chosen[name]))
+            for name in map(required_name, self.user_lines)
+            if name in versions and name in chosen and not self.view.follows_stack(name)
+        )
 
-
-def _unlabelled(line: str) -> str:
-    requirement = parse_dependency(line)
-    if requirement is None or requirement.url:
-        return line
-    # `!=2.1.0+cpu` rules out one build only, so it says nothing of the version.
-    clauses = (clause for clause in requirement.versions.split(",") if not (clause[:2] == "!=" and "+" in clause))
-    return requirement.written(versions=",".join(without_label(clause).replace("===", "==") for clause in clauses))
+    def _is_of_stack(self, name: str) -> bool:
+        return self.view.stack_component(name) is not None

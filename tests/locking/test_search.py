@@ -43,6 +43,18 @@ def test_a_stack_far_down_the_order_costs_no_more_resolutions(lock, index, caplo
     assert caplog.text.count("asking uv") <= 2
 
 
+def test_a_package_that_only_a_rule_brings_makes_room_too(lock, index):
+    Path("mine").mkdir()
+    Path("mine/a.toml").write_text(
+        "component.trainer = { package = 'trainer', open = true }\n"
+        "rule = [{ id = 'undeclared', when = { trainer = '*' }, needs = { torch = '*' }, message = 'It imports torch', "
+        "source = 'a test', known = 'reproduced' }]\n"
+    )
+    index.add(wheel("trainer", "1.0"), wheel("sympy", "1.0"), wheel("sympy", "2.0"))
+    index.add(wheel("torch", "2.16.0", requires=["sympy>=2"]), *torches("2.15.0"))
+    assert lock("trainer", "sympy<2", "--catalog", "mine").json["pins"]["torch"] == "2.15.0"
+
+
 @pytest.mark.parametrize("asked", ["torchvision", "trainer"])
 def test_the_order_of_preference_holds_however_torch_came_in(lock, index, vendor_index, asked):
     index.add(*ascend_from_pypi(), wheel("trainer", "1.0", requires=["torch>=2.4", "torchvision"]))
