@@ -5,6 +5,7 @@ from __future__ import annotations
 from collections.abc import Callable, Sequence
 from pathlib import Path
 
+from provisioner._base.errors import InputError
 from provisioner._base.events import Reporter, ignore
 from provisioner.catalog.loader import load_catalog
 from provisioner.doctor.findings import Finding
@@ -26,6 +27,7 @@ def mend(
     deep: bool = False,
     approve: bool | Callable[[Changes], bool] = False,
     choose: Callable[[Finding, Sequence[str]], str | None] | None = None,
+    change_versions: bool | Callable[[Sequence[Finding]], bool] = False,
     indexes: Indexes | None = None,
     catalogs: Sequence[str | Path] = (),
     report: Reporter = ignore,
@@ -33,7 +35,10 @@ def mend(
     """Plan a repair, and make it if `approve` is true or returns true for the plan.
 
     `choose` is asked which of some packages to keep where that is not clear, and may return None.
+    `change_versions` lets versions move and packages be added. A function is asked with the faults that this may cure.
     """
+    if lock and change_versions is True:
+        raise InputError("a lock fixes every version, so `--change-versions` does not go with `--lock`")
     catalog = load_catalog(catalogs)
     locked, folder = open_lock(lock) if lock else (None, None)
     agree = approve if callable(approve) else lambda _: bool(approve)
@@ -46,6 +51,7 @@ def mend(
         deep=deep,
         approve=None if approve is False else agree,
         choose=choose,
+        change_versions=change_versions if callable(change_versions) else lambda _: bool(change_versions),
         indexes=beside_lock(indexes, folder),
         report=report,
     )

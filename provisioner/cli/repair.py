@@ -30,6 +30,7 @@ dry_run_option = click.option("--dry-run", is_flag=True, help="Show the plan and
 @click.option("--lock", type=PATH, metavar="LOCK", help="Also bring locked packages back to the locked builds.")
 @click.option("--profile", metavar="NAME|FILE", help="Judge for this hardware instead of the one found.")
 @click.option("--keep", multiple=True, metavar="PACKAGE", help="Of two packages that clash, keep this one.")
+@click.option("--change-versions", is_flag=True, help="Let versions move, as little as will cure the faults.")
 @click.option("--deep", is_flag=True, help="Hash every file first.")
 @system_option
 @dry_run_option
@@ -43,6 +44,7 @@ def command(
     lock: Path | None,
     profile: str | None,
     keep: tuple[str, ...],
+    change_versions: bool,
     deep: bool,
     system: bool,
     dry_run: bool,
@@ -56,12 +58,15 @@ def command(
 ) -> ExitStatus:
     """Repair what `doctor` finds, with the smallest change. It shows its plan and asks first."""
     if undoing:
-        if lock or profile or keep or deep:
-            raise InputError("`--undo` goes with none of `--lock`, `--profile`, `--keep` and `--deep`")
+        if lock or profile or keep or deep or change_versions:
+            raise InputError(
+                "`--undo` goes with none of `--lock`, `--profile`, `--keep`, `--change-versions` and `--deep`"
+            )
         return _undo(env, system, dry_run, as_json)
     asks = not (yes or dry_run) and sys.stdin is not None and sys.stdin.isatty()
     with ExitStack() as display:
         dialogue = _Dialogue(display, asks=asks, as_json=as_json)
+        offer = dialogue.start_search if change_versions else dialogue.offer_search
         changes = mend(
             env,
             lock=lock,
@@ -71,6 +76,7 @@ def command(
             deep=deep,
             approve=dialogue.approve if asks or (yes and not dry_run) else False,
             choose=dialogue.choose if asks else None,
+            change_versions=change_versions if lock else offer,
             indexes=Indexes(index_url, find_links, mirrors),
             catalogs=catalogs,
             report=dialogue.report,
@@ -123,6 +129,20 @@ class _Dialogue:
             tell(line)
         options = click.Choice([*map(printable, names), "skip"])
         return str(click.prompt("Keep which?", type=options, default="skip", err=True))
+
+    def offer_search(self, faults: Sequence[Finding]) -> bool:
+        """Ask whether to look for other versions, if there is a terminal."""
+        if not self._asks:
+            return False
+        self._pause()
+        for found in faults:
+            tell(found.message)
+        return click.confirm("Other versions may cure this. Look for some?", err=True) and self.start_search(faults)
+
+    def start_search(self, _faults: Sequence[Finding]) -> bool:
+        """Show progress, since the search comes before the plan."""
+        self._reporter = self._display.enter_context(progress())
+        return True
 
     def _pause(self) -> None:
         self._display.close()

@@ -14,7 +14,7 @@ from provisioner.binaries.needs import needs_of
 from provisioner.binaries.release import KINDS, NOT_READ, rule_id
 from provisioner.catalog.binaries import PackageNotes, matches
 from provisioner.doctor.case import Case
-from provisioner.doctor.findings import Finding, Severity, finding
+from provisioner.doctor.findings import Finding, Severity, VersionFault, finding
 from provisioner.doctor.stack import hardware_of, is_judged, reported_rules, waivers_of
 from provisioner.environment.snapshot import InstalledLibrary, Package
 from provisioner.model.reason import Reason
@@ -137,6 +137,7 @@ class _InstalledBinaries:
                     cause="Its libraries show this. Package metadata does not.",
                     fix=f"{fix} {_WITH_A_LOCK}".strip(),
                     source=reason.source,
+                    versions=VersionFault(tuple(dict.fromkeys(packages))) if severity == "error" else None,
                 )
 
     def without_accelerator(self) -> Iterator[Finding]:
@@ -184,6 +185,7 @@ class _InstalledBinaries:
                 [*ways, f"Or change to a release of {package.name} for the libraries that you have.", _WITH_A_LOCK]
             ),
             source=missing.reason.source,
+            versions=VersionFault((package.name,), () if missing.without_wheel else missing.requirements),
         )
 
     def missing_on_system(self, package: Package) -> Iterator[Finding]:

@@ -15,6 +15,7 @@ from provisioner.doctor.metadata import check_metadata
 from provisioner.doctor.probes import check_probes
 from provisioner.doctor.requirements import check_builds, check_incompatible, check_parts, check_requirements
 from provisioner.doctor.stack import check_stack
+from provisioner.doctor.version_faults import with_pointer_to_repair
 
 
 def examine(case: Case) -> list[Finding]:
@@ -27,7 +28,7 @@ def examine(case: Case) -> list[Finding]:
         check_requirements, check_copies, check_binaries, check_symbols, check_probes, _check_hardware,
         _check_coverage, check_broken_imports, check_incompatible,
     )  # fmt: skip
-    findings = dict.fromkeys(found for check in checks for found in check(case))
+    findings = dict.fromkeys(with_pointer_to_repair(case, found) for check in checks for found in check(case))
     return sorted([*findings, *access], key=lambda found: SEVERITIES.index(found.severity))
 
 

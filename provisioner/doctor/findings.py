@@ -58,6 +58,14 @@ class Choose(NamedTuple):
 Remedy = Restore | Remove | Reinstall | Install | Discard | Choose
 
 
+@dataclass(frozen=True)
+class VersionFault:
+    """A fault that goes away with another version of one of `suspects`, or with the requirements in `additions`."""
+
+    suspects: tuple[str, ...] = ()
+    additions: tuple[str, ...] = ()
+
+
 @dataclass(frozen=True, kw_only=True)
 class Finding:
     """One fault or remark about an environment, with its evidence, its cause and its fix."""
@@ -71,6 +79,7 @@ class Finding:
     fix: str = ""
     source: str = ""
     _remedies: tuple[Remedy, ...] = field(default=(), repr=False, compare=False)
+    _version_fault: VersionFault | None = field(default=None, repr=False, compare=False)
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -92,6 +101,7 @@ def finding(
     cause: str = "",
     fix: str = "",
     source: str = "the packages' own metadata",
+    versions: VersionFault | None = None,
 ) -> Finding:
     assert code in CODES
     more = (f"and {len(evidence) - _SHOWN} more",) if len(evidence) > _SHOWN + 1 else tuple(evidence[_SHOWN:])
@@ -105,12 +115,18 @@ def finding(
         fix=fix,
         source=source,
         _remedies=remedies,
+        _version_fault=versions,
     )
 
 
 def remedies_of(found: Finding) -> tuple[Remedy, ...]:
     """For `repair` alone; they are no part of the public result."""
     return found._remedies
+
+
+def version_fault_of(found: Finding) -> VersionFault | None:
+    """Return what a change of versions could do about a finding. It is no part of the public result."""
+    return found._version_fault
 
 
 def with_remedies(found: Finding, remedies: Sequence[Remedy]) -> Finding:

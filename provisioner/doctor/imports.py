@@ -10,7 +10,7 @@ from packaging.utils import canonicalize_name
 from provisioner._base.text import listed
 from provisioner.doctor.case import Case
 from provisioner.doctor.files import keep_commands
-from provisioner.doctor.findings import RUN_REPAIR, Choose, Finding, Remedy, Remove, Severity, finding
+from provisioner.doctor.findings import RUN_REPAIR, Choose, Finding, Remedy, Remove, Severity, VersionFault, finding
 from provisioner.doctor.precedence import preference
 from provisioner.environment.snapshot import Package, Provider, Shadow, Site, Snapshot
 
@@ -77,6 +77,7 @@ def check_broken_imports(case: Case) -> Iterator[Finding]:
             cause=cause,
             fix=fix,
             source=f"the source of {package}",
+            versions=VersionFault((package.name, supplier.name)) if supplier and supplier is not package else None,
         )
 
 

@@ -10,11 +10,12 @@ from provisioner.binaries.release import rule_id
 from provisioner.catalog.binaries import matches
 from provisioner.catalog.known_issues import LibraryRule
 from provisioner.doctor.case import Case
-from provisioner.doctor.findings import Finding, Severity, finding
+from provisioner.doctor.findings import Finding, Severity, VersionFault, finding
 from provisioner.doctor.stack import waivers_of
 from provisioner.environment.snapshot import OtherCopy, Package, Unresolved
 
 _LOADER_VARIABLES = ("LD_LIBRARY_PATH", "LD_PRELOAD")
+_LOADER_MANUAL = "ld.so(8)"
 _SHOWN_FILES = 4
 
 
@@ -35,7 +36,7 @@ def _shadowed(package: Package, copies: list[OtherCopy], rule: LibraryRule | Non
     variable = copies[0].variable
     folder, name = posixpath.split(copies[0].path)
     cause = "The loader reads this variable before it looks in a wheel, unless the library that asks has an RPATH"
-    source = "ld.so(8)"
+    source = _LOADER_MANUAL
     fix = f"Take {folder} out of {variable}"
     if variable not in _LOADER_VARIABLES:
         fix = f"Unset {variable}, or point it at {posixpath.dirname(posixpath.dirname(copies[0].own))}"
@@ -84,6 +85,8 @@ def _missing_symbols(case: Case, package: Package, libraries: list[Unresolved], 
     ]
     count = max(library.count for library in libraries)
     message = f"{package} needs {counted(count, 'symbol')} not defined by {names}"
+    # No version helps against a variable that makes the loader take another copy.
+    is_about_versions = severity == "error" and source != _LOADER_MANUAL
     return finding(
         "missing-symbols",
         severity,
@@ -93,6 +96,7 @@ def _missing_symbols(case: Case, package: Package, libraries: list[Unresolved], 
         cause=cause,
         fix=fix,
         source=source,
+        versions=VersionFault(tuple(p.name for p in (package, *suppliers))) if is_about_versions else None,
     )
 
 
@@ -107,7 +111,7 @@ def _explain(
             return (
                 f"{copy.variable} makes the loader take {copy.path}, and not the copy of {owner}.",
                 f"Take {posixpath.dirname(copy.path)} out of {copy.variable}. No reinstall helps.",
-                "ld.so(8)",
+                _LOADER_MANUAL,
             )
     symbols = [symbol for library in libraries for symbol in library.symbols]
     for entry in case.catalog.known_issues.error_lines:

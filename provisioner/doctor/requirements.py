@@ -4,9 +4,10 @@ from __future__ import annotations
 
 import re
 from collections.abc import Iterator
+from dataclasses import replace
 
 from provisioner.doctor.case import Case, Need
-from provisioner.doctor.findings import RUN_REPAIR, Finding, Install, finding
+from provisioner.doctor.findings import RUN_REPAIR, Finding, Install, VersionFault, finding
 from provisioner.environment.records import SYSTEM_INSTALLERS
 from provisioner.environment.snapshot import Package
 from provisioner.model.requirement import Requirement, required_name
@@ -28,6 +29,7 @@ def check_requirements(case: Case) -> Iterator[Finding]:
                 f"{by} requires {wanted}, and {have.version} is installed", evidence=[str(need.requirement)],
                 cause=excuse or "One of them was installed or upgraded without regard to the other.",
                 fix="Nothing, if that is what you want." if excuse else _WITH_A_LOCK,
+                versions=None if excuse else VersionFault((need.by.name, have.name)),
             )  # fmt: skip
             continue
         version = None if excuse or case.lock else twins.get(need.name)
@@ -37,7 +39,12 @@ def check_requirements(case: Case) -> Iterator[Finding]:
             f"{by} requires {wanted}, which is not installed", *remedies, evidence=[str(need.requirement)],
             cause=excuse or "It was uninstalled, or left out with `--no-deps`.",
             fix="Nothing, if that is what you want." if excuse else RUN_REPAIR if remedies else f"Install `{wanted}`.",
+            versions=None if excuse or remedies or need.requirement.url else _addition(need.requirement),
         )  # fmt: skip
+
+
+def _addition(requirement: Requirement) -> VersionFault:
+    return VersionFault(additions=(replace(requirement, marker=None).written(),))
 
 
 def _twin_version(case: Case, need: Need) -> str | None:
@@ -96,7 +103,7 @@ def check_parts(case: Case) -> Iterator[Finding]:
             yield finding(
                 "missing-part", "error", [package], f"{package} is installed without its core",
                 evidence=[f"no installed package has {needed.library}"], cause=f"{needed.reason}.",
-                source=needed.source,
+                source=needed.source, versions=VersionFault(additions=(requirement,)),
                 fix=f"Run `provisioner lock --profile PROFILE {requirement} --out lock`, then `provisioner sync lock`.",
             )  # fmt: skip
 
@@ -114,6 +121,7 @@ def check_incompatible(case: Case) -> Iterator[Finding]:
                 cause=f"{entry.reason}. Package metadata does not show it.",
                 fix=f"Install `{entry.install}`.",
                 source=entry.source,
+                versions=VersionFault((package.name, beside.name)),
             )
 
 
@@ -137,4 +145,5 @@ def check_builds(case: Case) -> Iterator[Finding]:
                 cause="They came from different indexes. Their version numbers do not show it.",
                 fix=f"Install the {leader.build} build of {follower.name} from the index that {leader.name} came from, "
                 "or lock both and run `provisioner sync`.",
+                versions=None if follower.build in entry.neutral else VersionFault((follower.name, leader.name)),
             )  # fmt: skip

@@ -12,7 +12,7 @@ from provisioner._base.text import listed
 from provisioner.catalog.hardware import ARCHES, Profile
 from provisioner.catalog.model import Catalog
 from provisioner.doctor.case import Case
-from provisioner.doctor.findings import Finding, finding
+from provisioner.doctor.findings import Finding, VersionFault, finding
 from provisioner.doctor.requirements import overridden_by_lock
 from provisioner.environment.records import SYSTEM_INSTALLERS
 from provisioner.environment.snapshot import Package
@@ -48,7 +48,8 @@ def check_stack(case: Case) -> Iterator[Finding]:
         return
     *on_a_device, answer = answers
     for refused in on_a_device:
-        yield replace(_refusal(case, refused), code="stack-warning", severity="warning", cause=_ON_A_DEVICE)
+        warning = replace(_refusal(case, refused), code="stack-warning", severity="warning", cause=_ON_A_DEVICE)
+        yield replace(warning, _version_fault=None)
     if answer.verdict == "refused":
         yield _refusal(case, answer)
     elif answer.verdict == "unknown":
@@ -213,6 +214,7 @@ def _refusal(case: Case, answer: Answer) -> Finding:
         cause="The catalog's rules refuse this combination. Package metadata does not show it.",
         fix="\nOr: ".join(ways) or "No nearby change helps. `provisioner solve` shows what works on this hardware.",
         source="; ".join(dict.fromkeys(reason.source for reason in answer.reasons)) or "the catalog",
+        versions=VersionFault(tuple(dict.fromkeys(packages))) if packages else None,
     )
 
 

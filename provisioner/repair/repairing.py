@@ -15,7 +15,7 @@ from provisioner.doctor.case import Case
 from provisioner.doctor.collecting import examine_environment
 from provisioner.doctor.drift import misfits
 from provisioner.doctor.examination import examine
-from provisioner.doctor.findings import Choose, Finding, remedies_of
+from provisioner.doctor.findings import Choose, Finding, remedies_of, version_fault_of
 from provisioner.environment.local import describe, find_interpreter
 from provisioner.index.settings import Indexes
 from provisioner.lockfile.model import Lock
@@ -26,6 +26,7 @@ from provisioner.repair.wheels import Wheels
 from provisioner.repair.workspace import Workspace, open_workspace
 
 Approve = Callable[[Changes], bool]
+Offer = Callable[[Sequence[Finding]], bool]
 Chooser = Callable[[Finding, Sequence[str]], str | None]
 
 
@@ -41,6 +42,7 @@ class Repair:
     deep: bool
     approve: Approve | None
     choose: Chooser | None
+    change_versions: Offer  # asked only if there are faults that other versions could cure
     indexes: Indexes
     report: Reporter
 
@@ -77,7 +79,14 @@ class Repair:
             examine_again=lambda: examine_here("deep" if self.deep else "quick", held=True)[1],
             report=self.report,
         )
-        return operation.run(findings, case.snapshot.notes, self.approve or (lambda _: False))
+        approve = self.approve or (lambda _: False)
+        faults = [] if self.lock else list(filter(version_fault_of, findings))
+        if faults and self.change_versions(faults):
+            # Most repairs need neither an engine nor its server.
+            from provisioner.repair.versions.changing import run_with_version_changes
+
+            return run_with_version_changes(operation, self.indexes, approve)
+        return operation.run(findings, case.snapshot.notes, approve)
 
 
 def undo_last_change(env: str | Path, *, system: bool, dry_run: bool, report: Reporter) -> tuple[str, ...]:

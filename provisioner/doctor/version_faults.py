@@ -1,0 +1,46 @@
+"""The findings that another version of a package can cure, and the packages whose version must stay."""
+
+from __future__ import annotations
+
+from dataclasses import replace
+
+from provisioner.doctor.case import Case
+from provisioner.doctor.findings import Finding, version_fault_of
+from provisioner.environment.records import SYSTEM_INSTALLERS
+from provisioner.environment.snapshot import Package
+
+CHANGE_VERSIONS = "Run `provisioner repair --change-versions`."
+
+
+def with_pointer_to_repair(case: Case, found: Finding) -> Finding:
+    """Name `repair --change-versions` as the first fix of a finding, if it has something that it may change."""
+    fault, installed = version_fault_of(found), case.snapshot.installed
+    if fault is None or case.lock:
+        return found
+    suspects = [installed[name] for name in fault.suspects if name in installed]
+    if not fault.additions and all(why_it_stays(case, package) for package in suspects):
+        return found
+    return replace(found, fix=f"{CHANGE_VERSIONS}\nOr: {found.fix}")
+
+
+def without_pointer_to_repair(found: Finding) -> Finding:
+    """Return a finding with only its other fixes."""
+    return replace(found, fix=found.fix.removeprefix(f"{CHANGE_VERSIONS}\nOr: "))
+
+
+def why_it_stays(case: Case, package: Package) -> str | None:
+    """Say why no release from an index may take this package's place, and what to do instead."""
+    site = case.snapshot.site_of(package)
+    if package.installer in SYSTEM_INSTALLERS:
+        return f"{package} belongs to {package.installer}. Change its version with that."
+    if site.kind != "environment":
+        return f"{package} lies in {site.path}, outside this environment. Change its version there."
+    if package.origin == "editable":
+        return f"{package} is an editable install. Check out another version, and build it again."
+    if package.origin == "source":
+        return f"{package} was built from source. Build it again, or build another version."
+    if package.record != "sound" or not package.folder.endswith(".dist-info"):
+        return f"{package} has no sound RECORD, so its build is not known. Install it again yourself."
+    if package.name in case.snapshot.notes.overridden:
+        return f"A lock's override chose {package}. Change that lock, and run `provisioner sync`."
+    return None

@@ -1,0 +1,1 @@
+"""Repairs that change versions: finding the smallest change, and trying it."""

@@ -1,0 +1,157 @@
+"""Applies a change of versions in a repair's transaction. If the doctor is not content, the next best one follows."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Iterator, Sequence
+from dataclasses import replace
+
+from provisioner._base.errors import ProvisionerError
+from provisioner._base.events import Event, Reporter
+from provisioner._base.text import listed
+from provisioner.distributions.sources import Sources
+from provisioner.distributions.store import Download
+from provisioner.doctor.case import Case
+from provisioner.doctor.findings import Finding, Install, Remedy, Remove, remedies_of, version_fault_of, with_remedies
+from provisioner.doctor.version_faults import without_pointer_to_repair
+from provisioner.environment.snapshot import Package
+from provisioner.index.settings import Indexes
+from provisioner.locking.engines import make_engine
+from provisioner.locking.view_server import ViewServer
+from provisioner.repair.changes import Changes
+from provisioner.repair.operation import Operation
+from provisioner.repair.versions.planning import Planner, Proposal
+from provisioner.repair.versions.prediction import Moves, fault_key
+from provisioner.repair.versions.provenance import Provenance
+from provisioner.repair.versions.resolving import Resolver
+from provisioner.repair.versions.trials import Trials
+from provisioner.repair.wheels import Wheels
+
+_MOST_ATTEMPTS = 8
+
+
+class _CheckFailedError(ProvisionerError):
+    """The changed environment still has a fault that the change was for, or has a new one."""
+
+    def __init__(self, fault: Finding) -> None:
+        super().__init__(f"the check afterwards failed: {fault.message}")
+        self.fault = fault
+
+
+class _ChosenWheels(Wheels):
+    """The wheels of one environment, with the very files that the search chose."""
+
+    def __init__(self, case: Case, indexes: Indexes, report: Reporter, moves: Moves) -> None:
+        super().__init__(case, indexes, None, report)
+        self._moves = moves
+
+    def candidates(self, name: str, version: str, like: Package | None) -> Iterator[Download]:
+        release = self._moves.get(name)
+        if like is None and release and release.candidate.file:
+            file = Download.from_index(release.candidate.file, release.candidate.index or "")
+            return iter([replace(file, size=release.size)])
+        return super().candidates(name, version, like)
+
+
+def run_with_version_changes(operation: Operation, indexes: Indexes, approve: Callable[[Changes], bool]) -> Changes:
+    """Run a repair that also cures version faults. `approve` is asked about each change that is tried."""
+    case, report = operation.case, operation.report
+    sources = Sources(operation.wheels.store.client, report, case.catalog.known_issues.build_labels)
+    provenance = Provenance(case, operation.wheels)
+    with ViewServer() as server:
+        trials = Trials(Resolver(case, sources, make_engine("uv", server), indexes), provenance, report)
+        planner = Planner(case, trials, provenance)
+        failures: list[str] = []
+        try:
+            while True:
+                proposal = planner.plan()
+                if proposal.incurable and not proposal.cures and (outages := provenance.outages + trials.outages):
+                    raise outages[0]
+                try:
+                    return _attempt(operation, indexes, proposal, failures, approve)
+                except _CheckFailedError as error:
+                    failures.append(f"{_describe(proposal)} was tried and taken back: {error.fault.message}")
+                    if len(failures) >= _MOST_ATTEMPTS or not proposal.cures:
+                        raise
+                    report(Event("warning", failures[-1]))
+                    planner.rule_out(proposal, error.fault)
+                    assert operation.workspace
+                    operation.workspace.begin(operation.boundary)
+        finally:
+            sources.client.http.cancel()
+
+
+def _attempt(
+    operation: Operation,
+    indexes: Indexes,
+    proposal: Proposal,
+    failures: Sequence[str],
+    approve: Callable[[Changes], bool],
+) -> Changes:
+    case = operation.case
+    remedies = list(_remedies(case, proposal.after.moves))
+    faults = [found for found in operation.findings if version_fault_of(found)]
+    cured = [found for found in faults if fault_key(found) not in proposal.after.faults]
+    # Each cured fault has all the moves, so that they are made together or not at all.
+    work = [with_remedies(found, remedies) for found in cured]
+    work += [_unless_replaced(found, proposal.after.moves) for found in operation.findings if found not in cured]
+    expected = {*map(fault_key, operation.findings), *proposal.after.faults} - set(map(fault_key, cured))
+
+    def examine_again() -> list[Finding]:
+        after = operation.examine_again()
+        for found in after:
+            if fault_key(found) not in expected and (found.severity == "error" or version_fault_of(found)):
+                raise _CheckFailedError(found)
+        return after
+
+    attempt = replace(
+        operation,
+        wheels=_ChosenWheels(case, indexes, operation.report, proposal.after.moves),
+        examine_again=examine_again,
+        warnings=(*operation.warnings, *_warnings(proposal)),
+    )
+    changes = attempt.run(work, case.snapshot.notes, approve)
+    return _with_incurable_faults(changes, proposal, failures)
+
+
+def _remedies(case: Case, moves: Moves) -> Iterator[Remedy]:
+    for name, release in sorted(moves.items()):
+        if release:
+            yield Install(name, release.candidate.version)
+        elif name in case.snapshot.installed:
+            yield Remove(case.snapshot.installed[name], "")
+
+
+def _unless_replaced(found: Finding, moves: Moves) -> Finding:
+    """A damaged package that gets another version needs no copy of its old one."""
+    remedies = remedies_of(found)
+    release = moves.get(found.packages[0]) if len(found.packages) == 1 else None
+    if remedies and release:
+        return with_remedies(found, [Install(release.candidate.name, release.candidate.version)])
+    return found
+
+
+def _warnings(proposal: Proposal) -> Iterator[str]:
+    for cure in proposal.cures:
+        yield from cure.doubts
+        if cure.scope.fault.code == "library-missing":
+            yield (
+                f"{cure.scope.fault.packages[0]} takes libraries from other packages. If it does not find them, "
+                "import your framework before it, or put their `lib` folders on LD_LIBRARY_PATH"
+            )
+
+
+def _describe(proposal: Proposal) -> str:
+    releases = (release.candidate for release in proposal.after.moves.values() if release)
+    return listed([f"{candidate.name} {candidate.version}" for candidate in releases], "with")
+
+
+def _with_incurable_faults(changes: Changes, proposal: Proposal, failures: Sequence[str]) -> Changes:
+    """Move the version faults that remain to those that were left alone, each with the reason."""
+    blocked, remaining = list(changes.blocked), []
+    for found in map(without_pointer_to_repair, changes.remaining):
+        if reason := proposal.incurable.get(fault_key(found)):
+            tried = [f"{failure}." for failure in failures if any(name in failure for name in found.packages)]
+            blocked.append(replace(found, fix="\n".join([" ".join([reason, *tried]), found.fix])))
+        else:
+            remaining.append(found)
+    return replace(changes, blocked=tuple(blocked), remaining=tuple(remaining))

@@ -1,0 +1,141 @@
+"""What the doctor would say after some packages have moved, worked out before any wheel is downloaded."""
+
+from __future__ import annotations
+
+import posixpath
+from collections.abc import Mapping
+from dataclasses import dataclass, field, replace
+from functools import cached_property
+
+from provisioner.distributions.candidates import Candidate
+from provisioner.doctor.binaries import check_binaries
+from provisioner.doctor.case import Case
+from provisioner.doctor.findings import Finding, version_fault_of
+from provisioner.doctor.imports import check_broken_imports
+from provisioner.doctor.libraries import check_symbols
+from provisioner.doctor.requirements import check_builds, check_incompatible, check_parts, check_requirements
+from provisioner.doctor.stack import check_stack
+from provisioner.environment.snapshot import Package, Snapshot
+from provisioner.repair.members import read_record
+
+# A refusal by the catalog comes first, since no other search succeeds while it stands.
+_CHECKS = (
+    check_stack,
+    check_parts,
+    check_builds,
+    check_requirements,
+    check_incompatible,
+    check_binaries,
+    check_symbols,
+    check_broken_imports,
+)
+
+FaultKey = tuple[str, frozenset[str]]
+
+
+def fault_key(found: Finding) -> FaultKey:
+    """Return what identifies a fault, whichever versions its packages have."""
+    return found.code, frozenset(found.packages)
+
+
+@dataclass(frozen=True, kw_only=True)
+class Release:
+    """A wheel that would be installed, with what its index and its directory say of it."""
+
+    candidate: Candidate
+    label: str | None
+    requires: tuple[str, ...]
+    files: Mapping[str, int] = field(hash=False)  # the size of each, by its path below site-packages
+    size: int  # of the download
+
+
+Moves = Mapping[str, Release | None]  # by package; None removes it
+
+
+class InstalledFiles:
+    """The files that the packages of an environment list. They are read once, and only if they are needed."""
+
+    def __init__(self, snapshot: Snapshot) -> None:
+        self._snapshot = snapshot
+
+    @cached_property
+    def by_package(self) -> dict[str, dict[str, int]]:
+        """The size of each file, by its path below site-packages."""
+        found = {}
+        for name, package in self._snapshot.installed.items():
+            site = self._snapshot.site_of(package).path + "/"
+            record = read_record(self._snapshot, package)
+            found[name] = {path.removeprefix(site): size for path, (_, size) in record.items()}
+        return found
+
+
+class Prediction:
+    """An environment as it would be after `moves`. What only the new files can show is taken to be sound."""
+
+    def __init__(self, before: Case, installed_files: InstalledFiles, moves: Moves) -> None:
+        self._before, self._installed_files, self.moves = before, installed_files, moves
+
+    def after(self, moves: Moves) -> Prediction:
+        """Return the prediction with further moves."""
+        return Prediction(self._before, self._installed_files, {**self.moves, **moves})
+
+    @cached_property
+    def case(self) -> Case:
+        """The evidence that the doctor would have."""
+        return replace(self._before, snapshot=self._snapshot()) if self.moves else self._before
+
+    @cached_property
+    def findings(self) -> list[Finding]:
+        """What the checks of versions and binaries would find."""
+        return [found for check in _CHECKS for found in check(self.case)]
+
+    @cached_property
+    def faults(self) -> dict[FaultKey, Finding]:
+        """The errors, and the warnings that a change of versions should cure."""
+        return {fault_key(f): f for f in self.findings if f.severity == "error" or version_fault_of(f)}
+
+    @cached_property
+    def files(self) -> dict[str, Mapping[str, int]]:
+        """The files of each package."""
+        staying = {name: files for name, files in self._installed_files.by_package.items() if name not in self.moves}
+        return {**staying, **{name: release.files for name, release in self.moves.items() if release}}
+
+    @cached_property
+    def libraries(self) -> set[str]:
+        """The names of the libraries that would be there: the packages' own, and those seen on the system."""
+        before = {name for files in self._installed_files.by_package.values() for name in _library_names(files)}
+        on_system = set(self._before.snapshot.found_libraries) - before
+        return on_system.union(*map(_library_names, self.files.values()))
+
+    def _snapshot(self) -> Snapshot:
+        """The old packages keep their places in the list, since all other evidence refers to those."""
+        old = self._before.snapshot
+        gone = {number for number, package in enumerate(old.packages) if package.name in self.moves}
+        packages = [replace(p, state="stashed") if p.name in self.moves else p for p in old.packages]
+        site = next(number for number, site in enumerate(old.sites) if site.kind == "environment")
+        packages += [_as_installed(release, site) for release in self.moves.values() if release]
+        libraries = (
+            replace(library, absent=tuple(name for name in library.absent if name not in self.libraries))
+            for library in old.libraries or ()
+            if library.package not in gone
+        )
+        return replace(
+            old,
+            packages=tuple(packages),
+            files=tuple(group for group in old.files if gone.isdisjoint(group.owners)),
+            unresolved=tuple(one for one in old.unresolved if gone.isdisjoint((one.package, *one.suppliers))),
+            broken_imports=tuple(one for one in old.broken_imports if gone.isdisjoint((one.package, one.supplier))),
+            supplied={name: name in self.libraries for name in old.supplied},
+            libraries=tuple(libraries),
+            found_libraries=tuple(sorted(self.libraries)),
+        )
+
+
+def _as_installed(release: Release, site: int) -> Package:
+    name, version = release.candidate.name, release.candidate.version
+    folder = f"{name}-{version}.dist-info"
+    return Package(name=name, version=version, site=site, folder=folder, label=release.label, requires=release.requires)
+
+
+def _library_names(files: Mapping[str, int]) -> set[str]:
+    return {posixpath.basename(path) for path in files if ".so" in path}

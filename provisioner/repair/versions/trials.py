@@ -1,0 +1,272 @@
+"""Finds the nearest releases, within one scope, that cure one fault and bring no other."""
+
+from __future__ import annotations
+
+import logging
+from collections.abc import Iterator, Mapping
+from dataclasses import dataclass, replace
+
+from packaging.version import Version
+
+from provisioner._base.errors import InputError, OutsideError
+from provisioner._base.events import Event, Reporter
+from provisioner._base.text import listed
+from provisioner.binaries.audit import MissingLibraries
+from provisioner.doctor.case import Case
+from provisioner.locking.engines import NoSolutionError
+from provisioner.locking.stacks import NoStackError
+from provisioner.model.requirement import Requirement, parse_requirement
+from provisioner.model.versions import package_version
+from provisioner.repair.versions.prediction import Moves, Prediction, Release, fault_key
+from provisioner.repair.versions.provenance import Provenance
+from provisioner.repair.versions.resolving import Limits, Resolved, Resolver, Scope
+
+logger = logging.getLogger(__name__)
+
+_MOST_ROUNDS = 12  # of one search, each with one more series of releases ruled out
+_ABOUT_THE_ACCELERATOR = ("library-missing", "binary-unfit")
+
+
+@dataclass(frozen=True, kw_only=True)
+class Cure:
+    """The moves that take one fault away, and the environment after them."""
+
+    scope: Scope
+    moves: Moves
+    after: Prediction
+    doubts: tuple[str, ...]
+
+
+class _UnfitError(Exception):
+    """A search's result will not do. `limit` is a package and a clause that rule it out, if there is one."""
+
+    def __init__(self, message: str, limit: tuple[str, str] | None = None) -> None:
+        super().__init__(message)
+        self.limit = limit
+
+
+def public_version(text: str) -> Version:
+    """Parse a version without its build label."""
+    return package_version(text.partition("+")[0])
+
+
+def series_of(text: str) -> tuple[int, int]:
+    """Return the major and the minor number. Releases that share them nearly always fit the same neighbours."""
+    version = public_version(text)
+    return version.major, version.minor
+
+
+def outside_series(series: tuple[int, int]) -> str:
+    """Return the clause that rules out a series."""
+    return f"!={series[0]}.{series[1]}.*"
+
+
+def with_limit(limits: Limits, name: str, *clauses: str) -> Limits:
+    """Return the limits with more clauses for one package."""
+    return {**limits, name: (*limits.get(name, ()), *clauses)}
+
+
+class Trials:
+    """Runs searches, and lets the doctor judge each result. `obstacles` says why results were turned down."""
+
+    def __init__(self, resolver: Resolver, provenance: Provenance, report: Reporter) -> None:
+        self._resolver, self._provenance, self._report = resolver, provenance, report
+        self.obstacles: list[str] = []
+        self.outages: list[OutsideError] = []
+
+    def first_cure(self, state: Prediction, scope: Scope, limits: Limits) -> Cure | None:
+        """Return a cure with the newest releases that fit, or None."""
+        for _ in range(_MOST_ROUNDS):
+            try:
+                return self._try(state, scope, limits)
+            except _UnfitError as unfit:
+                logger.debug("no cure with %s: %s", scope.lead or "an addition", unfit)
+                self.obstacles.append(str(unfit))
+                if unfit.limit is None or unfit.limit[1] in limits.get(unfit.limit[0], ()):
+                    return None
+                limits = with_limit(limits, *unfit.limit)
+        return None
+
+    def nearest_cure(self, state: Prediction, cure: Cure, limits: Limits, far: frozenset[str]) -> Cure:
+        """Bring each upgrade but those of `far` down to the nearest series that still cures, the largest first."""
+        installed = state.case.snapshot.installed
+        sizes = {name: release.size for name, release in cure.moves.items() if release and name in installed}
+        for name in sorted(sizes.keys() - far, key=lambda name: (-sizes[name], name)):
+            nearer = self._series_between(cure, name, installed[name].version)
+            while nearer:
+                middle = (len(nearer) - 1) // 2
+                major, minor = nearer[middle]
+                lowest = public_version(installed[name].version)
+                narrow = with_limit(limits, name, f">={lowest}", f"<{major}.{minor + 1}")
+                other = self.first_cure(state, cure.scope, narrow)
+                if other and _count_replaced(state, other) <= _count_replaced(state, cure):
+                    cure, limits, nearer = other, narrow, nearer[:middle]
+                else:
+                    nearer = nearer[middle + 1 :]
+        return cure
+
+    def lower_series(self, release: Release, start: str) -> list[tuple[int, int]]:
+        """Return the series on the index from that of version `start`, up to this release's but without it."""
+        versions = self._resolver.versions_of(release.candidate)
+        above = {series_of(version) for version in versions if public_version(version) > public_version(start)}
+        return sorted(series for series in above if series < series_of(release.candidate.version))
+
+    def _series_between(self, cure: Cure, name: str, installed: str) -> list[tuple[int, int]]:
+        release = cure.moves.get(name)
+        is_pinned = any(need.name == name and need.requirement.exact for need in cure.after.case.needs)
+        return self.lower_series(release, installed) if release and not is_pinned else []
+
+    def _try(self, state: Prediction, scope: Scope, limits: Limits) -> Cure:
+        resolved = self._resolve(state, scope, limits)
+        self._check_releases(state, scope, resolved)
+        if lacking := _lacking(state, resolved):
+            resolved = self._with_suppliers(state, scope, limits, resolved, lacking)
+        moves = {**resolved.releases, **dict.fromkeys(self._in_the_way(state, scope, resolved))}
+        after = state.after(moves)
+        _check_direction(state, after, resolved)
+        for key, found in after.faults.items():
+            is_new = key not in state.faults and not moves.keys().isdisjoint(found.packages)
+            if is_new or key == fault_key(scope.fault):
+                raise _UnfitError(f"{found.message}.", _blame(state, scope, resolved, found.packages))
+        return Cure(scope=scope, moves=moves, after=after, doubts=(*resolved.doubts, *_lost_gpu_code(state, resolved)))
+
+    def _resolve(self, state: Prediction, scope: Scope, limits: Limits) -> Resolved:
+        self._report(Event("status", f"trying other versions for {listed(scope.fault.packages, 'and')}", task="stage"))
+        try:
+            return self._resolver.resolve(state, scope, limits)
+        except NoStackError as error:
+            causes = [error.answer.summary, *(reason.message for reason in error.answer.reasons[:1])]
+            raise _UnfitError(f"{'. '.join(causes)}.") from error
+        except NoSolutionError as error:
+            raise _UnfitError(f"{error.reasons[0].message if error.reasons else error}.") from error
+        except InputError as error:  # An installed package's metadata may hold what a request must not.
+            raise _UnfitError(f"{error}.") from error
+        except OutsideError as error:  # Another scope may do without this index.
+            self.outages.append(error)
+            raise _UnfitError(f"{error}.") from error
+
+    def _check_releases(self, state: Prediction, scope: Scope, resolved: Resolved) -> None:
+        for name, release in resolved.releases.items():
+            candidate, old = release.candidate, state.case.snapshot.installed.get(name)
+            if reason := self._provenance.why_it_stays(name):
+                raise _UnfitError(reason, (name, f"=={public_version(old.version)}") if old else None)
+            if reason := self._provenance.why_not_swap(candidate):
+                raise _UnfitError(reason)
+            if candidate.is_source or (candidate.file and candidate.file.yanked):
+                problem = "has no wheel, and `repair` builds nothing" if candidate.is_source else "was yanked"
+                raise _UnfitError(f"{name} {candidate.version} {problem}.", (name, f"!={candidate.version}"))
+            # A release for the CPU makes such a finding go away, and is no cure for it.
+            is_subject = scope.fault.code in _ABOUT_THE_ACCELERATOR and name == scope.fault.packages[0]
+            if is_subject and not resolved.needs[name].touches_accelerator:
+                raise _UnfitError(f"{name} {candidate.version} does not use the accelerator.", _without_series(release))
+
+    def _with_suppliers(
+        self, state: Prediction, scope: Scope, limits: Limits, resolved: Resolved, lacking: list[MissingLibraries]
+    ) -> Resolved:
+        """Search again, with the wheels that hold what the new releases need and do not declare."""
+        needy = resolved.releases[lacking[0].package]
+        unfit = _UnfitError(f"{lacking[0].reason.message}.", _without_series(needy))
+        suppliers = tuple(parse_requirement(line) for missing in lacking for line in missing.requirements)
+        absent = {use.name for missing in lacking for use in missing.uses} - state.libraries
+        suppliers = tuple(r for r in suppliers if not _is_installed(state.case, r) or r.name in resolved.releases)
+        is_held = any(r.name in state.case.snapshot.installed.keys() - scope.free for r in suppliers)
+        if is_held or any(absent.intersection(missing.without_wheel) for missing in lacking):
+            raise unfit
+        limits = with_limit(limits, needy.candidate.name, f"=={needy.candidate.version}")
+        try:
+            resolved = self._resolve(state, replace(scope, additions=(*scope.additions, *suppliers)), limits)
+        except _UnfitError:
+            raise unfit from None
+        self._check_releases(state, scope, resolved)
+        if _lacking(state, resolved):
+            raise unfit
+        return resolved
+
+    def _in_the_way(self, state: Prediction, scope: Scope, resolved: Resolved) -> Iterator[str]:
+        """Yield the old dependencies that nothing needs any more, and whose files a new wheel would replace."""
+        after = state.after(resolved.releases)
+        for name, release in resolved.releases.items():
+            for other, files in after.files.items():
+                path = None if other in resolved.releases else _contested(state, name, release, files)
+                if path is None:
+                    continue
+                is_orphan = state.case.required_by(other) and not _is_wanted(state.case, after.case, other)
+                if not is_orphan or self._provenance.why_it_stays(other):
+                    problem = f"{name} {release.candidate.version} would overwrite {path} of {other}."
+                    raise _UnfitError(problem, _blame(state, scope, resolved, ()) if scope.lead else None)
+                yield other
+
+
+def _count_replaced(state: Prediction, cure: Cure) -> int:
+    return len(cure.moves.keys() & state.case.snapshot.installed.keys())
+
+
+def _without_series(release: Release) -> tuple[str, str]:
+    return release.candidate.name, outside_series(series_of(release.candidate.version))
+
+
+def _is_installed(case: Case, requirement: Requirement) -> bool:
+    package = case.snapshot.installed.get(requirement.name)
+    return package is not None and requirement.specifier.contains(package.version, prereleases=True)
+
+
+def _lost_gpu_code(state: Prediction, resolved: Resolved) -> Iterator[str]:
+    snapshot = state.case.snapshot
+    with_code = {snapshot.packages[library.package] for library in snapshot.libraries or () if library.facts.gpu_code}
+    for name, needs in resolved.needs.items():
+        old = snapshot.installed.get(name)
+        if old in with_code and needs.extent in ("start", "whole") and not needs.touches_accelerator:
+            yield f"{old} has GPU code, and {needs} does not use the accelerator"
+
+
+def _lacking(state: Prediction, resolved: Resolved) -> list[MissingLibraries]:
+    """Return what the new releases need, and neither the environment nor the system would have."""
+    after = state.after(resolved.releases)
+    there = after.libraries | after.case.snapshot.installed.keys()
+    return [missing for missing in resolved.missing if any(use.name not in there for use in missing.uses)]
+
+
+def _is_wanted(before: Case, after: Case, name: str) -> bool:
+    """Say whether a package is still required by one that the user asked for, or that is new."""
+    asked = (other for other in after.snapshot.installed if not before.required_by(other))
+    return any(name in after.needed_by(other) for other in asked)
+
+
+def _contested(state: Prediction, name: str, release: Release, theirs: Mapping[str, int]) -> str | None:
+    """Return a path where a new wheel differs from another package, unless the old release had that path too."""
+    old = state.files.get(name, {})
+    for path in sorted(release.files.keys() & theirs.keys()):
+        is_stub = path.endswith("/__init__.py") and max(release.files[path], theirs[path]) <= 1024
+        if release.files[path] != theirs[path] and not (is_stub or path in old or state.case.harmless(path)):
+            return path
+    return None
+
+
+def _check_direction(state: Prediction, after: Prediction, resolved: Resolved) -> None:
+    """An old release often has no upper limit only because its makers could not foresee the need for one."""
+    for need in state.case.needs:
+        release, dependency = resolved.releases.get(need.by.name), after.case.snapshot.installed.get(need.name)
+        if release is None or dependency is None:
+            continue
+        current = public_version(need.by.version)
+        if public_version(release.candidate.version) < current and _is_too_new(dependency.version, need.requirement):
+            raise _UnfitError(f"{dependency} is too new for {need.by}.", (need.by.name, f">={current}"))
+
+
+def _is_too_new(version: str, requirement: Requirement) -> bool:
+    upper = (clause for clause in requirement.specifier if clause.operator in ("<", "<=", "==", "~="))
+    return any(
+        public_version(version) >= public_version(clause.version.removesuffix(".*"))
+        for clause in upper
+        if not clause.contains(version, prereleases=True)
+    )
+
+
+def _blame(state: Prediction, scope: Scope, resolved: Resolved, packages: tuple[str, ...]) -> tuple[str, str] | None:
+    """Return the limit that makes the next search choose otherwise for the package that is most likely at fault."""
+    lead, releases = scope.lead, resolved.releases
+    if lead and lead not in releases:
+        return lead, f"!={public_version(state.case.snapshot.installed[lead].version)}"
+    involved = sorted((name for name in packages if name in releases), key=lambda name: name != lead)
+    culprit = next(iter(involved), lead)
+    return _without_series(releases[culprit]) if culprit else None
