@@ -130,10 +130,14 @@ class Wheels:
         component = catalog.of_package(name, self._case.vendor)
         if component:
             label = version.partition("+")[2]
-            for release in catalog.releases.get(component.follows or component.name, ()):
-                if release.index and (
-                    release.pin == version or (label and release.labelled and release.build == label)
-                ):
-                    return release.index
+            releases = catalog.releases.get(component.follows or component.name, ())
+            # A vendor's index may hold its own build under the very version that the main index has.
+            is_on_main_index = any(release.index is None and release.pin == version for release in releases)
+            for release in releases:
+                matches = release.pin == version or (label and release.labelled and release.build == label)
+                if release.index and matches:
+                    vendor = catalog.vendor_indexes[release.index].vendor
+                    if not is_on_main_index or (vendor and vendor == self._case.vendor):
+                        return release.index
         bound = (key for key, index in catalog.vendor_indexes.items() if name in index.packages)
         return next((key for key in bound if catalog.vendor_indexes[key].vendor == self._case.vendor), DEFAULT_INDEX)

@@ -160,4 +160,4 @@ def test_a_missing_requirement_is_reported_once(cli, env):
 def test_releases_that_the_catalog_knows_to_be_incompatible(cli, env, version, triton, is_broken):
     found = diagnosis(cli, env.install(wheel("bitsandbytes", version), wheel("triton", triton)))
     assert ("requirement-conflict" in found) == is_broken
-    assert not is_broken or found["requirement-conflict"]["fix"] == "Install `bitsandbytes>=0.45.1`."
+    assert not is_broken or found["requirement-conflict"]["fix"].endswith("Install `bitsandbytes>=0.45.1`.")

@@ -59,7 +59,8 @@ def test_an_old_driver_gets_both_ways_out(cli, env, monkeypatch):
     nvidia_smi(monkeypatch, driver="580.95.05")
     assert severities(cli, env) == {}
     nvidia_smi(monkeypatch, driver="570.86.10")
-    fix = diagnosis(cli, env)["stack-refused"]["fix"]
+    pointer, _, fix = diagnosis(cli, env)["stack-refused"]["fix"].partition("\nOr: ")
+    assert pointer == "Run `provisioner repair --change-versions`."
     assert "Install driver 580" in fix
     command = shlex.split(fix.split("`")[1])
     assert command[:2] == ["provisioner", "lock"]

@@ -133,7 +133,7 @@ def test_a_fault_with_no_cure_does_not_stop_another(env, index, given, repair):
     assert env.packages() == ["app-1.0", "lib-2.0", "stuck-1.0"]
     (left,) = changes["blocked"]
     assert left["packages"] == ["app", "stuck"]
-    assert left["fix"].startswith("No change of versions was found.")
+    assert left["fix"].startswith("No other release of app or stuck was found")
     assert POINTER not in left["fix"]
 
 

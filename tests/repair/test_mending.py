@@ -181,7 +181,7 @@ def test_a_requirement_that_was_left_out_is_not_fetched(env, shop, repair):
     before = env.install(wheel("app", "1.0", requires=["huge==1.0"])).tree()
     outcome = repair("--yes", "--json")
     assert (outcome.status, env.tree()) == (0, before)
-    assert outcome.json["remaining"][0]["fix"] == "Install `huge==1.0`."
+    assert outcome.json["remaining"][0]["fix"].endswith("Install `huge==1.0`.")
 
 
 def test_a_repair_that_would_cause_a_clash_is_taken_back(env, shop, repair):

@@ -149,7 +149,7 @@ def _with_incurable_faults(changes: Changes, proposal: Proposal, failures: Seque
     """Move the version faults that remain to those that were left alone, each with the reason."""
     blocked, remaining = list(changes.blocked), []
     for found in map(without_pointer_to_repair, changes.remaining):
-        if reason := proposal.incurable.get(fault_key(found)):
+        if (reason := proposal.incurable.get(fault_key(found))) is not None:
             tried = [f"{failure}." for failure in failures if any(name in failure for name in found.packages)]
             blocked.append(replace(found, fix="\n".join([" ".join([reason, *tried]), found.fix])))
         else:

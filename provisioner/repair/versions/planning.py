@@ -14,6 +14,7 @@ from collections.abc import Collection, Iterator
 from dataclasses import dataclass, replace
 
 from provisioner._base.parallel import map_in_threads
+from provisioner._base.text import listed
 from provisioner.doctor.case import Case
 from provisioner.doctor.findings import Finding, VersionFault, version_fault_of
 from provisioner.doctor.version_faults import why_it_stays
@@ -150,9 +151,9 @@ class Planner:
     def _why_incurable(self, fault: Finding) -> str:
         suspects = (version_fault_of(fault) or VersionFault()).suspects
         reasons = [reason for name in suspects if (reason := self._provenance.why_it_stays(name))]
-        if obstacles := self._trials.obstacles:
-            reasons.insert(0, f"No change of versions was found. {obstacles[0]}")
-        return " ".join(dict.fromkeys(reasons)) or "No change of versions was found."
+        if movable := [name for name in suspects if not self._provenance.why_it_stays(name)]:
+            reasons.insert(0, f"No other release of {listed(movable)} was found that cures this and fits the rest.")
+        return " ".join(dict.fromkeys([*reasons, *self._trials.obstacles[:1]]))
 
 
 def _may_move(case: Case, name: str) -> bool:

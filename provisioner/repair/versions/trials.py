@@ -81,7 +81,7 @@ class Trials:
                 return self._try(state, scope, limits)
             except _UnfitError as unfit:
                 logger.debug("no cure with %s: %s", scope.lead or "an addition", unfit)
-                self.obstacles.append(str(unfit))
+                self.obstacles += filter(None, [str(unfit)])
                 if unfit.limit is None or unfit.limit[1] in limits.get(unfit.limit[0], ()):
                     return None
                 limits = with_limit(limits, *unfit.limit)
@@ -138,7 +138,10 @@ class Trials:
             causes = [error.answer.summary, *(reason.message for reason in error.answer.reasons[:1])]
             raise _UnfitError(f"{'. '.join(causes)}.") from error
         except NoSolutionError as error:
-            raise _UnfitError(f"{error.reasons[0].message if error.reasons else error}.") from error
+            if error.reasons:
+                raise _UnfitError(f"{error.reasons[0].message}.") from error
+            # The engine would put our own limits down to the user.
+            raise _UnfitError("" if limits else f"{error}.") from error
         except InputError as error:  # An installed package's metadata may hold what a request must not.
             raise _UnfitError(f"{error}.") from error
         except OutsideError as error:  # Another scope may do without this index.
