@@ -13,6 +13,7 @@ from provisioner.catalog.binaries import Binaries
 from provisioner.catalog.build_rules import BuildRule
 from provisioner.catalog.components import Component, Release
 from provisioner.catalog.hardware import Hardware, squashed
+from provisioner.catalog.recipes import Recipe
 from provisioner.catalog.rules import Feature, KnownSet, Matrix, Rule
 from provisioner.catalog.shipped import Exports, Shipped, ShippedWheel
 from provisioner.catalog.source_builds import SourceBuild
@@ -50,6 +51,7 @@ class Catalog:
     known_sets: tuple[KnownSet, ...]
     source_builds: tuple[SourceBuild, ...]
     build_rules: tuple[BuildRule, ...]
+    recipes: tuple[Recipe, ...]
     binaries: Binaries
     tracking: Tracking
     shipped: Shipped = field(default_factory=Shipped, compare=False)

@@ -17,6 +17,7 @@ from provisioner.catalog.hardware import Hardware, read_hardware
 from provisioner.catalog.images import read_images
 from provisioner.catalog.known_issues import read_known_issues
 from provisioner.catalog.model import DRIVER, Catalog, VendorIndex
+from provisioner.catalog.recipes import read_recipe
 from provisioner.catalog.rules import (
     Feature,
     Matrix,
@@ -90,6 +91,7 @@ def read_catalog(layers: Sequence[Sequence[Table]], digest: str = "") -> Catalog
         table.text("id"): read_build_rule(table, words.conditions(table.table("when")), components, indexes)
         for table in _with_ids(layers, "build-rule")
     }
+    recipes = {table.text("id"): read_recipe(table, words) for table in _with_ids(layers, "recipe")}
     catalog = Catalog(
         digest=digest,
         hardware=hardware,
@@ -104,6 +106,7 @@ def read_catalog(layers: Sequence[Sequence[Table]], digest: str = "") -> Catalog
         known_sets=tuple(known_sets.values()),
         source_builds=tuple(source_builds.values()),
         build_rules=tuple(build_rules.values()),
+        recipes=tuple(recipes.values()),
         binaries=read_binaries(files),
         tracking=read_tracking(files),
     )

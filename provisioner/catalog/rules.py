@@ -41,6 +41,7 @@ class Rule:
     parts: int | None = None
     avoid: bool = False
     about_wheels: bool = False  # `check` judges what is already there, so for it this only warns
+    about_index: str | None = None  # it speaks of this component's published files, and not of a user's own
     if_unrecorded: str = "unknown"
     previously: tuple[Condition, ...] = ()  # of the lock that is being replaced
     adds: tuple[str, ...] = ()
@@ -96,17 +97,15 @@ def read_rule(table: Table, words: Vocabulary) -> list[Rule]:
         parts=table.integer("parts", 0) or None,
         avoid=table.flag("avoid"),
         about_wheels=table.flag("about-wheels"),
+        about_index=table.optional_text("about-index", choices=words.components),
         if_unrecorded=table.text("if-unrecorded", "unknown", choices=("unknown", "warning", "note")),
         previously=words.conditions(table.table("previously"), components_only=True),
         adds=read_requirements(table, "adds", words.components),
         variables=read_variables(table, "variables"),
-        imports=table.texts("imports"),
+        imports=read_imports(table),
         unless=table.texts("unless", choices=words.components),
         waived_with=table.optional_text("waived-with"),
     )
-    for module in rule.imports:
-        if not re.fullmatch(r"[A-Za-z_]\w*(\.[A-Za-z_]\w*)*", module, re.ASCII):
-            raise table.error("imports", f"`{module}` is not a module name")
     constrains = rule.require or rule.needs or rule.needs_one_of or rule.same_version or "same-build" in table
     verdict = table.optional_text("verdict", choices=VERDICTS) or ("refused" if constrains else None)
     if not (verdict or rule.prefer or rule.adds or rule.variables or rule.imports):
@@ -122,6 +121,15 @@ def read_rule(table: Table, words: Vocabulary) -> list[Rule]:
         return rules
     gates = [Condition(variable=FEATURE_PREFIX + feature) for feature in features]
     return [replace(rule, when=(gate, *rule.when)) for gate in gates for rule in rules]
+
+
+def read_imports(table: Table) -> tuple[str, ...]:
+    """Read the modules that import without a device."""
+    modules = table.texts("imports")
+    for module in modules:
+        if not re.fullmatch(r"[A-Za-z_]\w*(\.[A-Za-z_]\w*)*", module, re.ASCII):
+            raise table.error("imports", f"`{module}` is not a module name")
+    return modules
 
 
 def _for_each_build(rule: Rule, table: Table, words: Vocabulary) -> list[Rule]:

@@ -10,6 +10,7 @@ from typing import TYPE_CHECKING
 from provisioner.catalog.hardware import Profile
 from provisioner.catalog.known_issues import Harmless
 from provisioner.catalog.model import Catalog
+from provisioner.catalog.recipes import Recipes
 from provisioner.environment.snapshot import Package, Snapshot
 from provisioner.hardware.machine import read_machine
 from provisioner.hardware.model import Detection
@@ -51,6 +52,13 @@ class Case:
         own = (c for name in self.snapshot.installed if (c := self.catalog.of_package(name, None)))
         vendors = {component.vendor for component in own if component.vendor}
         return named or self.detection.vendor or (vendors.pop() if len(vendors) == 1 else None)
+
+    @cached_property
+    def recipes(self) -> Recipes:
+        """The catalog's recipes for this hardware."""
+        hardware = self.profile or (self.lock.target if self.lock else self.detection.profile)
+        chips = hardware.chips if hardware else ()
+        return Recipes.on(self.catalog.recipes, vendor=self.vendor, arch=self.snapshot.interpreter.arch, chips=chips)
 
     @cached_property
     def needs(self) -> list[Need]:

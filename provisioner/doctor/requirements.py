@@ -75,6 +75,8 @@ def _excuse(case: Case, need: Need, have: Package | None) -> str | None:
             return f"{name} stands in for it. Installing {need.name} would overwrite that again."
     if need.name in (*notes.overridden, *overridden_by_lock(case)):
         return "The lock overrides or excludes this requirement."
+    if recipe := case.recipes.changing(need.by.name, need.by.version, need.name):
+        return f"{recipe.message} ({recipe.source})."
     for entry in known.tolerated:
         if have and entry.package == need.by.name and need.name in entry.needs and entry.beside in installed:
             return f"{entry.reason} ({entry.source})."

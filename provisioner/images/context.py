@@ -118,6 +118,10 @@ def _values(lock: Lock, catalog: Catalog, bundled: Bundled) -> dict[str, Any]:
         for name, folder in _variables(entry.search_paths.items()).items():
             if not (shared and "{prefix}" in folder):
                 search_paths.setdefault(name, []).append(folder.replace("{prefix}", _PREFIX))
+    recipes = lock.recipes(catalog.recipes)
+    tools = [*(tool for entry in needs for tool in entry.tools), *(tool for recipe in recipes for tool in recipe.tools)]
+    system_packages = run_time_packages(lock, catalog.images)
+    system_packages += [name for recipe in recipes for name in recipe.system_packages]
     base = default_base(lock, catalog.images)
     stack = ", ".join(f"{component} {version}" for component, version in sorted(lock.stack.items()))
     summary = f"{target.profile}, {target.arch}, Python {target.python}" + (f": {stack}" if stack else "")
@@ -143,8 +147,8 @@ def _values(lock: Lock, catalog: Catalog, bundled: Bundled) -> dict[str, Any]:
             step.name: [path for package in needed_by(lock, step) if (path := local_path(package, bundled))]
             for step in lock.steps
         },
-        "tools": [checked(tool, "system package") for entry in needs for tool in entry.tools],
-        "system_packages": [checked(name, "system package") for name in run_time_packages(lock, catalog.images)],
+        "tools": [checked(tool, "system package") for tool in dict.fromkeys(tools)],
+        "system_packages": [checked(name, "system package") for name in dict.fromkeys(system_packages)],
         "projects_outside": [package.name for package in projects if not local_path(package, bundled)],
         "has_editables": any(package.project and package.project.editable for package in projects),
         "hardware_variables": _variables(pair for entry in needs for pair in entry.variables.items()),

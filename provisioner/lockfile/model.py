@@ -7,13 +7,14 @@ that comes later in `Lock.install_order` wins.
 from __future__ import annotations
 
 import re
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, field
 from functools import cached_property
 from typing import Literal
 
 from provisioner._base.errors import InputError
 from provisioner.catalog.hardware import Chip
+from provisioner.catalog.recipes import Recipe, Recipes
 from provisioner.catalog.source_builds import inner_path
 from provisioner.index.settings import DEFAULT_INDEX
 from provisioner.lockfile.validation import checked
@@ -270,6 +271,12 @@ class Lock:
         files = (package.file.name for package in (*self.packages, *self.build_packages) if package.file)
         floors = (min(map(int, re.findall(r"manylinux_2_(\d+)_", name)), default=17) for name in files)
         return f"2.{max(floors, default=17)}"
+
+    def recipes(self, recipes: Iterable[Recipe]) -> list[Recipe]:
+        """Return those of a catalog's recipes that hold for the packages which this lock installs."""
+        target = self.target
+        held = Recipes.on(recipes, vendor=target.vendor, arch=target.arch, chips=target.chips, waivers=self.waivers)
+        return held.of_all({name: self.by_name[name].version for name in self.install_order})
 
     def step_of(self, name: str) -> Step:
         """Return the step that installs this package."""

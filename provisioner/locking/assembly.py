@@ -19,6 +19,7 @@ from provisioner.lockfile.model import Lock, LockedFile, LockedPackage, LockTarg
 from provisioner.locking.builds import Build, Plan
 from provisioner.locking.job import Job, Outcome, recorded
 from provisioner.locking.overlaps import Comparison, compare_wheels
+from provisioner.locking.recipes import applied_recipes
 from provisioner.locking.steps import StepPlanner
 from provisioner.model.versions import package_version
 from provisioner.solver.answer import Answer, Reason
@@ -59,7 +60,7 @@ def assemble(job: Job, answer: Answer, stack: Stack, plan: Plan) -> Outcome:
         indexes={name: recordable_url(url) for name, url in job.catalog.indexes.items() if name in used_indexes},
         variables=answer.variables,
         needs=stack.needs,
-        imports=() if job.excludes or request.provided else stack.imports,
+        imports=() if job.excludes or request.provided else _imports(stack, plan),
         image=job.project.image,
         requirements=tuple(sorted(set(map(recorded, request.requirements)))),
         entered=tuple(sorted(stack.request.entered)),
@@ -69,6 +70,11 @@ def assemble(job: Job, answer: Answer, stack: Stack, plan: Plan) -> Outcome:
         warnings=(*_overlap_warnings(overlaps, comparison), *_source_warnings(plan)),
     )
     return Outcome(answer, lock, dict(_local_files(candidates)))
+
+
+def _imports(stack: Stack, plan: Plan) -> tuple[str, ...]:
+    of_recipes = (module for recipe in applied_recipes(plan.runtime) for module in recipe.imports)
+    return tuple(sorted({*stack.imports, *of_recipes}))
 
 
 def _target(job: Job, stack: Stack) -> LockTarget:

@@ -17,6 +17,7 @@ from provisioner.locking.held_back import FAR_BEHIND_RULE, VersionReview, review
 from provisioner.locking.history import upgrade_notes
 from provisioner.locking.idle_requests import idle_requests
 from provisioner.locking.job import Job, Outcome
+from provisioner.locking.recipes import with_recipes
 from provisioner.locking.recorded_answer import with_answer
 from provisioner.locking.refusals import Refusal
 from provisioner.locking.search import Search
@@ -35,7 +36,7 @@ def lock_target(job: Job, sources: Sources, engine: Engine, report: Reporter) ->
     except (NoStackError, NoSolutionError) as failure:
         return Outcome(Refusal(job, search, report).answer(failure))
     found, versions, lifted = _with_named_packages_first(job, search, found)
-    answer = _answer(job, found, versions)
+    answer = with_recipes(_answer(job, found, versions), found.plan.runtime)
     answer = replace(answer, notes=(*answer.notes, *lifted))
     if answer.verdict == "unknown" and not job.project.allow_unknown:
         return Outcome(answer)

@@ -30,6 +30,12 @@ class Resolution:
         """Each package's requirements that are in force, given the target and the extras that were asked for."""
         return self.dependencies_from(self.roots)
 
+    @property
+    def requirements(self) -> list[Requirement]:
+        """Every requirement that is in force: the roots, and those of each package."""
+        roots = filter(None, map(parse_dependency, self.roots))
+        return [*roots, *(requirement for own in self.dependencies.values() for requirement in own)]
+
     def dependencies_from(
         self, roots: Sequence[str], *, stop_at: Callable[[str], bool] = lambda _: False
     ) -> dict[str, tuple[Requirement, ...]]:

@@ -88,6 +88,8 @@ def answer_digest(catalog: Catalog, lock: Lock) -> str:
         "missing": sorted(required - lock.by_name.keys()),
         "write-order": [(order.winner, order.losers) for order in catalog.known_issues.write_order(lock.by_name)],
     }
+    if recipes := lock.recipes(catalog.recipes):
+        facts["recipes"] = [[dict(r.overrides), r.excludes, r.adds, dict(r.variables), r.imports] for r in recipes]
     return _digest(facts)
 
 

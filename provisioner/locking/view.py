@@ -16,6 +16,7 @@ from packaging.version import Version
 
 from provisioner._base.errors import InputError
 from provisioner.catalog.build_rules import BuildRule
+from provisioner.catalog.recipes import Recipes
 from provisioner.catalog.source_builds import SourceBuild
 from provisioner.distributions.candidates import Candidate, Choice
 from provisioner.distributions.metadata import Metadata
@@ -45,6 +46,7 @@ class Policy:
     declared: Mapping[str, SourceBuild] = field(default_factory=dict)
     overrides: Mapping[str, str] = field(default_factory=dict)  # package: the range that replaces all others
     excludes: Collection[str] = ()
+    recipes: Recipes = field(default_factory=Recipes)
     shallow: Collection[str] = ()  # only their version is of interest, so they have no dependencies
     exclude_newer: datetime | None = None
 
@@ -210,6 +212,22 @@ class View:
         return metadata
 
     def metadata(self, offer: Candidate) -> Metadata:
+        """Return a release's metadata as the recipes and then the user's own corrections leave it."""
+        metadata, policy = self._stated_metadata(offer), self.policy
+        if offer.origin == "provided" or offer.name in policy.shallow:
+            return metadata
+        kept = {*policy.overrides, *(name for name in policy.fixed if policy.recipes.substitute(name))}
+        lines = policy.recipes.corrected(offer.name, offer.version, metadata.requires, kept)
+        return replace(metadata, requires=tuple(filter(None, map(self.corrected, lines))))
+
+    def names_before_recipes(self, candidate: Candidate, extras: Collection[str]) -> list[str]:
+        """Name what a release itself requires on this target, as far as a recipe changes it."""
+        recipes, markers = self.policy.recipes, self.policy.platform.markers
+        lines = (line for line in self._stated_metadata(candidate).requires if recipes.substitute(required_name(line)))
+        requirements = filter(None, map(parse_dependency, lines))
+        return [r.name for r in requirements if any(_applies(r, {**markers, "extra": extra}) for extra in extras)]
+
+    def _stated_metadata(self, offer: Candidate) -> Metadata:
         if offer.origin == "provided" or offer.name in self.policy.shallow:
             return Metadata()
         declared = self.declaration(offer)
@@ -223,7 +241,7 @@ class View:
                 + how_to_get_metadata(offer.name)
             )
             return Metadata(requires=(UNUSABLE,))
-        return replace(metadata, requires=tuple(filter(None, map(self.corrected, metadata.requires))))
+        return metadata
 
     def corrected(self, line: str) -> str | None:
         """Apply overrides and excludes to a requirement. Its own URL gives way, or the engine would fetch it."""

@@ -17,6 +17,7 @@ from provisioner.model.requirement import Requirement, parse_requirement
 from provisioner.project.indexes import IndexChoices, apply_indexes, with_builds_of_followers
 from provisioner.project.pythons import with_python_limits
 from provisioner.project.request import add_typed, parsed_line, profile_of
+from provisioner.project.substitutes import with_substitutes
 from provisioner.solver.request import Request, make_request
 
 if TYPE_CHECKING:
@@ -65,6 +66,7 @@ def load_project(catalog: Catalog, project: Project, report: Reporter) -> Loaded
         indexes = replace(indexes, settings_folder=declared.pyprojects[0].parent)  # Its indexes may have logins.
     choices = IndexChoices(catalog=catalog, request=request, indexes=indexes, vendors=frozenset(catalog.indexes))
     choices = apply_indexes(choices, declared.indexes, report)
+    request = with_substitutes(choices.catalog, choices.request)
     date_in_files = declared.exclude_newer.text if declared.exclude_newer else None
     return LoadedProject(
         project=replace(
@@ -74,7 +76,7 @@ def load_project(catalog: Catalog, project: Project, report: Reporter) -> Loaded
             exclude_newer=date_in_files if project.exclude_newer is None else project.exclude_newer,
         ),
         catalog=choices.catalog,
-        request=choices.request,
+        request=request,
         unnamed=tuple(declared.unnamed),
         pyprojects=tuple(declared.pyprojects),
         searched=choices.searched,

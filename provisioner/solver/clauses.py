@@ -54,6 +54,8 @@ class Compiler:
 
     def clause(self, rule: Rule) -> Clause | None:
         """None if the rule can never be active for this request."""
+        if self._is_about_other_files(rule) and not rule.about_wheels:
+            return None
         chips: Sequence[Chip] = self.request.profile.chips if self.request.profile else ()
         on_device = [condition for condition in rule.when if condition.variable in DEVICE_FACTS]
         chips = [chip for chip in chips if all(device_holds(condition, chip) for condition in on_device)]
@@ -95,9 +97,19 @@ class Compiler:
             verdict = rule.verdict and "warning"
             clause.rule = replace(rule, verdict=verdict, avoid=True, detail=message, adds=(), if_unrecorded="warning")
             clause.brings = tuple(need for need in clause.brings if not need.is_presence)
-        elif rule.about_wheels and self.request.existing and not self.request.audit:
+        elif self._is_about_other_files(rule) or (rule.about_wheels and self._judges_a_list):
             clause.rule = replace(rule, verdict="warning", avoid=True, if_unrecorded="warning")
         return clause
+
+    @property
+    def _judges_a_list(self) -> bool:
+        return self.request.existing and not self.request.audit
+
+    def _is_about_other_files(self, rule: Rule) -> bool:
+        """What is published says little of the user's own files, and a list of versions does not say which it has."""
+        if rule.about_index is None:
+            return False
+        return self.request.existing or self.catalog.components[rule.about_index].package in self.request.own_packages
 
     def _differing_versions(self, rule: Rule) -> Iterator[Conjunction]:
         def key(value: Release) -> object:

@@ -13,7 +13,9 @@ from provisioner.binaries.release import is_rule_id
 from provisioner.catalog.components import Release
 from provisioner.catalog.hardware import ARCHES, Profile
 from provisioner.catalog.model import Catalog
+from provisioner.catalog.recipes import Recipes
 from provisioner.model.platform import marker_environment
+from provisioner.model.reason import Reason
 from provisioner.model.requirement import Requirement, parse_requirement
 from provisioner.model.versions import vendor_version, version_range
 
@@ -82,6 +84,7 @@ class Request:
     python_limit: PythonLimit | None = None
     builds: tuple[BuildChoice, ...] = ()
     bound: Mapping[str, str] = field(default_factory=dict)  # package: the only index that it may come from
+    substituted: tuple[Reason, ...] = ()  # the recipes that replaced a requirement or left it out
     # What `lock` has learnt, by component.
     entered: tuple[str, ...] = ()
     previous: Mapping[str, str] = field(default_factory=dict)
@@ -106,6 +109,16 @@ class Request:
         """The target, as far as binaries depend on it."""
         chips = self.profile.chips if self.profile else ()
         return Machine(vendor=self.vendor, chips=chips, driver=self.driver, glibc=self.glibc, waivers=self.waivers)
+
+    @property
+    def own_packages(self) -> set[str]:
+        """The packages that come from the user's own file, repository, index or image."""
+        return {*self.provided, *self.bound, *(r.name for r in self.requirements if r.url)}
+
+    def recipes(self, catalog: Catalog) -> Recipes:
+        """Return the catalog's recipes for this target."""
+        chips = self.profile.chips if self.profile else ()
+        return Recipes.on(catalog.recipes, vendor=self.vendor, arch=self.arch, chips=chips, waivers=self.waivers)
 
     def must_judge(self, package: str) -> bool:
         """Say whether the verdict is unknown while this package's binaries are not read."""
@@ -246,7 +259,7 @@ def _driver(text: str) -> str:
 
 
 def _checked_waiver(catalog: Catalog, name: str) -> str:
-    known = {YANKED_RULE, *(rule.id for rule in catalog.rules)}
+    known = {YANKED_RULE, *(rule.id for rule in catalog.rules), *(recipe.id for recipe in catalog.recipes)}
     for component in catalog.components.values():
         pins = (*(release.pins for release in catalog.releases[component.name]), *component.labels.values())
         known |= {wheels_rule(component.name), *(pin_rule(component.name, other) for row in pins for other in row)}

@@ -4,13 +4,20 @@ from __future__ import annotations
 
 from provisioner._base.text import hide_secrets, listed
 from provisioner.catalog.model import DRIVER, Catalog
-from provisioner.solver.answer import Answer
+from provisioner.solver.answer import Answer, Reason
 from provisioner.solver.fixes import find_fixes, is_unread
 from provisioner.solver.held_back import held_back
 from provisioner.solver.problem import Problem
 from provisioner.solver.refusal import Clash, explain, find_clash
 from provisioner.solver.request import Request
 from provisioner.solver.stack import Stack
+
+_IMAGE_LIFTS_GLIBC = Reason(
+    rule="glibc-in-an-image",
+    message="A container brings its own glibc, so the host's does not limit it. For an image, lock for a newer `--glibc`",
+    source="the lock's Dockerfile",
+    known="derived",
+)
 
 
 def judge(catalog: Catalog, request: Request) -> Answer:
@@ -31,27 +38,31 @@ def solve_stack(catalog: Catalog, request: Request, *, with_fixes: bool = True) 
             conflict_parts=clash.parts,
             reasons=explain(problem, clash),
             fixes=find_fixes(problem, clash) if with_fixes else (),
+            notes=(_IMAGE_LIFTS_GLIBC,) if any(part.name == "glibc" for part in clash.parts) else (),
             not_judged=_not_judged(problem),
         ), None
     stack = Stack(problem, assignment, problem.demands)
     unknown = (*stack.findings["unknown"], *problem.unread)
     releases = {name: row for name, row in stack.releases.items() if name != DRIVER and name not in stack.left_open}
     components = problem.catalog.components
+    pins = {package: release.pin for _, package, release in stack.packaged}
+    to_install = {name: pin for name, pin in pins.items() if name not in request.provided and not request.existing}
+    recipes = request.recipes(catalog).of_all(to_install)
     return Answer(
         verdict="unknown" if unknown else "supported",
         summary="the catalog does not cover this stack" if unknown else summary_of(stack),
         target=_target(request, stack),
         stack={name: release.version for name, release in releases.items()},
         builds={n: r.build for n, r in releases.items() if r.build and r.build != components[n].default_build},
-        pins={package: release.pin for _, package, release in stack.packaged},
+        pins=pins,
         requirements=tuple(map(str, stack.requirements)),
         indexes={package: index for package, index in stack.indexes.items() if package in stack.why},
         needs={name: str(need) for name, need in stack.needs.items()},
-        variables=stack.variables,
+        variables={**{name: value for recipe in recipes for name, value in recipe.variables.items()}, **stack.variables},
         reasons=unknown,
         fixes=find_fixes(problem, None) if with_fixes and not all(map(is_unread, unknown)) else (),
-        warnings=stack.findings["warning"],
-        notes=stack.findings["note"],
+        warnings=(*request.substituted, *stack.findings["warning"]),
+        notes=(*stack.findings["note"], *(recipe.reason for recipe in recipes)),
         not_judged=_not_judged(problem),
         held_back=tuple(held_back(problem, stack)),
     ), stack
