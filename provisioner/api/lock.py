@@ -35,7 +35,7 @@ def lock(
     name = folder_name(profile.name) if profile else ""
     folders = {name: Path("locks", name) if out is None else Path(out)}
     options = _options(engine, check, upgrade, upgrade_packages)
-    return lock_targets({name: project}, folders, options, _lock_files, report)[name]
+    return lock_targets({name: _with_image_read(project, report)}, folders, options, _lock_files, report)[name]
 
 
 def lock_all(
@@ -51,11 +51,20 @@ def lock_all(
     """Lock each target into `out/<name>`, side by side. If one fails, none is written."""
     folders = {name: Path(out, name) for name in projects}
     options = _options(engine, check, upgrade, upgrade_packages)
+    projects = {name: _with_image_read(project, report) for name, project in projects.items()}
     results = lock_targets(projects, folders, options, _lock_files, report)
     statuses = {result.status for result in results.values()}
     if not check and statuses <= {"written", "unchanged"}:
         write_bake_file(Path(out), report)
     return results
+
+
+def _with_image_read(project: Project, report: Reporter) -> Project:
+    if project.provided_image is None:
+        return project
+    from provisioner.images.provided import with_image_read
+
+    return with_image_read(project, report)
 
 
 def _options(engine: str, check: bool, upgrade: bool, packages: Sequence[str]) -> LockOptions:

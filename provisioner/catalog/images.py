@@ -7,6 +7,7 @@ from collections.abc import Collection, Mapping, Sequence
 from dataclasses import dataclass
 
 from provisioner._base.tables import Table
+from provisioner.catalog.binaries import Runtime
 from provisioner.catalog.hardware import ARCHES, Chip
 from provisioner.model.versions import vendor_version
 
@@ -26,6 +27,7 @@ class BaseImage:
     chips: Mapping[str, str]  # chip: its spelling in the tag
     stack: Mapping[str, tuple[str, ...]]  # component: the versions that have a tag
     source: str
+    system: str | None = None  # `os:SYSTEM` in place of a base image asks for it
     packages: tuple[str, ...] = ()  # one of these is locked
     without: tuple[str, ...] = ()  # none of these is
 
@@ -68,6 +70,9 @@ class ContainerNeeds:
     variables: Mapping[str, str]
     search_paths: Mapping[str, str]  # variable: the folder to put first in it
     scripts: tuple[str, ...]  # sourced before any command, where they exist
+    script_arguments: Mapping[str, str]  # script: its arguments, as typed in a shell
+    import_variables: Mapping[str, str]  # for the last check, which imports without a device
+    links: Mapping[str, str]  # symbolic link: its target
     tools: tuple[str, ...]  # programs that must stay in the image
     version_file: VersionFile | None
     run: tuple[str, ...]  # options of `docker run`, as typed in a shell
@@ -100,6 +105,7 @@ class Images:
     bases: tuple[BaseImage, ...]  # the most preferred first
     needs: tuple[ContainerNeeds, ...]
     tools: Mapping[str, BuildTool]
+    driver_libraries: Mapping[str, tuple[str, ...]]  # by vendor: patterns of what only the host brings
 
     def needs_for(self, vendor: str, chips: Sequence[Chip], packages: Collection[str]) -> list[ContainerNeeds]:
         """Return the entries that apply to a lock."""
@@ -110,7 +116,7 @@ class Images:
         return {name: tool.from_base for name, tool in self.tools.items() if name in tools and tool.from_base}
 
 
-def read_images(files: Sequence[Table]) -> Images:
+def read_images(files: Sequence[Table], runtimes: Collection[Runtime]) -> Images:
     """A later file replaces an earlier one's entry of the same name, and its base images are preferred."""
     bases: dict[str, BaseImage] = {}
     for file in files:
@@ -118,7 +124,8 @@ def read_images(files: Sequence[Table]) -> Images:
         bases = own | {name: base for name, base in bases.items() if name not in own}
     needs = {name: _needs(name, table) for file in files for name, table in file.named_tables("container").items()}
     tools = {name: _tool(table) for file in files for name, table in file.named_tables("build-tool").items()}
-    return Images(bases=tuple(bases.values()), needs=tuple(needs.values()), tools=tools)
+    from_host = {runtime.vendor: runtime.driver_libraries for runtime in runtimes}
+    return Images(bases=tuple(bases.values()), needs=tuple(needs.values()), tools=tools, driver_libraries=from_host)
 
 
 def _tool(table: Table) -> BuildTool:
@@ -150,6 +157,7 @@ def _base(name: str, table: Table) -> BaseImage:
         chips=chips,
         stack={component: stack.texts(component) for component in stack.names()},
         source=table.text("source"),
+        system=table.optional_text("system"),
         packages=table.texts("packages"),
         without=table.texts("without"),
     )
@@ -166,6 +174,9 @@ def _needs(name: str, table: Table) -> ContainerNeeds:
         variables=table.mapping("variables"),
         search_paths=table.mapping("search-paths"),
         scripts=table.texts("scripts"),
+        script_arguments=table.mapping("script-arguments"),
+        import_variables=table.mapping("import-variables"),
+        links=table.mapping("links"),
         tools=table.texts("tools"),
         version_file=_version_file(table.table("version-file")),
         run=table.texts("run"),

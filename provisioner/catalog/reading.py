@@ -92,10 +92,11 @@ def read_catalog(layers: Sequence[Sequence[Table]], digest: str = "") -> Catalog
         for table in _with_ids(layers, "build-rule")
     }
     recipes = {table.text("id"): read_recipe(table, words) for table in _with_ids(layers, "recipe")}
+    binaries = read_binaries(files)
     catalog = Catalog(
         digest=digest,
         hardware=hardware,
-        packed_images=pickle.dumps(read_images(files)),
+        packed_images=pickle.dumps(read_images(files, binaries.runtimes.values())),
         packed_known_issues=pickle.dumps(read_known_issues(files)),
         vendor_indexes=indexes,
         components=components,
@@ -107,7 +108,7 @@ def read_catalog(layers: Sequence[Sequence[Table]], digest: str = "") -> Catalog
         source_builds=tuple(source_builds.values()),
         build_rules=tuple(build_rules.values()),
         recipes=tuple(recipes.values()),
-        binaries=read_binaries(files),
+        binaries=binaries,
         tracking=read_tracking(files),
     )
     for file in files:

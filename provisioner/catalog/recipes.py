@@ -126,6 +126,11 @@ class Recipes:
             yield from recipe.adds
 
 
+def variables_of(recipes: Iterable[Recipe]) -> dict[str, str]:
+    """Return the environment variables that these recipes set."""
+    return {name: value for recipe in recipes for name, value in recipe.variables.items()}
+
+
 def read_recipe(table: Table, words: Vocabulary) -> Recipe:
     """Read one `[[recipe]]`."""
     when = table.table("when")

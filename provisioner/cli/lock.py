@@ -38,6 +38,7 @@ from provisioner.solver.answer import Answer
 @click.option("--upgrade", "-U", is_flag=True, help="Let every pin move.")
 @click.option("--upgrade-package", "-P", "upgrade_packages", multiple=True, metavar="NAME", help="Let this pin move.")
 @click.option("--provided", type=PATH, metavar="FILE", help="A freeze or a snapshot of what is already there.")
+@click.option("--provided-image", metavar="IMAGE", help="Read that from an image, which becomes the base.")
 @click.option("--override", "overrides", multiple=True, metavar="REQ", help="Replace every requirement on a package.")
 @click.option("--exclude", "excludes", multiple=True, metavar="NAME", help="Leave a package out.")
 @click.option("--exclude-newer", metavar="DATE", help="Ignore files that were uploaded after this date or time.")
@@ -45,7 +46,7 @@ from provisioner.solver.answer import Answer
     "--allow-build", multiple=True, metavar="NAME", help="Let this package's build backend run, for metadata."
 )
 @click.option("--inspect", type=click.Choice(INSPECTIONS), help="How far wheels are read. Default: auto.")
-@click.option("--base-image", metavar="IMAGE", help="The Dockerfile's base image.")
+@click.option("--base-image", metavar="IMAGE", help="The Dockerfile's base image, or `os:openeuler`.")
 @allow_unknown_option
 @index_options
 @manifest_options

@@ -122,6 +122,8 @@ def _values(lock: Lock, catalog: Catalog, bundled: Bundled) -> dict[str, Any]:
     tools = [*(tool for entry in needs for tool in entry.tools), *(tool for recipe in recipes for tool in recipe.tools)]
     system_packages = run_time_packages(lock, catalog.images)
     system_packages += [name for recipe in recipes for name in recipe.system_packages]
+    site = f"{_PREFIX}/lib/python{target.python}/site-packages"
+    links = {link: to.replace("{site}", site) for entry in needs for link, to in entry.links.items()}
     base = default_base(lock, catalog.images)
     stack = ", ".join(f"{component} {version}" for component, version in sorted(lock.stack.items()))
     summary = f"{target.profile}, {target.arch}, Python {target.python}" + (f": {stack}" if stack else "")
@@ -154,6 +156,8 @@ def _values(lock: Lock, catalog: Catalog, bundled: Bundled) -> dict[str, Any]:
         "hardware_variables": _variables(pair for entry in needs for pair in entry.variables.items()),
         "search_paths": search_paths,
         "scripts": [script for entry in needs for script in entry.scripts],
+        "script_arguments": {script: words for entry in needs for script, words in entry.script_arguments.items()},
+        "links": {} if shared else links,
         "variables": {**lock.variables, **lock.image.variables},
         "labels": {
             "org.opencontainers.image.title": target.profile,

@@ -11,6 +11,7 @@ from provisioner.lockfile.model import Lock
 from provisioner.model.versions import vendor_version
 
 _DOCKER_ARCHES = {"x86_64": "amd64", "aarch64": "arm64"}
+_SYSTEM_PREFIX = "os:"
 
 
 def docker_arch(arch: str) -> str:
@@ -46,15 +47,23 @@ def brings_packages(lock: Lock) -> bool:
 
 def default_base(lock: Lock, images: Images) -> str | None:
     """The user's base, else a tag that is known to exist and to fit."""
-    if lock.image.base or brings_packages(lock) or tools_from_base(lock, images):
+    system = _system_asked_for(lock)
+    if lock.image.base and system is None:
         return lock.image.base
+    if brings_packages(lock) or tools_from_base(lock, images):
+        return None
     target = lock.target
-    for base in images.bases:
+    for base in (base for base in images.bases if system in (None, base.system)):
         if base.vendor == target.vendor and vendor_version(base.glibc) >= vendor_version(lock.glibc_needed):
             tag = base.tag_for(python=target.python, arch=target.arch, chips=target.chips, stack=lock.stack)
             if tag and base.suits(lock.by_name):
                 return tag
     return None
+
+
+def _system_asked_for(lock: Lock) -> str | None:
+    base = lock.image.base or ""
+    return base.removeprefix(_SYSTEM_PREFIX) if base.startswith(_SYSTEM_PREFIX) else None
 
 
 def why_no_base(lock: Lock, images: Images) -> str:
@@ -69,6 +78,7 @@ def why_no_base(lock: Lock, images: Images) -> str:
     components = {component for base in images.bases if base.vendor == target.vendor for component in base.stack}
     wanted = [f"{component} {lock.stack[component]}" for component in sorted(components & lock.stack.keys())]
     wanted += [f"Python {target.python}", f"glibc {lock.glibc_needed} or newer"]
+    wanted += filter(None, [_system_asked_for(lock)])
     return f"The catalog knows no published image for {target.profile} on {target.arch} with {listed(wanted, 'and')}."
 
 

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import re
 import tempfile
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
@@ -15,7 +15,15 @@ from provisioner.catalog.model import Catalog
 from provisioner.images import engine
 from provisioner.images.build_context import fetched_files, folder_files, todays_installer
 from provisioner.images.builder import BaseMisfitError, run_build
-from provisioner.images.hardware import container_needs, default_tag, docker_arch, image_name, run_command, why_no_base
+from provisioner.images.hardware import (
+    container_needs,
+    default_base,
+    default_tag,
+    docker_arch,
+    image_name,
+    run_command,
+    why_no_base,
+)
 from provisioner.index.client import IndexClient
 from provisioner.index.settings import Indexes
 from provisioner.install.folder import is_bundle
@@ -104,9 +112,13 @@ def _base(dockerfile: str, asked: str | None, pin: bool, lock: Lock, catalog: Ca
         if asked is not None or pin:
             raise InputError("the lock's Dockerfile has no `ARG BASE_IMAGE`, so its base cannot be set or pinned")
         return None
-    if asked is None and not argument[1]:
+    base: str | None = argument[1]
+    if asked is not None:
+        lock = replace(lock, image=replace(lock.image, base=checked(asked, "image name")))
+        base = default_base(lock, catalog.images)
+    if not base:
         raise InputError(f"no base image. {why_no_base(lock, catalog.images)}", hint="Name one with --base-image.")
-    return checked(argument[1] if asked is None else asked, "image name")
+    return checked(base, "image name")
 
 
 def _check_cpu(client: DockerClient, lock: Lock) -> None:

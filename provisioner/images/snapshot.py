@@ -23,7 +23,12 @@ _WAIT_SECONDS = 3600
 
 
 def collect_from_image(image: str, env: str, script: str, options: list[str], report: Reporter) -> Snapshot:
-    """In a container without a network or a device, which is removed afterwards.
+    """Return the snapshot of an environment in an image."""
+    return parse_snapshots(run_collector(image, env, script, options, report), f"the output of {image}")[0]
+
+
+def run_collector(image: str, env: str, script: str, options: list[str], report: Reporter) -> str:
+    """Return what the collector prints in a container without a network or a device, which is removed afterwards.
 
     It goes through the image's entry point, which may load a vendor's variables. If that is a program of its own,
     which takes no command, the collector is started directly.
@@ -45,7 +50,7 @@ def collect_from_image(image: str, env: str, script: str, options: list[str], re
                 with suppress(OSError):
                     container.remove(force=True, v=True)
             if MARKER in out:
-                return parse_snapshots(out, f"the output of {image}")[0]
+                return str(out)
     if status == _NO_PYTHON:
         raise InputError(
             f"{image} has no Python {f'at `{env}`' if env else 'on its PATH'}", hint="Name it with `--env`."

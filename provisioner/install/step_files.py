@@ -12,6 +12,7 @@ from provisioner.index.settings import DEFAULT_INDEX
 from provisioner.install import portable
 from provisioner.install.portable.steps import FORMAT
 from provisioner.lockfile.model import Lock, LockedFile, LockedPackage, Step
+from provisioner.model.requirement import required_name
 from provisioner.model.versions import package_version
 
 INSTALLER = Path(portable.__file__).parent
@@ -115,9 +116,21 @@ def render_manifest(lock: Lock, images: Images, bundled: Bundled, steps: Sequenc
             "installs": {package.name: package.version if package.file else None for package in installs},
             "overwrites": {name: step.overwrites for step in lock.steps if step.overwrites for name in step.packages},
             "imports": lock.imports,
+            "requested": {
+                "packages": _requested(lock),
+                "strict": not lock.excludes,  # What the user left out may be just what an import lacks.
+                "variables": {name: value for entry in needs for name, value in entry.import_variables.items()},
+                "driver_libraries": images.driver_libraries.get(lock.target.vendor, ()),
+            },
             "variables": dict(sorted(lock.variables.items())),
         }
     )
+
+
+def _requested(lock: Lock) -> list[str]:
+    """Name the packages that the user asked for, by their own names or by a component's."""
+    named = set(map(required_name, lock.requirements))
+    return sorted(p.name for p in lock.packages if p.name in named or p.why.startswith("asked for"))
 
 
 def _group(lock: Lock, index: str | None, packages: Sequence[LockedPackage], bundled: Bundled) -> dict[str, Any]:

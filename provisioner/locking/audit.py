@@ -42,5 +42,5 @@ def audit_request(
             build = builds.get(name)
             versions[component.package or name] = f"{version}+{build}" if build else version
     requirements = tuple(requirement_on(name, f"=={version}") for name, version in versions.items())
-    provided = {name: version for name, version in base.provided.items() if name in pins}
+    provided = {name: versions[name] for name in base.provided if name in pins}
     return replace(base, requirements=requirements, constraints=(), provided=provided, existing=True, audit=True)

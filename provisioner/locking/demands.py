@@ -54,7 +54,7 @@ def with_demands(
             wheels.append(package.needs)
             entered.append(own.name if own else name)
         is_front = name in catalog.shipped_packages and must_be_read(catalog, name, version)
-        if package.needs or (is_front and not (own and own.follows)):
+        if package.needs or (is_front and not (own and (own.follows or own.only_for))):
             # The solver knows other releases of it, and must keep to the one that the engine chose.
             constraints.append(requirement_on(name, f"=={version}"))
         for requirement in package.requirements:

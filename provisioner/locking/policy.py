@@ -78,7 +78,7 @@ def order_for(job: Job, stack: Stack, sources: Sources) -> Order:
     for requirement in (requirement for requirement in wanted if requirement.url):
         name = _package(stack, requirement) or requirement.name
         fixed[name] = _direct(job, replace(requirement, name=normalize_name(name)), policy, sources)
-    for name, version in request.provided.items():
+    for name, version in {**request.provided, **request.provided_metadata}.items():
         if normal := normal_version(version):
             fixed[name] = Candidate(name=name, version=normal, origin="provided")
 

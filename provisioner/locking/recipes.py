@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Iterator
 from dataclasses import replace
 
-from provisioner.catalog.recipes import Recipe
+from provisioner.catalog.recipes import Recipe, variables_of
 from provisioner.locking.resolution import Resolution
 from provisioner.solver.answer import Answer
 
@@ -21,12 +21,11 @@ def with_recipes(answer: Answer, resolution: Resolution) -> Answer:
     recipes = applied_recipes(resolution)
     warnings = (*answer.warnings, *(recipe.reason for recipe in _substitutes(resolution)))
     notes = (*answer.notes, *(recipe.reason for recipe in recipes))
-    variables = {name: value for recipe in recipes for name, value in recipe.variables.items()}
     return replace(
         answer,
         warnings=tuple(dict.fromkeys(warnings)),
         notes=tuple(dict.fromkeys(notes)),
-        variables={**variables, **answer.variables},
+        variables={**variables_of(recipes), **answer.variables},
     )
 
 

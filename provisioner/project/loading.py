@@ -40,11 +40,6 @@ class LoadedProject:
 def load_project(catalog: Catalog, project: Project, report: Reporter) -> LoadedProject:
     """Read all that the project names, and report whatever in it has no effect."""
     declared = _declared(catalog, project, report)
-    provided = None
-    if project.provided:
-        from provisioner.project.provided import provided_versions
-
-        provided = provided_versions(Path(project.provided), report)
     typed_overrides = [parse_requirement(text) for text in project.overrides]
     replaced = {override.name for override in typed_overrides}
     file_overrides = [override for override in _parsed(declared.overrides) if override.name not in replaced]
@@ -55,9 +50,9 @@ def load_project(catalog: Catalog, project: Project, report: Reporter) -> Loaded
         profile_of(catalog, project.target),
         constraints=[*project.constraints, *_parsed(declared.constraints)],
         overrides=[*typed_overrides, *file_overrides],
-        provided=provided,
         waivers=project.waive,
     )
+    request = _with_provided(catalog, project, request, report)
     request = with_python_limits(request, declared.pythons)
     excludes = _excludes(declared, file_overrides, request)
     request = with_builds_of_followers(catalog, _with_override_sources(request))
@@ -98,6 +93,16 @@ def _declared(catalog: Catalog, project: Project, report: Reporter) -> Declared:
     for note in dict.fromkeys((*unread, *declared.notes)):
         report(Event("warning", note))
     return declared
+
+
+def _with_provided(catalog: Catalog, project: Project, request: Request, report: Reporter) -> Request:
+    if project.provided:
+        from provisioner.project.provided import read_provided, with_system
+
+        return with_system(request, read_provided(catalog, Path(project.provided), report))
+    if project.provided_image:
+        report(Event("warning", f"only `lock` reads the image {project.provided_image}, so it is not judged here"))
+    return request
 
 
 def _parsed(lines: Iterable[Line]) -> list[Requirement]:

@@ -77,7 +77,7 @@ def _project(table: Table, home: Path) -> Project:
     def requirements(key: str) -> list[str]:
         return [table.parsed(key, _requirement, text, home) for text in table.texts(key)]
 
-    for key in ("profile", "python", "arch", "glibc", "driver", "provided", "index-url"):
+    for key in ("profile", "python", "arch", "glibc", "driver", "provided", "provided-image", "index-url"):
         if key in table and not table.text(key).strip():
             raise table.error(key, "is empty", "Give a value, or remove the line.")
     profile, provided, index_url = map(table.optional_text, ("profile", "provided", "index-url"))
@@ -101,6 +101,7 @@ def _project(table: Table, home: Path) -> Project:
         overrides=requirements("overrides"),
         excludes=table.texts("excludes"),
         provided=provided and home / provided,
+        provided_image=table.optional_text("provided-image"),
         waive=table.texts("waive"),
         allow_unknown=table.flag("allow-unknown"),
         allow_build=table.texts("allow-build"),

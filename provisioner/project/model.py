@@ -43,6 +43,7 @@ class Project:
     exclude_newer: str | None = None  # a date or a time; files that were uploaded after it are ignored
     allow_build: Sequence[str] = ()  # packages whose build backend may be run, to learn their metadata
     inspect: str | None = None  # how far wheels are read: "auto" (the default), "whole" or "none"
+    provided_image: str | None = None  # an image to read in place of `provided`; it becomes the Dockerfile's base
 
     def overlaid(self, other: Project) -> Project:
         """Lists and tables add up; a single value of `other` replaces this one's."""

@@ -14,7 +14,7 @@ from provisioner.solver.answer import RequestPart
 from provisioner.solver.request import Request
 
 Kind = Literal["requirement", "extra", "constraint", "override", "provided", "site", "entered", "feature", "target"]
-_BRINGING = ("requirement", "extra", "entered", "feature", "target")
+_BRINGING = ("requirement", "extra", "entered", "feature", "target", "provided")
 
 
 @dataclass(frozen=True, kw_only=True, eq=False)

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from collections import defaultdict
 from collections.abc import Iterator, Sequence
+from dataclasses import replace
 from functools import partial
 
 from provisioner._base.text import listed
@@ -27,8 +28,14 @@ def release_clauses(compiler: Compiler) -> Iterator[Clause]:
         if component := compiler.catalog.components.get(name):
             yield from _pins(compiler, component, values, overridden)
             yield from _unlisted(compiler, component, values)
-            if component.package and not component.open and name not in provided:
-                yield from _wheels(compiler, component, values)
+            if component.package and not component.open:
+                clauses = _wheels(compiler, component, values)
+                yield from map(_as_preference, clauses) if name in provided else clauses
+
+
+def _as_preference(clause: Clause) -> Clause:
+    """A provided package may be the vendor's own build, so the published wheels only hint at its Python."""
+    return replace(clause, rule=replace(clause.rule, verdict=None, avoid=True))
 
 
 def _pins(compiler: Compiler, component: Component, values: Sequence[Release], skip: set[str]) -> Iterator[Clause]:

@@ -73,6 +73,7 @@ class Request:
     constraints: tuple[Requirement, ...] = ()
     overrides: tuple[Requirement, ...] = ()
     provided: Mapping[str, str] = field(default_factory=dict)  # package or component: version
+    provided_metadata: Mapping[str, str] = field(default_factory=dict)  # the same, where metadata lacks the label
     waivers: tuple[str, ...] = ()
     python_patch: int | None = None  # the Z of `--python X.Y.Z`
     wheels: tuple[Needs, ...] = ()  # releases that were read; they take the place of the shipped facts

@@ -170,8 +170,13 @@ class Stack:
         packages = {c.name: c.package for c in self.components if self.values[c.name].form != "manual"}
         packages = {name: package for name, package in packages.items() if name not in self.left_open}
         for demand in self.demands:
-            if demand.brings and (package := packages.get(demand.variable)):
+            package = packages.get(demand.variable)
+            if package is None or not demand.brings:
+                continue
+            if demand.kind != "provided":
                 found.setdefault(package, f"asked for: {demand.text}" if demand.kind != "entered" else "a dependency")
+            elif not self.catalog.components[demand.variable].open:
+                found.setdefault(package, "it is provided, and part of the stack")
         for clause in sorted(self.active, key=lambda clause: clause.is_link):
             because = f"{clause.rule.detail or clause.rule.message} ({clause.rule.id})"
             for need in clause.brings:

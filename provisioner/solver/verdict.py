@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from provisioner._base.text import hide_secrets, listed
 from provisioner.catalog.model import DRIVER, Catalog
+from provisioner.catalog.recipes import variables_of
 from provisioner.solver.answer import Answer, Reason
 from provisioner.solver.fixes import find_fixes, is_unread
 from provisioner.solver.held_back import held_back
@@ -14,7 +15,7 @@ from provisioner.solver.stack import Stack
 
 _IMAGE_LIFTS_GLIBC = Reason(
     rule="glibc-in-an-image",
-    message="A container brings its own glibc, so the host's does not limit it. For an image, lock for a newer `--glibc`",
+    message="A container brings its own glibc, whatever the host has. For an image, lock for a newer `--glibc`",
     source="the lock's Dockerfile",
     known="derived",
 )
@@ -58,14 +59,34 @@ def solve_stack(catalog: Catalog, request: Request, *, with_fixes: bool = True) 
         requirements=tuple(map(str, stack.requirements)),
         indexes={package: index for package, index in stack.indexes.items() if package in stack.why},
         needs={name: str(need) for name, need in stack.needs.items()},
-        variables={**{name: value for recipe in recipes for name, value in recipe.variables.items()}, **stack.variables},
+        variables={**variables_of(recipes), **stack.variables},
         reasons=unknown,
         fixes=find_fixes(problem, None) if with_fixes and not all(map(is_unread, unknown)) else (),
-        warnings=(*request.substituted, *stack.findings["warning"]),
+        warnings=(*request.substituted, *stack.findings["warning"], *_assumptions(stack)),
         notes=(*stack.findings["note"], *(recipe.reason for recipe in recipes)),
         not_judged=_not_judged(problem),
         held_back=tuple(held_back(problem, stack)),
     ), stack
+
+
+def _assumptions(stack: Stack) -> list[Reason]:
+    """A plain list of packages does not say which Python and which toolkit lie below them."""
+    request, components = stack.request, stack.catalog.components
+    if request.existing or all(components[name].open for name in stack.provided):
+        return []
+    stated = {demand.variable for demand in stack.demands if demand.exact or demand.value}
+    from_base = (runtime.component for runtime in stack.catalog.binaries.runtimes.values() if not runtime.wheels)
+    toolkits = [name for name in from_base if name in stack.releases and name not in stated]
+    guesses = {f"{components[name].title} {stack.releases[name].version}": f"`{name}==VERSION`" for name in toolkits}
+    if "python" not in stated:
+        guesses[f"Python {stack.python}"] = "`--python`"
+    if not guesses:
+        return []
+    message = (
+        f"This assumes {listed(list(guesses), 'and')}, which what is provided does not state. "
+        f"Give {listed(list(guesses.values()), 'and')}, or have `--provided-image` read the image"
+    )
+    return [Reason(rule="provided-assumption", message=message, source="the provided list", known="derived")]
 
 
 def summary_of(stack: Stack) -> str:

@@ -17,6 +17,7 @@ from provisioner._base.errors import ProvisionerError
 
 from . import installed, machine
 from .building import Builder
+from .requested import import_requested
 from .sources import Sources
 from .steps import BAD_INPUT, OUTSIDE_FAILURE, Failure, Step, canonical, digest_of, read_json, read_step, say
 
@@ -53,6 +54,7 @@ def _parser() -> argparse.ArgumentParser:
     parser.add_argument("--future", type=Path, help="for wheel: a folder that stands in for this environment")
     parser.add_argument("--keep", action="append", default=[], help="a package that remove leaves alone")
     parser.add_argument("--system", action="store_true")
+    parser.add_argument("--requested", action="store_true", help="for verify: also import what the user asked for")
     parser.add_argument("--index-url")
     parser.add_argument("--find-links", action="append", default=[])
     parser.add_argument("--mirror", action="append", default=[], metavar="NAME=URL")
@@ -124,6 +126,8 @@ class _Commands:
 
     def verify(self) -> None:
         installed.verify(self._manifest(), self._sources.scratch)
+        if self._options.requested:
+            import_requested(self._manifest(), self._sources.scratch)
 
     def _manifest(self) -> dict[str, Any]:
         return read_json(self._root / "manifest.json")
