@@ -21,7 +21,7 @@ _TARGET_FACTS = ("vendor", "arch", "chip")
 
 @dataclass(frozen=True, kw_only=True)
 class Recipe:
-    """Corrections for the releases in `package`. They depend on the target alone, so they hold under every stack."""
+    """Corrections for the releases in `package`. Those that remove a requirement depend on the target alone."""
 
     id: str
     package: Requirement
@@ -80,13 +80,15 @@ class Recipes:
         vendor: str | None,
         arch: str | None,
         chips: Sequence[Chip] = (),
+        stack: Mapping[str, str] | None = None,
         waivers: Collection[str] = (),
     ) -> Recipes:
-        """Select the recipes for a target. A waived recipe has no effect at all."""
-        facts = {"vendor": [vendor], "arch": [arch], "chip": [chip.name for chip in chips]}
+        """Select the recipes for a target, and for its stack once that is known. A waived recipe has no effect."""
+        facts: dict[str, list[str | None]] = {component: [version] for component, version in (stack or {}).items()}
+        facts |= {"vendor": [vendor], "arch": [arch], "chip": [chip.name for chip in chips]}
 
         def holds(condition: Condition) -> bool:
-            return any(condition.holds(Release(version=fact)) for fact in facts[condition.variable] if fact)
+            return any(condition.holds(Release(version=fact)) for fact in facts.get(condition.variable, ()) if fact)
 
         return cls(recipe for recipe in recipes if recipe.id not in waivers and all(map(holds, recipe.when)))
 
@@ -135,7 +137,7 @@ def read_recipe(table: Table, words: Vocabulary) -> Recipe:
     """Read one `[[recipe]]`."""
     when = table.table("when")
     for name in when.names():
-        when.as_text(name, name, _TARGET_FACTS)
+        when.as_text(name, name, (*_TARGET_FACTS, *words.components))
     package = table.parsed("package", parse_requirement, table.text("package"))
     if package.url or package.extras or package.marker or package.has_spaces or package.has_vendor_versions:
         raise table.error("package", "must be a package's name, with a version range or without")
@@ -163,6 +165,8 @@ def read_recipe(table: Table, words: Vocabulary) -> Recipe:
     needs = recipe.variables or recipe.tools or recipe.system_packages or recipe.imports
     if recipe.is_substitute and (package.versions or changes or needs or (recipe.left_out and substitute)):
         raise table.error("", "`left-out` and `replaced-by` hold for every version, and go with no other change")
+    if (recipe.is_substitute or recipe.overrides or recipe.excludes) and set(when.names()) - set(_TARGET_FACTS):
+        raise table.error("when", "this change is needed to choose the stack, so it cannot depend on a component")
     if not (recipe.is_substitute or changes or needs):
         raise table.error("", "the recipe has no effect")
     return recipe

@@ -275,7 +275,9 @@ class Lock:
     def recipes(self, recipes: Iterable[Recipe]) -> list[Recipe]:
         """Return those of a catalog's recipes that hold for the packages which this lock installs."""
         target = self.target
-        held = Recipes.on(recipes, vendor=target.vendor, arch=target.arch, chips=target.chips, waivers=self.waivers)
+        held = Recipes.on(
+            recipes, vendor=target.vendor, arch=target.arch, chips=target.chips, stack=self.stack, waivers=self.waivers
+        )
         return held.of_all({name: self.by_name[name].version for name in self.install_order})
 
     def step_of(self, name: str) -> Step:

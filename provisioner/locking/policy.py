@@ -65,7 +65,7 @@ def order_for(job: Job, stack: Stack, sources: Sources) -> Order:
         bound=stack.indexes,
         declared=catalog_declarations(stack) | own_declarations,
         excludes=job.excludes,
-        recipes=request.recipes(catalog),
+        recipes=stack.recipes,
         exclude_newer=job.exclude_newer,
         from_source=tuple(own_declarations),
         never_from_source={*catalog.packages, *catalog.shipped_packages},

@@ -79,7 +79,7 @@ def answer_digest(catalog: Catalog, lock: Lock) -> str:
     except InputError as error:  # such as a waiver of a rule that is gone
         return _digest(type(error).__name__)
     required = {requirement.name for requirement in stack.requirements} if stack else set()
-    facts = {
+    facts: dict[str, object] = {
         "verdict": answer.verdict,
         "rules": sorted({reason.rule for reason in (*answer.reasons, *answer.warnings)}),
         "needs": {name: need.groups for name, need in stack.needs.items()} if stack else {},

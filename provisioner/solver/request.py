@@ -116,10 +116,12 @@ class Request:
         """The packages that come from the user's own file, repository, index or image."""
         return {*self.provided, *self.bound, *(r.name for r in self.requirements if r.url)}
 
-    def recipes(self, catalog: Catalog) -> Recipes:
-        """Return the catalog's recipes for this target."""
+    def recipes(self, catalog: Catalog, stack: Mapping[str, str] | None = None) -> Recipes:
+        """Return the catalog's recipes for this target, and for these versions of components."""
         chips = self.profile.chips if self.profile else ()
-        return Recipes.on(catalog.recipes, vendor=self.vendor, arch=self.arch, chips=chips, waivers=self.waivers)
+        return Recipes.on(
+            catalog.recipes, vendor=self.vendor, arch=self.arch, chips=chips, stack=stack, waivers=self.waivers
+        )
 
     def must_judge(self, package: str) -> bool:
         """Say whether the verdict is unknown while this package's binaries are not read."""

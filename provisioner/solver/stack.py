@@ -10,6 +10,7 @@ from functools import cached_property
 from provisioner.catalog.components import UNRECORDED, Component, Release
 from provisioner.catalog.conditions import DEVICE_FACTS, Condition
 from provisioner.catalog.model import DRIVER, Catalog
+from provisioner.catalog.recipes import Recipes
 from provisioner.catalog.source_builds import PLACEHOLDER
 from provisioner.model.requirement import Requirement, parse_requirement, requirement_on
 from provisioner.model.versions import Need, vendor_version
@@ -231,6 +232,11 @@ class Stack:
     @property
     def variables(self) -> dict[str, str]:
         return {name: value for clause in self.active for name, value in clause.rule.variables.items()}
+
+    @cached_property
+    def recipes(self) -> Recipes:
+        """The catalog's recipes that hold under this stack."""
+        return self.request.recipes(self.catalog, {name: release.version for name, release in self.releases.items()})
 
     @property
     def imports(self) -> tuple[str, ...]:

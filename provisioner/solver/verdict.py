@@ -48,7 +48,7 @@ def solve_stack(catalog: Catalog, request: Request, *, with_fixes: bool = True) 
     components = problem.catalog.components
     pins = {package: release.pin for _, package, release in stack.packaged}
     to_install = {name: pin for name, pin in pins.items() if name not in request.provided and not request.existing}
-    recipes = request.recipes(catalog).of_all(to_install)
+    recipes = stack.recipes.of_all(to_install)
     return Answer(
         verdict="unknown" if unknown else "supported",
         summary="the catalog does not cover this stack" if unknown else summary_of(stack),

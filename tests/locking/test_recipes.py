@@ -109,7 +109,7 @@ def test_a_request_of_which_nothing_is_left_is_an_error(cli):
     [
         ('package = "a"', "has no effect"),
         ('package = "a>1"\nleft-out = true', "every version"),
-        ('package = "a"\nleft-out = true\nwhen = { torch = "*" }', "torch"),
+        ('package = "a"\nleft-out = true\nwhen = { torch = "*" }', "cannot depend on a component"),
         ('package = "a"\ntools = ["gcc; rm"]', "not the name of a program"),
         ('package = "a[b]"\nexcludes = ["c"]', "a package's name"),
     ],

@@ -1,0 +1,1 @@
+"""The stacks that people run, and the command that proves them: `python -m tests.stacks`."""
