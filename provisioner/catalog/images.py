@@ -116,7 +116,7 @@ class Images:
         return {name: tool.from_base for name, tool in self.tools.items() if name in tools and tool.from_base}
 
 
-def read_images(files: Sequence[Table], runtimes: Collection[Runtime]) -> Images:
+def read_images(files: Sequence[Table], runtimes: Collection[Runtime] = ()) -> Images:
     """A later file replaces an earlier one's entry of the same name, and its base images are preferred."""
     bases: dict[str, BaseImage] = {}
     for file in files:

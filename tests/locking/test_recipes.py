@@ -84,9 +84,9 @@ def test_another_chip_is_refused_pypis_wheel_and_may_bring_its_own(ascend, tmp_p
     refused = ascend("vllm-ascend", profile="atlas-800i-a3").json
     assert (refused["verdict"], rules(refused["reasons"])) == ("refused", {"vllm-ascend-wheel-chip"})
 
-    own = wheel("vllm-ascend", "0.18.0", requires=["torch-npu==2.9.0", "triton-ascend==3.2.0"])
+    own = wheel("vllm-ascend", "0.18.0", requires=["triton-ascend==3.2.0", *PLUGIN_NEEDS])
     answer = ascend(own.save(tmp_path), profile="atlas-300i-duo").json
-    assert (answer["verdict"], answer["pins"]["vllm"]) == ("supported", "0.18.0")
+    assert (answer["verdict"], answer["pins"].get("vllm")) == ("supported", "0.18.0"), answer["reasons"]
     assert "triton-ascend" not in answer["pins"]
 
 
