@@ -43,7 +43,7 @@ class Emulator:
             packages = (lock.by_name[name] for name in step.packages)
             listing = site.with_name(f"{step.name}.txt")
             listing.write_text("".join(f"{p.name}=={p.version} --hash=sha256:{p.identity}\n" for p in packages))
-            options = ["--native-tls", "--no-deps", "--require-hashes", "--target", site, *target]
+            options = ["--quiet", "--system-certs", "--no-deps", "--require-hashes", "--target", site, *target]
             yield [sys.executable, "-m", "uv", "pip", "install", *options, "--requirement", listing]
 
     def python_command(self, site):
