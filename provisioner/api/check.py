@@ -20,8 +20,8 @@ from provisioner.model.versions import Need
 from provisioner.project.model import Project, request_of
 from provisioner.project.request import profile_of, typed_requirements
 from provisioner.solver.answer import Answer
-from provisioner.solver.existing import judge_existing
-from provisioner.solver.request import OLDEST_PYTHON, Request, Target, make_request
+from provisioner.solver.request import OLDEST_PYTHON, Request, Target, concerns_wheels, make_request
+from provisioner.solver.verdict import judge
 
 if TYPE_CHECKING:
     from provisioner.inputs.inventory import Listing
@@ -85,12 +85,20 @@ def check(
     if request.profile is None:
         report(Event("warning", "no profile was given, so no hardware is judged"))
     request = with_listed_wheels(catalog, request, report, online=online, indexes=indexes)
-    answer = _within_needs(judge_existing(catalog, request), driver_needs, request.driver)
+    answer = _within_needs(_judged(catalog, request), driver_needs, request.driver)
     if skipped and not given and answer.verdict == "supported":
         message = "No line of the list names a package and its version"
         reason = Reason(rule="nothing-understood", message=message, source="the list")
         answer = replace(answer, verdict="unknown", summary="nothing in the list could be judged", reasons=(reason,))
     return replace(answer, not_judged=(*answer.not_judged, *skipped))
+
+
+def _judged(catalog: Catalog, request: Request) -> Answer:
+    if not concerns_wheels(catalog, request):
+        return judge(catalog, request)
+    from provisioner.solver.existing import judge_existing
+
+    return judge_existing(catalog, request)
 
 
 def _locked(catalog: Catalog, path: Path, asked: Target) -> tuple[Request, Need | None]:

@@ -9,7 +9,8 @@ from provisioner._base.text import listed
 from provisioner.binaries import names
 from provisioner.binaries.judgement import judge_release, with_helpers
 from provisioner.binaries.model import Build, Machine, Needs, Use
-from provisioner.binaries.release import rule_id, runtime_limits
+from provisioner.binaries.names import rule_id
+from provisioner.binaries.release import runtime_limits
 from provisioner.catalog.binaries import matches
 from provisioner.catalog.components import Release
 from provisioner.catalog.model import DRIVER, Catalog

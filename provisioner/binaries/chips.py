@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Iterable, Sequence
+from functools import lru_cache
 
 from provisioner._base.text import listed
 from provisioner.binaries.model import Build
@@ -17,12 +18,16 @@ MACHINE_CODE: Isa = (0, 0)
 
 def isas_needed(containers: Iterable[GpuContainers], capability: str) -> list[Isa]:
     """For each container that can load on this chip, return the PTX version that the driver must know."""
-    chip = _pair(capability)
-    found = []
-    for container in containers:
-        if entry := chosen_entry(container.entries, chip):
-            found.append(entry.ptx_isa or MACHINE_CODE)
-    return found
+    needed = (_isa_needed(container.entries, capability) for container in containers)
+    return [isa for isa in needed if isa is not None]
+
+
+@lru_cache(maxsize=4096)
+def _isa_needed(entries: tuple[GpuCode, ...], capability: str) -> Isa | None:
+    entry = chosen_entry(entries, _pair(capability))
+    if entry is None:
+        return None
+    return (entry.ptx_isa or MACHINE_CODE) if entry.is_ptx else MACHINE_CODE
 
 
 def containers_of(build: Build) -> list[GpuContainers]:

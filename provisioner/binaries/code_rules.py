@@ -7,7 +7,8 @@ from collections.abc import Iterator, Sequence
 from provisioner._base.text import listed
 from provisioner.binaries import chips, names
 from provisioner.binaries.model import Build
-from provisioner.binaries.release import NOT_READ, JudgedRelease, Predicate, at_least, runtime_limits
+from provisioner.binaries.names import NOT_READ
+from provisioner.binaries.release import JudgedRelease, Predicate, at_least, runtime_limits
 from provisioner.catalog.components import Release
 from provisioner.catalog.conditions import Condition
 from provisioner.catalog.model import DRIVER

@@ -6,12 +6,14 @@ import re
 from collections import defaultdict
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
-from functools import partial
+from functools import lru_cache, partial
 
 from provisioner._base.text import listed
 from provisioner.binaries import names
 from provisioner.binaries.model import FrameworkNeed
-from provisioner.binaries.release import NOT_READ, JudgedRelease, Predicate
+from provisioner.binaries.names import NOT_READ
+from provisioner.binaries.release import JudgedRelease, Predicate
+from provisioner.catalog.binaries import Binaries
 from provisioner.catalog.components import Release
 from provisioner.catalog.conditions import Condition
 from provisioner.catalog.rules import Rule
@@ -65,14 +67,19 @@ def _on_sharing(release: JudgedRelease, need: FrameworkNeed | None) -> Iterator[
         yield release.rule("shared-runtime", detail, *same, when=present, verdict=verdict, avoid=verdict == "warning")
     if runtime.wheels and (need.accelerated or borrows) and not release.needs.has_cpu_build:
         detail = f"{release.built_for(builds)}, and needs a {runtime.title} build of {need.package}"
-        is_same = Predicate(variable=need.package, test=partial(_is_for, release, runtime.name))
+        is_same = _built_for(release.catalog.binaries, need.package, runtime.name)
         yield release.rule("shared-runtime", detail, is_same, if_unrecorded="warning")
 
 
-def _is_for(release: JudgedRelease, runtime: str, framework: Release) -> bool:
-    """A build that states no label is not held against the package."""
-    found = names.runtime_in_label(release.catalog.binaries, framework.build or "")
-    return found[0].name == runtime if found else framework.build != "cpu"
+@lru_cache(maxsize=64)
+def _built_for(binaries: Binaries, package: str, runtime: str) -> Predicate:
+    """A build of the framework that states no label is not held against the release."""
+
+    def test(framework: Release) -> bool:
+        found = names.runtime_in_label(binaries, framework.build or "")
+        return found[0].name == runtime if found else framework.build != "cpu"
+
+    return Predicate(variable=package, test=test)
 
 
 def _on_symbols(release: JudgedRelease, need: FrameworkNeed) -> Iterator[Rule]:

@@ -7,7 +7,8 @@ from dataclasses import dataclass, replace
 
 from provisioner.binaries import chips, names
 from provisioner.binaries.model import Machine, Needs
-from provisioner.binaries.release import NOT_READ, JudgedRelease, rule_id
+from provisioner.binaries.names import NOT_READ, rule_id
+from provisioner.binaries.release import JudgedRelease
 from provisioner.binaries.rules import rules_of
 from provisioner.catalog.components import Release
 from provisioner.catalog.conditions import Condition

@@ -1,4 +1,4 @@
-"""What the name of a library, a package or a build says about its run time."""
+"""What the name of a library, a package or a build says about its run time, and the names of the rules."""
 
 from __future__ import annotations
 
@@ -11,6 +11,20 @@ from provisioner.catalog.binaries import Binaries, Runtime, RuntimeWheel, matche
 from provisioner.model.requirement import Requirement, parse_requirement, required_name
 from provisioner.model.versions import version_range
 
+NOT_READ = "not-read"
+# A rule's id is the package's name and one of these.
+KINDS = (
+    "hardware",
+    "runtime",
+    "gpu-code",
+    "ptx",
+    "glibc",
+    "libstdcxx",
+    "shared-runtime",
+    "symbols",
+    "libraries",
+    NOT_READ,
+)
 # Tools that copy a library into a wheel put a hash into its name: `libfoo-c64a25f3.so.12` or `libfoo.3eda8113.so.12`.
 _HASH = re.compile(r"(?:[-.][0-9a-f]{8})+(?=\.so)")
 
@@ -22,6 +36,16 @@ class RuntimeLibrary:
     runtime: Runtime
     versions: frozenset[str]  # the major versions that have a library of this name; empty if that is not known
     is_driver: bool = False
+
+
+def rule_id(package: str, kind: str) -> str:
+    """Return the id under which a rule about a package's binaries is shown and waived."""
+    return f"{package}-{kind}"
+
+
+def is_rule_id(text: str) -> bool:
+    """Say whether this could be the id of a rule about some package's binaries."""
+    return any(text.endswith(f"-{kind}") for kind in KINDS)
 
 
 def file_name(path: str) -> str:
@@ -102,6 +126,7 @@ def is_accelerator_name(binaries: Binaries, package: str) -> bool:
     return matches(package, binaries.accelerator_packages) or runtime_in_name(binaries, package) is not None
 
 
+@lru_cache(maxsize=1024)
 def runtime_in_label(binaries: Binaries, label: str) -> tuple[Runtime, str | None] | None:
     """Return the run time and the version that a build label states, as `cu126` does."""
     for runtime in binaries.runtimes.values():

@@ -4,32 +4,18 @@ from __future__ import annotations
 
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
-from functools import cached_property
+from functools import cached_property, lru_cache
 from typing import Any
 
 from provisioner._base.text import listed
 from provisioner.binaries import chips
 from provisioner.binaries.model import Build, Machine, Needs
+from provisioner.binaries.names import rule_id
 from provisioner.catalog.components import UNRECORDED, Release
 from provisioner.catalog.conditions import Condition
 from provisioner.catalog.model import Catalog
 from provisioner.catalog.rules import Rule
 from provisioner.model.versions import version_range
-
-NOT_READ = "not-read"
-# A rule's id is the package's name and one of these.
-KINDS = (
-    "hardware",
-    "runtime",
-    "gpu-code",
-    "ptx",
-    "glibc",
-    "libstdcxx",
-    "shared-runtime",
-    "symbols",
-    "libraries",
-    NOT_READ,
-)
 
 
 @dataclass(frozen=True, kw_only=True, eq=False)
@@ -44,16 +30,6 @@ class Predicate(Condition):
     def holds(self, value: Release) -> bool | None:
         """Return None if the value's version is not known."""
         return None if value.version == UNRECORDED else self.test(value)
-
-
-def rule_id(package: str, kind: str) -> str:
-    """Return the id under which a rule about a package's binaries is shown and waived."""
-    return f"{package}-{kind}"
-
-
-def is_rule_id(text: str) -> bool:
-    """Say whether this could be the id of a rule about some package's binaries."""
-    return any(text.endswith(f"-{kind}") for kind in KINDS)
 
 
 def runtime_limits(catalog: Catalog, build: Build, variable: str) -> list[tuple[Rule, Condition]]:
@@ -71,8 +47,12 @@ def runtime_limits(catalog: Catalog, build: Build, variable: str) -> list[tuple[
     ]
 
 
+@lru_cache(maxsize=1024)
 def at_least(variable: str, version: str) -> Condition:
-    """Return the condition that a variable such as the driver has this version or a later one."""
+    """Return the condition that a variable such as the driver has this version or a later one.
+
+    Releases share the one object, so that the solver tests it once.
+    """
     return Condition(variable=variable, ranges=(version_range(f">={version}", pep440=False),))
 
 

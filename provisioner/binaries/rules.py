@@ -12,7 +12,8 @@ from provisioner.binaries import chips, names
 from provisioner.binaries.code_rules import code_rules
 from provisioner.binaries.framework_rules import framework_rules
 from provisioner.binaries.model import Build
-from provisioner.binaries.release import NOT_READ, JudgedRelease, at_least, runtime_limits
+from provisioner.binaries.names import NOT_READ
+from provisioner.binaries.release import JudgedRelease, at_least, runtime_limits
 from provisioner.catalog.conditions import Condition
 from provisioner.catalog.hardware import STANDARD_PLATFORM
 from provisioner.catalog.model import DRIVER

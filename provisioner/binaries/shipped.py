@@ -3,14 +3,18 @@
 from __future__ import annotations
 
 from collections.abc import Iterable, Mapping, Sequence
+from dataclasses import replace
 from functools import lru_cache
 
 from provisioner.binaries.model import Needs
 from provisioner.binaries.needs import needs_of
+from provisioner.catalog.cache import cached
 from provisioner.catalog.model import Catalog
 from provisioner.catalog.shipped import ShippedWheel
 from provisioner.model.requirement import Requirement, parse_dependency
 from provisioner.model.versions import package_version
+
+_known: dict[str, Needs] = {}
 
 
 def applying(lines: Iterable[str], markers: Mapping[str, str], extras: Sequence[str] = ()) -> tuple[Requirement, ...]:
@@ -31,8 +35,26 @@ def _if_it_applies(line: str, markers: tuple[tuple[str, str], ...], extras: tupl
 def wheel_needs(
     catalog: Catalog, package: str, wheel: ShippedWheel, markers: Mapping[str, str], extras: Sequence[str] = ()
 ) -> Needs:
-    """Return the needs of one shipped wheel."""
-    return needs_of(catalog, package, wheel.version, wheel.facts, applying(wheel.requires, markers, extras))
+    """Return the needs of one shipped wheel. They are cached, since one request may ask for a hundred."""
+    requirements = applying(wheel.requires, markers, extras)
+    key = repr(
+        (
+            catalog.digest,
+            catalog.shipped.stamp,
+            package,
+            wheel.version,
+            wheel.arch,
+            [line.text for line in requirements],
+        )
+    )
+
+    def compute() -> Needs:
+        return replace(needs_of(catalog, package, wheel.version, wheel.facts, requirements), requirements=())
+
+    if key not in _known:
+        needs = cached(key, Needs, ("binaries", "catalog", "model", "native"), compute)
+        _known[key] = replace(needs, requirements=requirements)
+    return _known[key]
 
 
 def shipped_needs(

@@ -6,6 +6,7 @@ These files are large, so none is opened until its package is asked for.
 from __future__ import annotations
 
 import base64
+import hashlib
 import json
 import struct
 import zlib
@@ -95,6 +96,13 @@ class Shipped:
     @cached_property
     def _files(self) -> dict[str, Path]:
         return {path.name: path for folder in self._folders for path in sorted(folder.glob("*.json"))}
+
+    @cached_property
+    def stamp(self) -> str:
+        """A text that changes when one of the files does."""
+        statuses = ((str(path), path.stat()) for path in self._files.values())
+        text = repr([(path, status.st_size, status.st_mtime_ns) for path, status in statuses])
+        return hashlib.sha256(text.encode(errors="replace")).hexdigest()
 
     @cached_property
     def packages(self) -> frozenset[str]:

@@ -10,8 +10,8 @@ from provisioner._base.text import listed
 from provisioner.binaries import names
 from provisioner.binaries.audit import Audit, MissingLibraries, audit
 from provisioner.binaries.model import Machine, Needs
+from provisioner.binaries.names import KINDS, NOT_READ, rule_id
 from provisioner.binaries.needs import needs_of
-from provisioner.binaries.release import KINDS, NOT_READ, rule_id
 from provisioner.catalog.binaries import PackageNotes, matches
 from provisioner.doctor.case import Case
 from provisioner.doctor.findings import Finding, Severity, VersionFault, finding

@@ -6,7 +6,7 @@ import posixpath
 from collections.abc import Iterator
 
 from provisioner._base.text import counted, listed
-from provisioner.binaries.release import rule_id
+from provisioner.binaries.names import rule_id
 from provisioner.catalog.binaries import matches
 from provisioner.catalog.known_issues import LibraryRule
 from provisioner.doctor.case import Case

@@ -7,8 +7,7 @@ from dataclasses import dataclass, replace
 from itertools import islice
 
 from provisioner._base.text import hide_secrets
-from provisioner.binaries.names import siblings_of
-from provisioner.binaries.release import NOT_READ, rule_id
+from provisioner.binaries.names import NOT_READ, rule_id, siblings_of
 from provisioner.catalog.components import Release
 from provisioner.catalog.model import DRIVER, Catalog
 from provisioner.model.reason import Reason

@@ -6,14 +6,14 @@ from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass
 
 from provisioner.catalog.model import Catalog
+from provisioner.model.reason import Reason
 from provisioner.solver.clauses import Clause, Compiler, is_possible
 from provisioner.solver.demands import Demand, demands_of, newest_demands
 from provisioner.solver.domains import TARGET_VARIABLES, Domains
 from provisioner.solver.preferences import Priority, costs_of, known_set_choice
 from provisioner.solver.release_clauses import release_clauses
-from provisioner.solver.request import Request
+from provisioner.solver.request import Request, concerns_wheels
 from provisioner.solver.search import Assignment, Cost, Search, Switch
-from provisioner.solver.wheels import with_wheels
 
 # What a fix pays to change a demand's version, and on top of that to drop it. Others cannot be changed.
 _CHANGE_COST = {"requirement": 2, "python": 2, "driver": 3, "site": 3, "glibc": 3, "arch": 5}
@@ -33,9 +33,13 @@ class Problem:
         self, catalog: Catalog, request: Request, optional: Sequence[Demand] = (), *, for_fixes: bool = False
     ) -> None:
         self.written_catalog, self.request = catalog, request
-        extended = with_wheels(catalog, request, every_release=for_fixes)
-        self.catalog = catalog = extended.catalog
-        self.unread = extended.unread
+        self.unread: tuple[Reason, ...] = ()  # accelerator packages of which only the name is known
+        if concerns_wheels(catalog, request):
+            from provisioner.solver.wheels import with_wheels
+
+            extended = with_wheels(catalog, request, every_release=for_fixes)
+            catalog, self.unread = extended.catalog, extended.unread
+        self.catalog = catalog
         self.demands = demands_of(catalog, request)
         self.newest = dict(newest_demands(catalog, request, self.demands))
         optional = [*optional, *self.newest]

@@ -6,10 +6,10 @@ import re
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from pathlib import Path
+from typing import TYPE_CHECKING
 
 from provisioner._base.errors import InputError, did_you_mean, unknown_name
-from provisioner.binaries.model import Machine, Needs
-from provisioner.binaries.release import is_rule_id
+from provisioner.binaries.names import is_rule_id
 from provisioner.catalog.components import Release
 from provisioner.catalog.hardware import ARCHES, Profile
 from provisioner.catalog.model import Catalog
@@ -20,6 +20,9 @@ from provisioner.model.requirement import Requirement, parse_requirement
 from provisioner.model.versions import vendor_version, version_range
 
 PYTHONS = ("3.12", "3.11", "3.13", "3.10", "3.14", "3.9", "3.15", "3.8")  # in order of preference
+if TYPE_CHECKING:
+    from provisioner.binaries.model import Machine, Needs
+
 DEFAULT_PYTHON = PYTHONS[0]
 OLDEST_PYTHON = 8
 YANKED_RULE = "yanked"
@@ -108,6 +111,8 @@ class Request:
     @property
     def machine(self) -> Machine:
         """The target, as far as binaries depend on it."""
+        from provisioner.binaries.model import Machine
+
         chips = self.profile.chips if self.profile else ()
         return Machine(vendor=self.vendor, chips=chips, driver=self.driver, glibc=self.glibc, waivers=self.waivers)
 
@@ -136,6 +141,17 @@ class Request:
     def markers(self) -> dict[str, str]:
         python = self.target.python or self.default_python
         return marker_environment(python, self.arch or ARCHES[0], self.python_patch)
+
+
+def concerns_wheels(catalog: Catalog, request: Request) -> bool:
+    """Say whether wheels' facts may bear on the request. If they do not, nothing is loaded for them."""
+    if request.wheels or request.extra_releases or request.entered:
+        return True
+    binaries = catalog.binaries
+    return bool(binaries.runtimes) and any(
+        name in catalog.shipped_packages or not catalog.find(name, request.vendor)
+        for name in {requirement.name for requirement in request.requirements} - binaries.frameworks.keys()
+    )
 
 
 def make_request(

@@ -16,8 +16,9 @@ from packaging.version import Version
 from provisioner.binaries import names
 from provisioner.binaries.judgement import reason_from
 from provisioner.binaries.model import Needs
+from provisioner.binaries.names import NOT_READ, rule_id
 from provisioner.binaries.needs import must_be_read, needs_of
-from provisioner.binaries.release import NOT_READ, JudgedRelease, Predicate, rule_id
+from provisioner.binaries.release import JudgedRelease, Predicate
 from provisioner.binaries.rules import not_read_rule, rules_of
 from provisioner.binaries.shipped import shipped_needs, wheel_needs
 from provisioner.catalog.components import PART_RANK, Component, Release
