@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from functools import lru_cache
 
 from provisioner._base.text import listed
@@ -14,6 +14,7 @@ from provisioner.native.gpu_code import chosen_entry
 
 Isa = tuple[int, int]
 MACHINE_CODE: Isa = (0, 0)
+_STRAY_SHARE = 0.1
 
 
 def isas_needed(containers: Iterable[GpuContainers], capability: str) -> list[Isa]:
@@ -28,6 +29,22 @@ def _isa_needed(entries: tuple[GpuCode, ...], capability: str) -> Isa | None:
     if entry is None:
         return None
     return (entry.ptx_isa or MACHINE_CODE) if entry.is_ptx else MACHINE_CODE
+
+
+def without_strays(code: Mapping[str, tuple[GpuContainers, ...]]) -> dict[str, tuple[GpuContainers, ...]]:
+    """Drop the few containers that are only for a chip older than any that the rest has code for.
+
+    A source file that is compiled with no target gets the compiler's default. That does not make its chip work.
+    """
+    every = [container for containers in code.values() for container in containers]
+    capabilities = {container: {entry.capability for entry in container.entries} for container in every}
+    oldest = min((capability for found in capabilities.values() for capability in found if capability), default=None)
+    strays = [container for container in every if oldest in capabilities[container]]
+    is_stray = all(capabilities[container] == {oldest} for container in strays)
+    if not is_stray or sum(c.count for c in strays) > _STRAY_SHARE * sum(c.count for c in every):
+        strays = []
+    kept = {path: tuple(c for c in containers if c not in strays) for path, containers in code.items()}
+    return {path: containers for path, containers in kept.items() if containers}
 
 
 def containers_of(build: Build) -> list[GpuContainers]:

@@ -8,6 +8,7 @@ from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass, replace
 
 from provisioner.binaries import names
+from provisioner.binaries.chips import without_strays
 from provisioner.binaries.model import Build, Needs, Use
 from provisioner.binaries.symbols import SymbolTable, framework_need
 from provisioner.catalog.binaries import Binaries, PackageNotes, Runtime, matches
@@ -204,7 +205,7 @@ def _build(binaries: Binaries, version: str | None, members: Sequence[_Member], 
         _named_build(runtime, version, members[0].evidence),
         wanted=tuple(wanted.values()),
         needs_driver=needs_driver,
-        code={library.path: library.gpu_code for library in libraries if library.gpu_code},
+        code=without_strays({library.path: library.gpu_code for library in libraries}),
         unread=tuple(library.path for library in libraries if library.extent == "start"),
     )
 

@@ -52,6 +52,8 @@ def find_fixes(problem: Problem, clash: Clash | None) -> tuple[Fix, ...]:
     if clash and clash.hardware_rules:
         other = _other_hardware(catalog, problem.request, clash)
         moves = proven(catalog, other[: 1 if fixes else _MOST_TRIES])
+        # Other hardware is no fix if nobody has seen that the wheels have code for it.
+        moves = (fix for fix in moves if not any(is_unread(w) and w.known != "derived" for w in fix.warnings))
         fixes += sorted(islice(moves, 2), key=lambda fix: len(fix.warnings))[:1]
     if len(fixes) < MOST_FIXES:
         fixes += proven(catalog, giving_up)
@@ -142,7 +144,8 @@ def _proposal(problem: Problem, stack: Stack, changed: Sequence[Demand], off: se
                 after = requirements[place] = _rewritten(before, demand, stack, dropped=dropped)
                 changes.append(requirement_change(after) if after else removal)
     corrected = replace(request, target=target, requirements=tuple(filter(None, requirements)))
-    return Proposal(corrected, tuple(changes), gives_up)
+    # In "leave out a and b", b would seem to be left out too.
+    return Proposal(corrected, tuple(sorted(changes, key=lambda part: part.removed)), gives_up)
 
 
 def requirement_change(requirement: Requirement) -> RequestPart:

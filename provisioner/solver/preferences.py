@@ -7,6 +7,7 @@ from collections.abc import Iterator, Sequence
 from enum import IntEnum
 from itertools import takewhile
 
+from provisioner.binaries.names import NOT_READ
 from provisioner.catalog.components import UNRECORDED, Release
 from provisioner.catalog.rules import KnownSet
 from provisioner.model.versions import vendor_version
@@ -42,7 +43,9 @@ def _of_rules(compiler: Compiler, clauses: Sequence[Clause]) -> Iterator[Cost]:
     for clause in clauses:
         rule = clause.rule
         if rule.verdict == "unknown" or rule.avoid:
-            priority = Priority.KNOWN if rule.verdict == "unknown" else Priority.AVOID
+            # That a wheel was not read far enough is no reason for a fix to change another pin.
+            is_unknown = rule.verdict == "unknown" and not rule.id.endswith(f"-{NOT_READ}")
+            priority = Priority.KNOWN if is_unknown else Priority.AVOID
             yield from (Cost(priority, 1, broken) for broken in clause.broken)
         if rule.verdict in ("refused", "unknown") and rule.if_unrecorded == "unknown":
             yield from (Cost(Priority.KNOWN, 1, unjudged) for unjudged in clause.unjudged)

@@ -42,6 +42,8 @@ def judged(cli, built):
         (["sm_80 compute_80"], "h100 --driver 580", "refused", {"ptx"}),
         (["sm_80 compute_80"], "a100 --driver 580", "supported", set()),
         (["sm_80 compute_80", "sm_90"], "h100 --driver 580", "supported", {"ptx"}),
+        (["sm_52 compute_52", *["sm_80 sm_90"] * 20], "t4", "refused", {"gpu-code"}),
+        (["sm_52 compute_52", "sm_80 sm_90"], "t4", "supported", set()),
         (["sm_100f", "sm_90"], "h100 --driver 580", "supported", set()),
     ],
 )
