@@ -52,8 +52,6 @@ def find_fixes(problem: Problem, clash: Clash | None) -> tuple[Fix, ...]:
     if clash and clash.hardware_rules:
         other = _other_hardware(catalog, problem.request, clash)
         moves = proven(catalog, other[: 1 if fixes else _MOST_TRIES])
-        # Other hardware is no fix if nobody has seen that the wheels have code for it.
-        moves = (fix for fix in moves if not any(is_unread(w) and w.known != "derived" for w in fix.warnings))
         fixes += sorted(islice(moves, 2), key=lambda fix: len(fix.warnings))[:1]
     if len(fixes) < MOST_FIXES:
         fixes += proven(catalog, giving_up)
