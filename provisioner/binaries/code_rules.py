@@ -91,11 +91,17 @@ def _on_parts(release: JudgedRelease, builds: Sequence[Build], capability: str) 
         detail = f"has only PTX {_dotted(min(isas))} for this chip (`{path}`), which needs driver {floor} or later"
         kind, verdict = (NOT_READ, "unknown") if build.unread else ("ptx", "refused")
         yield release.rule(kind, detail, at_least(DRIVER, floor), verdict=verdict)
-    highest = chips.first_driver(runtime, max(isas))
+    # The last container of a library's start may be cut short before its machine code, so one alone shows nothing.
+    sure = {
+        path: chips.isas_needed((c for c in code if c.count > 1 or path not in build.unread), capability)
+        for path, code in build.code.items()
+    }
+    newest = max((isa for own in sure.values() for isa in own), default=chips.MACHINE_CODE)
+    highest = chips.first_driver(runtime, newest)
     if highest and highest != floor:
-        paths = listed([f"`{path}`" for path, own in by_library.items() if max(isas) in own][:3], "and")
+        paths = listed([f"`{path}`" for path, own in sure.items() if newest in own][:3], "and")
         detail = (
-            f"has only PTX {_dotted(max(isas))} for this chip in {paths}. "
+            f"has only PTX {_dotted(newest)} for this chip in {paths}. "
             f"Those kernels need driver {highest} or later, and the rest do not"
         )
         if release.machine.driver:

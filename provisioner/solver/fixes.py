@@ -64,7 +64,8 @@ def proven(catalog: Catalog, proposals: Sequence[Proposal]) -> Iterator[Fix]:
         assignment = problem.best(problem.demands)
         stack = None if assignment is None else Stack(problem, assignment, problem.demands)
         unread = [*problem.unread, *(stack.findings["unknown"] if stack else ())]
-        if stack and all(map(is_unread, unread)) and not _offers_foreign_build(proposal, stack):
+        is_known = all(is_unread(reason) and not _is_escape(proposal, reason) for reason in unread)
+        if stack and is_known and not _offers_foreign_build(proposal, stack):
             hidden = {DRIVER, *stack.left_open}
             yield Fix(
                 requirements=tuple(hide_secrets(r.text) for r in proposal.request.requirements),
@@ -85,6 +86,12 @@ def _offers_foreign_build(proposal: Proposal, stack: Stack) -> bool:
 def is_unread(reason: Reason) -> bool:
     """A wheel that nobody has read does not rule out a fix, but the fix warns of it."""
     return reason.rule.endswith(f"-{NOT_READ}")
+
+
+def _is_escape(proposal: Proposal, unread: Reason) -> bool:
+    """A release or a chip is no fix merely because the wheel was not read far enough to refuse it."""
+    changed = {part.name for part in proposal.changes}
+    return unread.known != "derived" and not changed.isdisjoint((*unread.packages, "profile"))
 
 
 def _siblings(problem: Problem, clash: Clash) -> list[Proposal]:
