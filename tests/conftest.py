@@ -95,3 +95,10 @@ def without_vendor_indexes(chosen_catalog, vendor_index, monkeypatch):
     """Point every vendor's index at an empty stand-in, so that only PyPI can supply a lock."""
     for name in load_catalog().indexes:
         monkeypatch.setenv(mirror_variable(name), vendor_index.url)
+
+
+@pytest.fixture
+def shared_cache(own_folders, tmp_path_factory, monkeypatch):
+    """Let tests on real wheels read each one once. PROVISIONER_TEST_CACHE_DIR keeps the cache between runs."""
+    folder = os.environ.get("PROVISIONER_TEST_CACHE_DIR") or tmp_path_factory.getbasetemp() / "shared-cache"
+    monkeypatch.setenv("PROVISIONER_CACHE_DIR", str(folder))

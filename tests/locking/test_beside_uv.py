@@ -83,7 +83,7 @@ def pins_of_uv(lock, requirements, constraints):
 
 
 @pytest.mark.parametrize("request_", [*IN_CI, *(pytest.param(text, marks=pytest.mark.slow) for text in OPT_IN)])
-def test_each_pin_is_uvs_or_has_a_reason(cli, request_, without_vendor_indexes):
+def test_each_pin_is_uvs_or_has_a_reason(cli, request_, without_vendor_indexes, shared_cache):
     outcome = cli("lock", "--out", "out", "--python", "3.12", "--profile", *request_.split())
     assert outcome.status == 0, outcome.out + outcome.err
     lock = read_lock(Path("out"))

@@ -5,7 +5,11 @@ import shlex
 import pytest
 from packaging.requirements import Requirement
 
-pytestmark = [pytest.mark.network, pytest.mark.live_catalog, pytest.mark.usefixtures("without_vendor_indexes")]
+pytestmark = [
+    pytest.mark.network,
+    pytest.mark.live_catalog,
+    pytest.mark.usefixtures("without_vendor_indexes", "shared_cache"),
+]
 
 
 def slow(*row):
