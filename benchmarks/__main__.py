@@ -5,11 +5,11 @@ import os
 import tempfile
 from pathlib import Path
 
-from benchmarks import locking, mending, solving
+from benchmarks import locking, mending, solving, syncing
 from benchmarks.solving import STACK
 from benchmarks.timing import PROVISIONER, run
 
-PARTS = ("solve", "lock", "repair", "growth")
+PARTS = ("solve", "lock", "sync", "repair", "growth")
 
 parser = argparse.ArgumentParser(prog="python -m benchmarks", description="Prints the table of docs/performance.md.")
 parser.add_argument("--only", action="append", choices=PARTS)
@@ -33,6 +33,8 @@ with tempfile.TemporaryDirectory(prefix="provisioner-benchmarks-", dir=env and e
         solving.measure(options.rounds)
     if "lock" in parts:
         locking.measure(options.rounds, with_pip_compile=options.pip_compile)
+    if "sync" in parts:
+        syncing.measure(options.rounds)
     if "repair" in parts:
         if env is None:
             env = Path(scratch, "stack")

@@ -30,12 +30,13 @@ class Result:
     seconds: float  # the median
     spread: tuple[float, float]
     megabytes: float  # the peak of the largest process
+    cpu_seconds: float  # the median, with its children
 
     def __str__(self) -> str:
         return f"{self.seconds:.2f} s ({self.spread[0]:.2f} to {self.spread[1]:.2f}), {self.megabytes:.0f} MB"
 
 
-def once(work: Work) -> tuple[float, float]:
+def once(work: Work) -> tuple[float, float, float]:
     work.before()
     with tempfile.TemporaryFile() as output:
         start = time.perf_counter()
@@ -46,7 +47,7 @@ def once(work: Work) -> tuple[float, float]:
         if process.returncode != work.status:
             output.seek(0)
             raise SystemExit(f"{work.command} exited {process.returncode}:\n{output.read().decode()[-2000:]}")
-    return seconds, usage.ru_maxrss / 1024
+    return seconds, usage.ru_maxrss / 1024, usage.ru_utime + usage.ru_stime
 
 
 def run(*command: str | Path) -> None:
@@ -60,7 +61,8 @@ def interleaved(rounds: int, *works: Work, warm_up: bool = True) -> list[Result]
     results = []
     for column in zip(*samples, strict=True):
         seconds = [sample[0] for sample in column]
-        results.append(Result(statistics.median(seconds), (min(seconds), max(seconds)), max(s[1] for s in column)))
+        megabytes, cpu_seconds = max(s[1] for s in column), statistics.median(s[2] for s in column)
+        results.append(Result(statistics.median(seconds), (min(seconds), max(seconds)), megabytes, cpu_seconds))
     return results
 
 

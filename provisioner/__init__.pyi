@@ -27,6 +27,7 @@ from provisioner.api.lock import lock as lock
 from provisioner.api.lock import lock_all as lock_all
 from provisioner.api.matrix import matrix as matrix
 from provisioner.api.profiles import profiles as profiles
+from provisioner.api.repair import drop_kept as drop_kept
 from provisioner.api.repair import mend as mend
 from provisioner.api.repair import undo as undo
 from provisioner.api.solve import features as features

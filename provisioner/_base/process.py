@@ -88,3 +88,13 @@ def _stop(process: subprocess.Popen[bytes], own_group: bool) -> None:
             with suppress(OSError, subprocess.TimeoutExpired):
                 send(process.pid, number)
                 process.wait(_SECONDS_TO_STOP)
+    if own_group:
+        _kill_session(process.pid)
+
+
+def _kill_session(leader: int) -> None:
+    """Build tools such as ninja put each compiler into a process group of its own."""
+    for folder in Path("/proc").glob("[0-9]*"):
+        with suppress(OSError):
+            if os.getsid(int(folder.name)) == leader:
+                os.kill(int(folder.name), signal.SIGKILL)

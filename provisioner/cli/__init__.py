@@ -12,6 +12,7 @@ import click
 
 from provisioner import __version__
 from provisioner._base.errors import ExitStatus, InputError, OutsideError, ProvisionerError, unknown_name
+from provisioner._base.signals import stopping_like_ctrl_c
 from provisioner.cli.output import show_error, tell
 from provisioner.cli.verbose import add_verbose_option
 
@@ -34,9 +35,11 @@ _COMMANDS = (
     "repair",
     "collector",
     "catalog",
+    "cache",
 )
 _INTERRUPTED = 130
 _BROKEN_PIPE = 141
+_KILLED_BY_SIGNAL = 128  # plus its number, as a shell shows it
 
 
 class _LazyGroup(click.Group):
@@ -97,6 +100,11 @@ def main() -> NoReturn:
             stream.reconfigure(errors="backslashreplace")
     # A run is short and makes few cycles, so looking for them, also at exit, costs more than it frees.
     gc.set_threshold(100_000)
-    status = run(sys.argv[1:])
+    with stopping_like_ctrl_c() as signals:
+        try:
+            status = run(sys.argv[1:])
+        except OSError:
+            if not signals:  # After SIGHUP there may be no terminal to print on.
+                raise
     gc.freeze()
-    sys.exit(status)
+    sys.exit(_KILLED_BY_SIGNAL + signals[0] if signals else status)

@@ -60,6 +60,7 @@ def changes_json(changes: Changes) -> dict[str, Any]:
         "blocked": list(map(finding_json, changes.blocked)),
         "remaining": list(map(finding_json, changes.remaining)),
         "warnings": changes.warnings,
+        "kept": changes.kept,
         "variables": dict(changes.variables),
     }
 
@@ -81,7 +82,7 @@ def plan_lines(changes: Changes) -> list[str]:
         if action.download_bytes is None:
             line += " (size not known)"
         elif action.download_bytes:
-            line += f" ({_size(action.download_bytes)})"
+            line += f" ({size_text(action.download_bytes)})"
         lines.append(line)
     return [*lines, f"Download: {_download_size(changes)}"]
 
@@ -89,12 +90,14 @@ def plan_lines(changes: Changes) -> list[str]:
 def _download_size(changes: Changes) -> str:
     known = changes.download_bytes
     if any(action.download_bytes is None for action in changes.actions):
-        return f"at least {_size(known)}" if known else "size not known"
-    return _size(known) if known else "nothing"
+        return f"at least {size_text(known)}" if known else "size not known"
+    return size_text(known) if known else "nothing"
 
 
 def show_rest(changes: Changes) -> None:
-    """Print the faults that were left alone, and those that remain."""
+    """Print where copies were kept, the faults that were left alone, and those that remain."""
+    if changes.kept:
+        show(f"The copies are in {changes.kept}. They stay until `provisioner repair --drop-kept`.", colour="yellow")
     for title, findings in (("Left alone:", changes.blocked), ("What remains:", changes.remaining)):
         if findings:
             show(title)
@@ -107,7 +110,8 @@ def tell_warnings(changes: Changes) -> None:
         tell(f"warning: {warning}", colour="yellow")
 
 
-def _size(count: int) -> str:
+def size_text(count: int) -> str:
+    """Write a number of bytes for people."""
     for unit, scale in (("GB", 1e9), ("MB", 1e6), ("kB", 1e3)):
         if count >= scale:
             return f"{count / scale:.1f} {unit}"

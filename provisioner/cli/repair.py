@@ -12,7 +12,7 @@ import click
 from provisioner._base.errors import ExitStatus, InputError
 from provisioner._base.events import Event, Reporter
 from provisioner._base.text import printable
-from provisioner.api.repair import mend, undo
+from provisioner.api.repair import drop_kept, mend, undo
 from provisioner.cli.findings import changes_json, plan_lines, show_rest, tell_warnings
 from provisioner.cli.options import PATH, catalog_option, index_options, json_option
 from provisioner.cli.output import progress, show, show_json, tell
@@ -36,6 +36,7 @@ dry_run_option = click.option("--dry-run", is_flag=True, help="Show the plan and
 @dry_run_option
 @click.option("--yes", "-y", is_flag=True, help="Do not ask.")
 @click.option("--undo", "undoing", is_flag=True, help="Take back the last repair or sync.")
+@click.option("--drop-kept", "dropping", is_flag=True, help="Delete the copies of your files that were kept.")
 @index_options
 @catalog_option
 @json_option
@@ -50,6 +51,7 @@ def command(
     dry_run: bool,
     yes: bool,
     undoing: bool,
+    dropping: bool,
     index_url: str | None,
     find_links: tuple[str, ...],
     mirrors: dict[str, str],
@@ -57,6 +59,10 @@ def command(
     as_json: bool,
 ) -> ExitStatus:
     """Repair what `doctor` finds, with the smallest change. It shows its plan and asks first."""
+    if dropping:
+        if undoing or lock or profile or keep or deep:
+            raise InputError("`--drop-kept` goes with no repair and no `--undo`")
+        return _drop_kept(env, dry_run, as_json)
     if undoing:
         if lock or profile or keep or deep or change_versions:
             raise InputError(
@@ -158,4 +164,15 @@ def _undo(env: str, system: bool, dry_run: bool, as_json: bool) -> ExitStatus:
         show(("Would take back:" if dry_run else "Taken back:") if undone else "Nothing to undo.")
         for line in undone:
             show(f"    {line}")
+    return ExitStatus.OK
+
+
+def _drop_kept(env: str, dry_run: bool, as_json: bool) -> ExitStatus:
+    folders = drop_kept(env, dry_run=dry_run)
+    if as_json:
+        show_json({"applied": bool(folders) and not dry_run, "dropped": folders})
+    else:
+        show(("Would delete:" if dry_run else "Deleted:") if folders else "No copies are kept.")
+        for folder in folders:
+            show(f"    {folder}")
     return ExitStatus.OK

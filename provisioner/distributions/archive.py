@@ -20,10 +20,24 @@ from provisioner.distributions.ranges import REQUEST_BYTES, RemoteFile, Seekable
 from provisioner.distributions.store import Download, Store, read_fact, write_fact
 from provisioner.index.http import local_path
 
+try:
+    from zlib_ng import zlib_ng as fast_zlib
+except ImportError:  # It has no wheel for this machine.
+    fast_zlib = zlib  # type: ignore[misc]
+
 logger = logging.getLogger(__name__)
 
 T = TypeVar("T")
-ZIP_FAULTS = (zipfile.BadZipFile, zlib.error, struct.error, EOFError, NotImplementedError, RuntimeError, ValueError)
+ZIP_FAULTS: tuple[type[Exception], ...] = (
+    zipfile.BadZipFile,
+    zlib.error,
+    fast_zlib.error,
+    struct.error,
+    EOFError,
+    NotImplementedError,
+    RuntimeError,
+    ValueError,
+)
 MAX_METADATA_BYTES = 16 * 2**20
 SMALL_WHEEL_BYTES = 2 * REQUEST_BYTES  # Up to this size, the whole wheel is cheaper than its parts.
 _MAX_RECORD_BYTES = 256 * 2**20
@@ -142,7 +156,7 @@ class WheelArchive:
         size = crc = 0
         for chunk in self._unpacked(member, limit):
             size += len(chunk)
-            crc = zlib.crc32(chunk, crc)
+            crc = fast_zlib.crc32(chunk, crc)
             if size > member.size:
                 raise zipfile.BadZipFile(f"{member.path} is longer than the directory says")
             yield chunk
@@ -204,7 +218,7 @@ class WheelArchive:
 
     def _unpacked(self, member: Member, limit: int | None) -> Iterator[bytes]:
         if member.method == zipfile.ZIP_DEFLATED:
-            inflater = zlib.decompressobj(-zlib.MAX_WBITS)
+            inflater = fast_zlib.decompressobj(-zlib.MAX_WBITS)
             for packed in self._packed(member, limit):
                 yield inflater.decompress(packed, _CHUNK_BYTES)
                 while inflater.unconsumed_tail and not inflater.eof:

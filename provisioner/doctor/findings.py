@@ -16,7 +16,7 @@ CODES = (
     "import-shadowed", "missing-part", "missing-requirement", "requirement-conflict", "build-mismatch",
     "stack-refused", "stack-warning", "lock-drift", "lock-target", "not-locked", "library-shadowed", "missing-symbols",
     "probe-failed", "probe-passed", "hardware-unreadable", "nodes-differ", "not-checked", "path-gone", "unreadable",
-    "library-missing", "binary-unfit", "device-override", "missing-module",
+    "library-missing", "binary-unfit", "device-override", "missing-module", "kept-files",
 )  # fmt: skip
 RUN_REPAIR = "Run `provisioner repair`."
 _SHOWN = 5

@@ -22,6 +22,16 @@ def check_metadata(case: Case) -> Iterator[Finding]:
             cause="Its journal is not closed, so the environment may be half changed.", source="provisioner's journal",
             fix="Run the same command again, or `provisioner repair --undo`.",
         )  # fmt: skip
+    if snapshot.kept:
+        yield finding(
+            "kept-files",
+            "info",
+            [],
+            f"copies of files that repair or sync replaced are in {posixpath.dirname(snapshot.kept[0])}",
+            evidence=snapshot.kept,
+            fix="`provisioner repair --drop-kept` deletes them.",
+            source="provisioner's journal",
+        )
     for kept, *others in snapshot.copies_by_name.values():
         # Distributions ship some packages with both kinds of metadata.
         stale = [copy for copy in others if copy.record != "unreadable"]
@@ -60,6 +70,11 @@ def _duplicates(kept: Package, stale: list[Package]) -> Finding:
     copies = [kept, *stale]
     alike = len({copy.version for copy in copies}) == 1
     removable = [Remove(old, kept.name) for old in stale if old.folder.endswith(".dist-info")]
+    if managed := next((old for old in stale if old.installer in SYSTEM_INSTALLERS), None):
+        removable = []
+        fix = f"Reinstall or remove {kept.name} with {managed.installer}, which still lists {managed.version}."
+    else:
+        fix = RUN_REPAIR if removable and not alike else f"Delete {', '.join(old.folder for old in stale)}."
     return finding(
         "duplicate-metadata",
         "warning" if alike else "error",
@@ -68,7 +83,7 @@ def _duplicates(kept: Package, stale: list[Package]) -> Finding:
         *([] if alike else removable),
         evidence=[copy.folder for copy in copies],
         cause="One version was installed over another that was not removed. Tools may report either.",
-        fix=RUN_REPAIR if removable and not alike else f"Delete {', '.join(old.folder for old in stale)}.",
+        fix=fix,
         source="python/cpython#100666",
     )
 

@@ -11,6 +11,7 @@ import stat
 SYSTEM_INSTALLERS = ("conda", "dpkg", "debian", "rpm", "apk", "nix")
 RECEIPT_NAME = "provisioner.json"
 
+_STASH_CHARACTERS = "~-.=%0123456789"  # what pip puts in place of a name's first characters
 _ALGORITHMS = ("sha256", "sha384", "sha512")
 _URL_SAFE = bytes.maketrans(b"+/", b"-_")
 
@@ -79,3 +80,8 @@ def is_bookkeeping(path: str) -> bool:
         return False
     name = path.rpartition(".dist-info/")[2]
     return name.startswith(("RECORD", "uv_")) or name in ("INSTALLER", "REQUESTED", "direct_url.json", RECEIPT_NAME)
+
+
+def is_stash_name(stash: str, original: str) -> bool:
+    """Say whether pip could have renamed `original` to `stash` while it replaced that. It keeps the length."""
+    return len(original) == len(stash) and original.endswith(stash.lstrip(_STASH_CHARACTERS))

@@ -28,6 +28,7 @@ class Interpreter:
     arch: str
     glibc: str | None
     paths: Mapping[str, str]  # where a wheel's purelib, platlib, scripts, data and headers go
+    stdlib: str = ""
 
     @property
     def python(self) -> str:
@@ -203,6 +204,7 @@ class Snapshot:
     machine: Machine
     notes: Notes = Notes()
     interrupted: bool = False  # a repair or a sync is under way, or was cut short
+    kept: tuple[str, ...] = ()  # folders with copies of files that a repair or a sync replaced
     files: tuple[FileGroup, ...] = ()
     leftovers: tuple[Leftover, ...] = ()
     shadows: tuple[Shadow, ...] = ()

@@ -9,6 +9,7 @@ from typing import Any
 from provisioner._base.files import list_folder, read_small
 
 NOTES_NAME = "notes.json"
+KEPT_NAME = "kept"
 UNFINISHED_JOURNALS = ("applying.json", "undoing.json")
 
 
@@ -31,6 +32,12 @@ def read_notes(interpreter: dict[str, Any]) -> dict[str, Any]:
         return dict(lists, kept={name: str(winner) for name, winner in notes["kept"].items()})
     except (ValueError, KeyError, TypeError, AttributeError, RecursionError):
         return {}
+
+
+def kept_folders(interpreter: dict[str, Any]) -> list[str]:
+    """Return the folders with copies of files that a repair or a sync replaced."""
+    folder = os.path.join(_own_folder(interpreter), KEPT_NAME)
+    return [os.path.join(folder, name) for name in list_folder(folder)]
 
 
 def has_unfinished_journal(interpreter: dict[str, Any]) -> bool:

@@ -151,9 +151,24 @@ def _entry(package: LockedPackage, bundled: Bundled) -> dict[str, Any]:
         entry |= {"sha256": file.sha256, "path": file.path, "url": file.url if package.origin == "url" else None}
     if package.git:
         entry |= {"url": package.git.url, "commit": package.git.commit, "subdirectory": package.git.subdirectory}
+    entry["direct_url"] = direct_url(package)
     if package.project:
         entry |= {"project": package.project.path, "editable": package.project.editable}
     return {key: value for key, value in entry.items() if value}
+
+
+def direct_url(package: LockedPackage) -> dict[str, Any] | None:
+    """Return the `direct_url.json` of a package that was asked for by its address, so that `pip freeze` shows that."""
+    if package.git:
+        origin = {
+            "url": package.git.url.removeprefix("git+"),
+            "vcs_info": {"vcs": "git", "commit_id": package.git.commit},
+        }
+        return origin | ({"subdirectory": package.git.subdirectory} if package.git.subdirectory else {})
+    if package.origin == "url" and package.file and package.file.url:
+        archive = {"hash": f"sha256={package.file.sha256}", "hashes": {"sha256": package.file.sha256}}
+        return {"url": package.file.url, "archive_info": archive}
+    return None
 
 
 def _json(data: Mapping[str, Any]) -> str:

@@ -1,22 +1,32 @@
-"""Which paths may be changed: those inside the environment that no system package owns."""
+"""Which paths may be changed: those inside the environment that no conda or system package owns."""
 
 from __future__ import annotations
 
 import os
 import re
 import shutil
-from collections.abc import Collection
+from collections.abc import Collection, Iterator
 from functools import cached_property
 from pathlib import Path
+from typing import NamedTuple
 
 from provisioner._base import process
-from provisioner._base.errors import OutsideError
+from provisioner._base.errors import OutsideError, ProvisionerError
 from provisioner._base.files import is_below, list_folder, read_small
+from provisioner.environment.conda import conda_packages
 from provisioner.environment.snapshot import Interpreter
 from provisioner.environment.state import NOTES_NAME, state_folder
+from provisioner.repair.unpacked import can_link_into
 
 _RPM_SECONDS = 120
 _INTERPRETER = re.compile(r"python[\d.]*t?|pyvenv\.cfg")
+
+
+class SystemOwner(NamedTuple):
+    """The package manager that lists a file, and its package if that is known."""
+
+    tool: str
+    package: str
 
 
 class Boundary:
@@ -30,10 +40,21 @@ class Boundary:
         self.sites = {python.paths["purelib"], python.paths["platlib"]}
         self._roots = list(python.paths.values()) if python.kind == "system" else [python.prefix]
         self._real_roots = [os.path.realpath(root) for root in self._roots]
+        self._real_sites = [os.path.realpath(site) for site in self.sites]
         self._real_folders: dict[str, str] = {}
+        self._ordinary_folders: dict[str, bool] = {}
 
     def holds(self, path: str) -> bool:
-        """Whether `path` itself is inside. It may be a link; no folder above it may lead out."""
+        """Say whether `path` may be changed. A link from site-packages to elsewhere leads to someone's own files."""
+        folder, _, name = path.rpartition("/")
+        if folder not in self._ordinary_folders:
+            self._ordinary_folders[folder] = self._is_ordinary(folder)
+        if self._ordinary_folders[folder] and name not in ("", ".", "..", ".provisioner") and "\0" not in name:
+            return True
+        return self.contains(path) and not self._is_linked_away(path)
+
+    def contains(self, path: str) -> bool:
+        """Say whether `path` itself is inside. It may be a link; no folder above it may lead out."""
         folder, name = os.path.split(path)
         if "\0" in path or path != os.path.normpath(path) or not any(is_below(path, root) for root in self._roots):
             return False
@@ -43,6 +64,18 @@ class Boundary:
         ours = is_below(real + "/", self._real_state) and path != self.notes
         return not ours and any(is_below(real, root) for root in self._real_roots)
 
+    def refuse_foreign(self, paths: Collection[str]) -> None:
+        """Raise an error if one of the paths may not be changed."""
+        if outside := next((path for path in paths if not self.holds(path)), None):
+            raise ProvisionerError(f"`{outside}` leads out of the environment or is its interpreter")
+        for path, owner in self.system_owned(paths).items():
+            if owner.tool == "conda":
+                hint = f"Leave the package that brings it out of the lock, or run `conda remove {owner.package}` first."
+                raise ProvisionerError(f"`{path}` belongs to conda's package {owner.package}", hint=hint)
+            raise ProvisionerError(
+                f"`{path}` belongs to a system package", hint=f"Change it with {owner.tool}'s tools."
+            )
+
     def place(self, path: str) -> str:
         """The absolute path for one of a journal."""
         return f"{self.prefix.rstrip('/')}/{path}"
@@ -51,39 +84,63 @@ class Boundary:
         """Return the path with the links among its folders followed."""
         folder, name = os.path.split(path)
         if folder not in self._real_folders:
-            self._real_folders[folder] = os.path.realpath(folder)
+            # Going through the parent, which is mostly known, saves a system call for each level.
+            is_plain = len(folder) > 2 and folder == os.path.abspath(folder) and not os.path.islink(folder)
+            self._real_folders[folder] = self.real(folder) if is_plain else os.path.realpath(folder)
         return os.path.join(self._real_folders[folder], name)
 
     def is_fixture(self, folder: str) -> bool:
         """A folder that stays even when it is empty."""
         return any(is_below(path + "/", folder) for path in (self.state, *self.python.paths.values()))
 
-    def system_owned(self, paths: Collection[str]) -> dict[str, str]:
-        """Those of `paths` that dpkg or rpm lists, each with that tool's name."""
-        return {
-            path: tool
-            for path in paths
-            for tool, owned in self._system_files.items()
-            if owned and (path in owned or self.real(path) in owned)
-        }
+    def system_owned(self, paths: Collection[str]) -> dict[str, SystemOwner]:
+        """Return those of `paths` that conda, dpkg or rpm lists."""
+        owners = self._system_files
+        found = ((path, owners.get(path) or owners.get(self.real(path))) for path in (paths if owners else ()))
+        return {path: owner for path, owner in found if owner}
+
+    @cached_property
+    def may_link(self) -> bool:
+        """Whether the environment can share files with the cache."""
+        return can_link_into(self.python.paths["purelib"], os.path.dirname(self.state))
+
+    def _is_ordinary(self, folder: str) -> bool:
+        """Say whether any plain name in this folder may be changed, so that its files need no check of their own."""
+        sample = f"{folder}/python"
+        return self.contains(sample) and not self._is_linked_away(sample)
+
+    def _is_linked_away(self, path: str) -> bool:
+        in_site = any(is_below(path, site) for site in self.sites)
+        return in_site and not any(is_below(self.real(path), site) for site in self._real_sites)
 
     @cached_property
     def _real_state(self) -> str:
         return os.path.realpath(self.state)
 
     @cached_property
-    def _system_files(self) -> dict[str, set[str]]:
-        """Read for a venv too: vendors ship whole ones as system packages."""
+    def _system_files(self) -> dict[str, SystemOwner]:
+        """The system's lists are read for a venv too: vendors ship whole ones as system packages."""
         info = Path(os.environ.get("DPKG_ADMINDIR") or "/var/lib/dpkg", "info")
         lists = {
             "dpkg": [read_small(str(info / name)) or "" for name in list_folder(str(info)) if name[-5:] == ".list"]
         }
         lists["rpm"] = [_rpm_files()] if shutil.which("rpm") else []
-        roots = (*self._roots, *self._real_roots)
-        return {
-            tool: {line for text in texts if any(root in text for root in roots) for line in text.split("\n")}
-            for tool, texts in lists.items()
-        }
+        roots = {*self._roots, *self._real_roots}
+        owners = dict(self._conda_files())
+        for tool, texts in lists.items():
+            for text in texts:
+                if any(root in text for root in roots):
+                    owners.update(dict.fromkeys(text.split("\n"), SystemOwner(tool, "")))
+        return owners
+
+    def _conda_files(self) -> Iterator[tuple[str, SystemOwner]]:
+        """Where pip has replaced one of conda's packages, the modules and commands are no longer conda's."""
+        of_pip = (*self.sites, self.python.paths["scripts"])
+        for package in conda_packages(self.prefix):
+            is_replaced = package.is_replaced(self.python.paths["purelib"])
+            for path in package.paths():
+                if not (is_replaced and any(is_below(path, folder) for folder in of_pip)):
+                    yield self.real(path), SystemOwner("conda", package.name)
 
 
 def _rpm_files() -> str:

@@ -13,7 +13,7 @@ from provisioner.doctor.findings import Finding
 class Action:
     """One step of a repair or a sync."""
 
-    kind: Literal["roll-back", "remove", "install", "restore", "overwrite", "discard", "note"]
+    kind: Literal["roll-back", "remove", "install", "restore", "overwrite", "discard", "keep", "note"]
     package: str | None = None
     description: str
     download_bytes: int | None = 0  # None: the index does not say
@@ -28,6 +28,7 @@ class Changes:
     blocked: tuple[Finding, ...] = ()  # faults of a kind that can be mended, but not here; `fix` says why
     remaining: tuple[Finding, ...] = ()  # other errors and warnings, each with what to do
     warnings: tuple[str, ...] = ()
+    kept: str | None = None  # the folder with copies of the replaced files that cannot be fetched again
     variables: Mapping[str, str] = field(default_factory=dict)  # from `sync`: to set where the environment is used
 
     @property

@@ -6,11 +6,12 @@ import os
 import shutil
 import sys
 from collections.abc import Iterator
-from contextlib import suppress
+from contextlib import contextmanager, suppress
 from pathlib import Path
 
 from provisioner._base import process
 from provisioner._base.errors import InputError, OutsideError
+from provisioner._base.signals import uninterrupted
 
 _ASK_SECONDS = 30
 _STATE_NAME = ".provisioner"
@@ -61,6 +62,10 @@ def _interpreters(version: str) -> Iterator[Path]:
 def create_venv(python: Path, folder: Path, *, system_site: bool = False) -> Path:
     """Without pip, which no lock lists and Debian's Python cannot add."""
     options = ["--system-site-packages"] if system_site else []
+    # From Python 3.13, venv writes over a .gitignore unless it is told not to.
+    has_option = "import sys; sys.exit(sys.version_info < (3, 13))"
+    if os.path.lexists(folder / ".gitignore") and process.run([python, "-ISc", has_option]).status == 0:
+        options.append("--without-scm-ignore-files")
     command = [str(python), "-I", "-B", "-m", "venv", "--without-pip", *options, str(folder.absolute())]
     done = process.run(command)
     if done.status:
@@ -68,10 +73,32 @@ def create_venv(python: Path, folder: Path, *, system_site: bool = False) -> Pat
     return folder.absolute() / "bin" / "python"
 
 
-def remove_venv(folder: Path) -> None:
-    """Only for one that this run made. The state folder holds the lock, and goes with it."""
-    for entry in folder.iterdir():
-        if entry.is_symlink() or entry.is_file():
-            entry.unlink()
-        elif entry.name != _STATE_NAME:
-            shutil.rmtree(entry)
+@contextmanager
+def restored_on_failure(folder: Path) -> Iterator[None]:
+    """If making an environment in a vacant folder fails, leave the folder as it was."""
+    before = set(_entries(folder))
+    settings = {path: path.read_bytes() for path in before if path.parent == folder and path.is_file()}
+    try:
+        yield
+    except BaseException:
+        with uninterrupted():
+            for path in list(_entries(folder, known=before)):
+                if path in before:
+                    continue
+                if path.is_dir() and not path.is_symlink():
+                    shutil.rmtree(path)
+                else:
+                    path.unlink()
+            for path, data in settings.items():
+                if not path.is_file() or path.read_bytes() != data:
+                    path.write_bytes(data)
+        raise
+
+
+def _entries(folder: Path, known: set[Path] | None = None) -> Iterator[Path]:
+    """Walk a folder, or only its `known` parts. The state folder is left out, since it holds the lock."""
+    for path in folder.iterdir():
+        if path.name != _STATE_NAME:
+            yield path
+            if path.is_dir() and not path.is_symlink() and (known is None or path in known):
+                yield from _entries(path, known)

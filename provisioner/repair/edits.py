@@ -9,14 +9,13 @@ from provisioner._base.errors import ProvisionerError
 from provisioner._base.files import is_below, list_folder, read_small
 from provisioner.doctor.case import Case
 from provisioner.doctor.precedence import preferred_owners
-from provisioner.environment.records import SYSTEM_INSTALLERS, digest_of_file
+from provisioner.environment.records import SYSTEM_INSTALLERS, digest_of_file, is_stash_name
 from provisioner.environment.snapshot import Package
 from provisioner.repair.boundary import Boundary
+from provisioner.repair.journal import Edits, Staged
 from provisioner.repair.members import read_record
 from provisioner.repair.plan import Plan
-from provisioner.repair.transaction import Bytecode, Edits, Staged
-
-_STASH_CHARACTERS = "~-.=%0123456789"  # what pip puts in place of a name's first characters
+from provisioner.repair.transaction import Bytecode
 
 
 class Layout:
@@ -60,6 +59,11 @@ class Layout:
         files.update(
             {compiled: None for path in list(files) for compiled in bytecode.of(path) if compiled not in files}
         )
+        # A package that goes may list files that are conda's by now. Those stay, as does one with the wanted bytes.
+        for path, owner in self._boundary.system_owned(files).items():
+            new = files[path]
+            if owner.tool == "conda" and (new is None or new.digest == digest_of_file(path)):
+                del files[path]
         return Edits(files, [folder for folder, _ in walked])
 
     def _winner(self, path: str, offered: Mapping[str, Staged]) -> Staged | None:
@@ -97,8 +101,7 @@ class Layout:
         for leftover in self._plan.discard if paths else ():
             parent, name = os.path.split(leftover)
             for sibling in list_folder(parent):
-                alike = len(sibling) == len(name) and sibling.endswith(name.lstrip(_STASH_CHARACTERS))
-                if alike and any(is_below(path, f"{parent}/{sibling}") for path in paths):
+                if is_stash_name(name, sibling) and any(is_below(path, f"{parent}/{sibling}") for path in paths):
                     yield f"{parent}/{sibling}"
 
 

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import os
 import shutil
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, replace
 from pathlib import Path
 
@@ -15,13 +15,17 @@ from provisioner._base.text import counted
 from provisioner.doctor.case import Case
 from provisioner.doctor.findings import Finding, with_remedies
 from provisioner.environment.snapshot import Interpreter, Notes, Snapshot
+from provisioner.install.portable.machine import externally_managed
 from provisioner.repair.boundary import Boundary
 from provisioner.repair.builds import Builds
 from provisioner.repair.changes import Action, Changes
+from provisioner.repair.edits import Layout
+from provisioner.repair.forecast import paths_written
+from provisioner.repair.journal import APPLYING, Edits
+from provisioner.repair.keeping import Loss, LossFinder
 from provisioner.repair.plan import Plan, chosen_overlays
 from provisioner.repair.preparation import Prepared, Preparer, overwritten_neighbours
 from provisioner.repair.staging import Stager
-from provisioner.repair.transaction import APPLYING, Edits
 from provisioner.repair.wheels import OtherBuildError, Wheels
 from provisioner.repair.workspace import Workspace
 
@@ -32,11 +36,15 @@ _CLASHES = {"file-conflict", "import-shadowed"}
 
 
 def require_consent_for_system(python: Interpreter, system: bool) -> None:
-    """Raise an error for a system interpreter, unless the user has allowed changing it."""
-    if python.kind == "system" and not system:
+    """Raise an error for a system interpreter or a managed one, unless the user has allowed changing it."""
+    hint = "Pass `--system` to change it all the same. Files of conda, dpkg and rpm are left alone even then."
+    if system or python.kind == "venv":
+        return
+    if message := externally_managed(python.stdlib):
+        raise InputError(f"`{python.executable}` is externally managed:\n{message}", hint=hint)
+    if python.kind == "system":
         raise InputError(
-            f"`{python.executable}` is a system interpreter, which other programs may depend on",
-            hint="Pass `--system` to change it all the same. Files of dpkg and rpm are left alone even then.",
+            f"`{python.executable}` is a system interpreter, which other programs may depend on", hint=hint
         )
 
 
@@ -59,16 +67,25 @@ class Operation:
         """`work` holds the findings to act on. `approve` is asked again if the plan has to grow."""
         builds = Builds(self.case, self.wheels, self.report)
         preparer = Preparer(self.case, self.boundary, self.wheels, builds, replaces_any=self.by == "sync")
+        losses = LossFinder(self.case.snapshot, self.boundary)
         approved: set[tuple[str, str | None]] = set()
+
+        def is_approved(proposal: Changes) -> bool:
+            steps = {(a.kind, a.description if a.kind == "keep" else a.package) for a in proposal.actions}
+            if not steps or not (steps <= approved or approve(proposal)):
+                return False
+            approved.update(steps)
+            return True
+
         while True:
             prepared = preparer.prepare(work)
             builds.check_tools([install.planned.name for install in prepared.installs if install.built])
             new_notes = self._new_notes(notes, prepared.plan)
-            proposal = self._proposal(prepared, new_notes)
-            steps: set[tuple[str, str | None]] = {(action.kind, action.package) for action in proposal.actions}
-            if not steps or not (steps <= approved or approve(proposal)) or self.workspace is None:
+            planned = self._proposal(prepared, new_notes)
+            proposal = _with_losses(planned, losses, losses.find(self._paths_known_beforehand(prepared)))
+            if not is_approved(proposal) or self.workspace is None:
                 return proposal
-            approved, self.wheels.store.expected_bytes = steps, proposal.download_bytes
+            self.wheels.store.expected_bytes = proposal.download_bytes
             stage = self.workspace.run.folder / "new"
             stager = Stager(self.case, self.boundary, self.wheels, builds, stage, self.by, self.report)
             try:
@@ -79,8 +96,31 @@ class Operation:
                 continue
             except OSError as error:
                 raise OutsideError(f"cannot prepare the new files: {error}", hint="Nothing was changed.") from error
-            after = self._apply(self.workspace, edits, prepared.plan, proposal)
-            return replace(proposal, applied=True, remaining=_others(after, prepared.plan))
+            # The user may edit a file while a question is open, so the last look comes after the last answer.
+            while True:
+                found, steps_before = losses.find(edits.files), len(approved)
+                proposal = _with_losses(planned, losses, found)
+                if not is_approved(proposal):
+                    return proposal
+                if len(approved) == steps_before:
+                    break
+            after, kept = self._apply(self.workspace, edits._replace(keep=found), prepared.plan, proposal)
+            stager.note_links()
+            return replace(proposal, applied=True, remaining=_others(after, prepared.plan), kept=kept)
+
+    def _paths_known_beforehand(self, prepared: Prepared) -> dict[str, None]:
+        """Return the paths that the plan changes. A real run finds those of its new wheels once it has them."""
+        if not (prepared.plan.mends and self.undoable):
+            return {}
+        paths = [*Layout(self.case, prepared.plan, self.boundary).edits({}).files]
+        paths += [path for restoration in prepared.restorations for path in restoration.wanted]
+        if self.workspace is None:
+            python = self.boundary.python
+            written = self.wheels.each(lambda install: paths_written(install, python, self.wheels), prepared.installs)
+            arriving = [path for of_wheel in written for path in of_wheel]
+            self.boundary.refuse_foreign(arriving)
+            paths += arriving
+        return dict.fromkeys(paths)
 
     def _new_notes(self, notes: Notes, plan: Plan) -> Notes | None:
         chosen = plan.kept | chosen_overlays(self.case, plan.kept)
@@ -110,17 +150,20 @@ class Operation:
             warnings=tuple(warnings),
         )
 
-    def _apply(self, workspace: Workspace, edits: Edits, plan: Plan, proposal: Changes) -> list[Finding]:
+    def _apply(
+        self, workspace: Workspace, edits: Edits, plan: Plan, proposal: Changes
+    ) -> tuple[list[Finding], str | None]:
+        """Return the findings afterwards, and the folder of the copies that were kept."""
         if not _is_as_seen(self.case.snapshot):
             raise OutsideError("something else installed or removed a package meanwhile", hint="Run this again.")
         self.report(Event("status", f"changing {counted(len(edits.files), 'file')}", task="stage"))
         try:
-            workspace.run.apply(self.boundary, edits, [action.description for action in proposal.actions])
+            kept = workspace.run.apply(self.boundary, edits, [action.description for action in proposal.actions])
             self.report(Event("status", "checking again", task="stage"))
             after = self.examine_again()
             if fault := self._still_wrong(plan, after):
                 raise ProvisionerError(f"the check afterwards failed: {fault.message}")
-            workspace.commit(undoable=self.undoable)
+            workspace.commit(self.boundary, undoable=self.undoable)
         except BaseException as error:
             if workspace.run.state == APPLYING:
                 workspace.roll_back(workspace.run, self.boundary)
@@ -132,7 +175,7 @@ class Operation:
             if isinstance(error, ProvisionerError):
                 error.hint = f"{error.hint} {whole}" if error.hint else whole
             raise
-        return after
+        return after, kept
 
     def _still_wrong(self, plan: Plan, after: Sequence[Finding]) -> Finding | None:
         touched = {*plan.install, *(package.name for package in (*plan.remove, *plan.restore))}
@@ -144,6 +187,10 @@ class Operation:
             if _key(found) in planned or (caused and not was_there):
                 return found
         return None
+
+
+def _with_losses(proposal: Changes, finder: LossFinder, losses: Mapping[str, Loss]) -> Changes:
+    return replace(proposal, actions=(*proposal.actions, *finder.actions(losses)))
 
 
 def _key(found: Finding) -> tuple[str, str, frozenset[str]]:

@@ -123,7 +123,7 @@ class _Planner:
                 name = remedy.name if isinstance(remedy, Install) else remedy.package.name
                 reasons = [self._obstacles.unfetchable.get(name), self._obstacles.untouchable.get(name)]
                 reasons += self._why_not_remove([old for old in plan.remove if old.name == name], plan)
-                if (ahead := self._snapshot.installed.get(name)) and self._kind(ahead) not in ("environment", "base"):
+                if (ahead := self._snapshot.installed.get(name)) and self._would_hide_a_new_copy(ahead):
                     reasons.append(self._why_not_touch(ahead))
             if reason := next(filter(None, reasons), None):
                 return reason
@@ -161,6 +161,11 @@ class _Planner:
     def _kind(self, package: Package) -> str:
         return self._snapshot.site_of(package).kind
 
+    def _would_hide_a_new_copy(self, package: Package) -> bool:
+        """The user site comes before a conda prefix's own packages, but after a venv's."""
+        kinds = [site.kind for site in self._snapshot.sites[: package.site + 1]]
+        return "environment" not in kinds and self._kind(package) != "base"
+
     def _why_not_touch(self, package: Package) -> str | None:
         if self._kind(package) != "environment":
             place = f"{_PLACES[self._kind(package)]} ({self._snapshot.site_of(package).path})"
@@ -171,6 +176,9 @@ class _Planner:
             return f"{package} belongs to {package.installer}. Change it with that."
         return self._obstacles.untouchable.get(package.name)
 
+    def _is_built_by_lock(self, package: Package) -> bool:
+        return bool(package.receipt and self._case.lock and package.name in self._case.lock.by_name)
+
     def _why_not_fetch(self, package: Package) -> str | None:
         return self._why_not_touch(package) or self._obstacles.unfetchable.get(package.name)
 
@@ -180,7 +188,7 @@ class _Planner:
             asked = self._replaces_any or plan.kept.get(package.name) in self._case.keep
             if not package.folder.endswith(".dist-info"):
                 reasons.append(f"{package} has no RECORD, so its files are not known. Uninstall it with pip.")
-            elif package.origin in ("source", "editable") and not asked:
+            elif package.origin in ("source", "editable") and not (asked or self._is_built_by_lock(package)):
                 reasons.append(
                     f"{package} was built here, and cannot be fetched again. Rebuild or uninstall it yourself."
                 )

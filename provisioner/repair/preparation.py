@@ -96,9 +96,13 @@ class Preparer:
             folder = self._snapshot.folder_of(package)
             paths = [f"{folder}/METADATA", *plan.restore.get(package, ())]
             if outside := next((path for path in paths if not self._boundary.holds(path)), None):
-                found[package.name] = f"{outside} leads out of the environment. Take away the link, or mend it there."
-            for tool in self._boundary.system_owned(paths).values():
-                found[package.name] = f"{package} belongs to a system package. Reinstall that with {tool}'s tools."
+                found[package.name] = f"{outside} leads out of the environment's packages. Take away the link."
+            for path, owner in self._boundary.system_owned(paths).items():
+                found[package.name] = (
+                    f"{path} belongs to conda's package {owner.package} too. Remove one of the two packages."
+                    if owner.tool == "conda"
+                    else f"{package} belongs to a system package. Reinstall that with {owner.tool}'s tools."
+                )
         new = found.keys() - self._obstacles.untouchable.keys()
         self._obstacles.untouchable |= found
         return bool(new)
@@ -127,7 +131,7 @@ class Preparer:
         lock, name, like = self._case.lock, planned.name, planned.like
         if lock and (locked := lock.by_name.get(name)) and locked.origin != "provided":
             if locked.is_wheel:
-                return PreparedInstall(planned, self._wheels.locked(locked))
+                return PreparedInstall(planned, self._wheels.to_install(locked, may_link=self._boundary.may_link))
             if self._builds.cached(name):
                 return PreparedInstall(planned, None)
             return PreparedInstall(planned, self._wheels.locked(locked) if locked.file else None, built=True)

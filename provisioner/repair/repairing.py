@@ -8,14 +8,16 @@ from functools import partial
 from pathlib import Path
 
 from provisioner._base.errors import InputError, ProvisionerError, did_you_mean
-from provisioner._base.events import Reporter
+from provisioner._base.events import Event, Reporter
 from provisioner.catalog.hardware import Profile
+from provisioner.catalog.loader import load_catalog
 from provisioner.catalog.model import Catalog
 from provisioner.doctor.case import Case
 from provisioner.doctor.collecting import examine_environment
 from provisioner.doctor.drift import misfits
 from provisioner.doctor.examination import examine
 from provisioner.doctor.findings import Choose, Finding, remedies_of, version_fault_of
+from provisioner.doctor.requirements import check_requirements
 from provisioner.environment.local import describe, find_interpreter
 from provisioner.index.settings import Indexes
 from provisioner.lockfile.model import Lock
@@ -96,7 +98,33 @@ def undo_last_change(env: str | Path, *, system: bool, dry_run: bool, report: Re
     if not Path(boundary.state).exists():
         return ()
     with open_workspace(boundary.state, report) as workspace:
-        return workspace.undo(boundary, dry_run=dry_run)
+        changed = workspace.last_changed
+        summary = workspace.undo(boundary, dry_run=dry_run)
+    if summary and not dry_run:
+        _warn_of_later_installs(boundary, changed, report)
+    return summary
+
+
+def drop_kept_files(env: str | Path, *, dry_run: bool, report: Reporter) -> tuple[str, ...]:
+    """Delete the copies that repairs and syncs kept, and return their folders."""
+    boundary = Boundary(describe(find_interpreter(env)))
+    if not Path(boundary.state).exists():
+        return ()
+    with open_workspace(boundary.state, report) as workspace:
+        return workspace.drop_kept(dry_run=dry_run)
+
+
+def _warn_of_later_installs(boundary: Boundary, since: int, report: Reporter) -> None:
+    """A package that was installed after the change may need what the undo took away."""
+    records = (record for site in boundary.sites for record in Path(site).glob("*.dist-info/RECORD"))
+    if not any(record.stat().st_mtime_ns > since for record in records):
+        return
+    python = Path(boundary.python.executable)
+    case, _ = examine_environment(python, "quick", load_catalog(), None, held=False, linking=False)
+    later = {package.name for package in case.snapshot.installed.values() if package.written > since}
+    for found in check_requirements(case):
+        if found.packages[0] in later:
+            report(Event("warning", f"after this undo, {found.message}"))
 
 
 def _check_kept(case: Case) -> None:

@@ -7,18 +7,23 @@ from functools import partial
 from pathlib import Path
 
 from provisioner._base.events import Event, Reporter
+from provisioner.distributions.store import Download
 from provisioner.doctor.case import Case
-from provisioner.environment.records import digest_of_file
+from provisioner.environment.records import RECEIPT_NAME, digest_of_file
 from provisioner.environment.snapshot import Notes, Receipt
+from provisioner.index.http import local_path
+from provisioner.install.step_files import direct_url
 from provisioner.repair.boundary import Boundary
 from provisioner.repair.builds import Builds
 from provisioner.repair.edits import Layout
+from provisioner.repair.journal import Edits, Staged
 from provisioner.repair.members import Restoration, hashed_files, read_record, stage_members
 from provisioner.repair.preparation import Prepared, PreparedInstall
-from provisioner.repair.transaction import Edits, Staged
+from provisioner.repair.unpacked import UnpackedWheel
 from provisioner.repair.wheels import OtherBuildError, Wheels
 
 NOTES_FORMAT = 1
+RECEIPT_FORMAT = 1
 
 
 class Stager:
@@ -29,14 +34,19 @@ class Stager:
     ) -> None:
         self._case, self._boundary, self._wheels, self._folder = case, boundary, wheels, folder
         self._builds, self._by, self._report = builds, by, report
+        self._cached: list[UnpackedWheel] = []
 
     def stage(self, prepared: Prepared, notes: Notes | None) -> Edits:
         """Put every new file in the run's folder, and return the edits that would put them in place."""
-        wheels = [a for a in prepared.installs if a.file and not a.built]
+        wheels = [install for install in prepared.installs if install.file and not install.built]
+        # Linking is quick, and threads would only fight over the interpreter's lock.
+        cached = [install for install in wheels if install.file and not install.file.url]
+        wheels = [install for install in wheels if install not in cached]
         wheels.sort(key=lambda install: -((install.file and install.file.size) or 0))
         work = [*(partial(self._wheel, a) for a in wheels), *(partial(self._members, r) for r in prepared.restorations)]
         results = self._wheels.each(lambda job: job(), work)
         unpacked = {install.planned.name: files for install, files in zip(wheels, results, strict=False)}
+        unpacked |= {install.planned.name: self._wheel(install) for install in cached}
         restored = {path: staged for files in results[len(wheels) :] for path, staged in files.items()}
         layout = Layout(self._case, prepared.plan, self._boundary)
 
@@ -51,8 +61,15 @@ class Stager:
             name = install.planned.name
             if name not in unpacked:
                 wheel = self._builds.cached(name) or self._builds.build(name, future, self._folder / "builds" / name)
-                unpacked[name] = self._unpack(install, wheel)
-        return layout.edits(new_files() | ({self._boundary.notes: self._notes(notes)} if notes else {}))
+                unpacked[name] = self._unpack(install, Download.from_path(wheel))
+        edits = layout.edits(new_files() | ({self._boundary.notes: self._notes(notes)} if notes else {}))
+        all_used = [name for name, files in unpacked.items() if all(edits.files.get(p) is files[p] for p in files)]
+        return edits._replace(whole_trees={str(self._folder / "wheels" / name) for name in all_used})
+
+    def note_links(self) -> None:
+        """Tell the cache that its files are in place, so that the next environment need not hash them."""
+        for wheel in self._cached:
+            wheel.note_links()
 
     def _members(self, restoration: Restoration) -> dict[str, Staged]:
         try:
@@ -62,7 +79,7 @@ class Stager:
 
     def _wheel(self, install: PreparedInstall) -> dict[str, Staged]:
         assert install.file
-        files = self._unpack(install, self._wheels.fetch(install.file))
+        files = self._unpack(install, install.file)
         if like := install.planned.like:
             snapshot = self._case.snapshot
             for path, digest in hashed_files(read_record(snapshot, like), snapshot.site_of(like).path).items():
@@ -70,8 +87,8 @@ class Stager:
                     raise OtherBuildError(install.file.url)
         return files
 
-    def _unpack(self, install: PreparedInstall, wheel: Path) -> dict[str, Staged]:
-        from provisioner.repair.unpacking import unpack
+    def _unpack(self, install: PreparedInstall, wheel: Download) -> dict[str, Staged]:
+        from provisioner.repair.unpacking import lay_out
 
         name, file = install.planned.name, install.file
         locked = self._case.lock and self._case.lock.by_name.get(name)
@@ -85,7 +102,29 @@ class Stager:
             built_with=self._builds.key(name) if is_built else "",
         )
         self._report(Event("status", f"unpacking {name}", task="stage"))
-        return unpack(wheel, name, self._case.snapshot.interpreter, receipt, self._folder / "wheels" / name)
+        metadata = {
+            "INSTALLER": b"provisioner\n",
+            RECEIPT_NAME: json.dumps({"format": RECEIPT_FORMAT, **vars(receipt)}).encode(),
+        }
+        if locked and (origin := direct_url(locked)):
+            metadata["direct_url.json"] = json.dumps(origin).encode()
+        if local_path(wheel.url):
+            self._wheels.fetch(wheel)  # A damaged bundle is reported, even if the cache could stand in for it.
+        if self._boundary.may_link:
+            unpacked = UnpackedWheel.in_cache(self._wheels.store.sha256(wheel))
+            self._cached.append(unpacked)
+        else:
+            unpacked = UnpackedWheel(self._folder / "unpacked" / name)
+        return lay_out(
+            unpacked,
+            wheel.name,
+            partial(self._wheels.fetch, wheel),
+            python=self._case.snapshot.interpreter,
+            name=name,
+            metadata=metadata,
+            folder=self._folder / "wheels" / name,
+            is_cached=self._boundary.may_link,
+        )
 
     def _notes(self, notes: Notes) -> Staged:
         path = self._folder / "notes"

@@ -37,11 +37,13 @@ from provisioner.environment.snapshot import Interpreter, Package
 from provisioner.environment.state import state_folder
 from provisioner.index.settings import Indexes
 from provisioner.install.running import Installer
+from provisioner.lockfile.files import PYLOCK_FILE
+from provisioner.lockfile.folder import altered_files
 from provisioner.lockfile.model import Lock, LockedPackage
 from provisioner.repair.boundary import Boundary
 from provisioner.repair.builds import Builds
-from provisioner.repair.changes import Changes
-from provisioner.repair.creation import create_venv, find_python, is_vacant, remove_venv
+from provisioner.repair.changes import Action, Changes
+from provisioner.repair.creation import create_venv, find_python, is_vacant, restored_on_failure
 from provisioner.repair.members import hashed_files, read_record
 from provisioner.repair.operation import ROLL_BACK, Operation, require_consent_for_system
 from provisioner.repair.wheels import Wheels
@@ -108,13 +110,10 @@ class Sync:
     def _fill(self, place: Path, base: Path, workspace: Workspace) -> tuple[Interpreter, Changes]:
         if not is_vacant(place):
             raise InputError(f"something else made `{place}` just now", hint="Run this again.")
-        try:
+        with restored_on_failure(place):
             self.report(Event("status", f"creating {place}"))
             interpreter = self._new_environment(base, place)
             return interpreter, self._update(interpreter, workspace, undoable=False)
-        except BaseException:
-            remove_venv(place)
-            raise
 
     def _new_environment(self, base: Path, place: Path) -> Interpreter:
         counts_on_base = any(package.origin == "provided" for package in self.lock.packages)
@@ -142,15 +141,31 @@ class Sync:
             workspace=workspace,
             examine_again=lambda: examine("quick", held=True)[1],
             report=self.report,
-            warnings=hardware_differences(case),
+            warnings=[*hardware_differences(case), *self._lock_warnings()],
             undoable=undoable,
         )
         notes = replace(case.snapshot.notes, overridden=tuple(overridden_by_lock(case)), waivers=self.lock.waivers)
         work = _work(case, findings, wheels, prune=self.prune)
-        changes = operation.run(work, notes, approve=lambda proposal: not _blocker(proposal))
+        announced: set[Action] = set()
+
+        def approve(proposal: Changes) -> bool:
+            # Sync asks nothing and shows its plan at the end, so this is said before any file is replaced.
+            for action in proposal.actions if workspace and not _blocker(proposal) else ():
+                if action.kind == "keep" and action not in announced:
+                    announced.add(action)
+                    self.report(Event("warning", f"about to {action.description}"))
+            return not _blocker(proposal)
+
+        changes = operation.run(work, notes, approve=approve)
         if blocker := _blocker(changes):
             raise ProvisionerError(f"cannot sync: {blocker.message}", hint=f"{blocker.fix} Nothing was changed.")
         return replace(changes, variables=dict(self.lock.variables))
+
+    def _lock_warnings(self) -> list[str]:
+        """Each file is checked against the hash beside it, so only the folder's checksums show an edit of both."""
+        if PYLOCK_FILE not in altered_files(self.folder, self.lock):
+            return []
+        return [f"{PYLOCK_FILE} was changed after locking, so this may not be the stack that was judged"]
 
     def _with_imports_checked(self, changes: Changes, interpreter: Interpreter) -> Changes:
         """The packages stay if an import fails, as they do after install.sh: its cause is often outside them."""

@@ -24,6 +24,7 @@ from provisioner.install.fetching import locate
 from provisioner.lockfile.model import LockedPackage
 from provisioner.model.file_names import parse_file_name
 from provisioner.model.platform import Platform
+from provisioner.repair.unpacked import UnpackedWheel
 
 T = TypeVar("T")
 R = TypeVar("R")
@@ -41,6 +42,7 @@ class Wheels:
         self.store = Store(lambda: IndexClient(indexes, vendor_urls), report)
         self.lock_folder = lock_folder
         self._case = case
+        self._not_located: dict[str, LockedPackage] = {}
         self._directories: Once[Directory] = Once()
 
     def each(self, work: Callable[[T], R], items: Sequence[T]) -> list[R]:
@@ -66,7 +68,22 @@ class Wheels:
 
     def fetch(self, file: Download) -> Path:
         """Return the path of the whole file, after checking its hash."""
-        return self.store.fetch(file)
+        return self.store.fetch(self.located(file))
+
+    def to_install(self, package: LockedPackage, *, may_link: bool) -> Download:
+        """Find a locked wheel. One that is unpacked in the cache gets no address, since it will hardly be read."""
+        file = package.file
+        assert file
+        assert self.lock_folder
+        is_in_folder = file.path or (self.lock_folder / "wheels" / file.name).exists()
+        if is_in_folder or not may_link or not UnpackedWheel.in_cache(file.sha256).exists:
+            return self.locked(package)
+        self._not_located[file.sha256] = package
+        return Download(file.name, "", file.sha256, 0, package.index or DEFAULT_INDEX)
+
+    def located(self, file: Download) -> Download:
+        """Return the file with its address."""
+        return file if file.url else self.locked(self._not_located[file.sha256 or ""])
 
     def record(self, package: LockedPackage) -> str:
         """Return the text of a locked wheel's RECORD."""

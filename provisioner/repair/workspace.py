@@ -4,14 +4,20 @@ from __future__ import annotations
 
 import errno
 import os
+import shutil
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from pathlib import Path
 
 from provisioner._base.errors import InputError, OutsideError, ProvisionerError
 from provisioner._base.events import Event, Reporter
+from provisioner._base.files import list_folder
+from provisioner._base.signals import uninterrupted
+from provisioner.environment.state import KEPT_NAME
 from provisioner.repair.boundary import Boundary
-from provisioner.repair.transaction import APPLYING, DONE, UNDOING, Transaction
+from provisioner.repair.journal import APPLYING, DONE, UNDOING
+from provisioner.repair.moving import make_shared_folder, share_like
+from provisioner.repair.transaction import Transaction
 
 _LOCK_NAME = "lock"
 
@@ -31,8 +37,9 @@ class Workspace:
         return [run for run in self._earlier if run.state in (APPLYING, UNDOING)]
 
     def begin(self, boundary: Boundary) -> None:
+        """Roll back what was cut short, and start a new run."""
         self._recover(boundary)
-        self.run.folder.mkdir()
+        make_shared_folder(self._folder.stat(), str(self.run.folder))
 
     def _recover(self, boundary: Boundary) -> None:
         for run in reversed(self.interrupted):
@@ -43,14 +50,35 @@ class Workspace:
                 run.discard()
 
     def roll_back(self, run: Transaction, boundary: Boundary) -> None:
-        for path in run.roll_back(boundary):
+        """Put back what a run changed. No signal stops that halfway."""
+        with uninterrupted():
+            foreign = run.roll_back(boundary)
+        for path in foreign:
             self._report(Event("warning", f"{path} was written by something else meanwhile, and stays as it is"))
 
-    def commit(self, *, undoable: bool = True) -> None:
-        """Only the last run can be undone, so the files that earlier ones replaced go."""
+    def commit(self, boundary: Boundary, *, undoable: bool = True) -> None:
+        """Only the last run can be undone, so the files that earlier ones replaced go. Their kept copies stay."""
         self.run.commit()
-        for run in (*self._earlier, *([] if undoable else [self.run])):
-            run.discard()
+        for run in self._earlier:
+            # A run that cannot be read or copied out may hold the only copy of something, so it stays.
+            with suppress(InputError, OSError):
+                run.retire(boundary)
+        if not undoable:
+            self.run.discard()
+
+    @property
+    def last_changed(self) -> int:
+        """When the last run that can be undone wrote its journal, in nanoseconds; 0 if there is none."""
+        last = self._earlier[-1] if self._earlier else None
+        return (last.folder / last.state).stat().st_mtime_ns if last and last.state else 0
+
+    def drop_kept(self, *, dry_run: bool) -> tuple[str, ...]:
+        """Delete the copies that earlier runs kept, and return their folders."""
+        kept = self._folder / KEPT_NAME
+        folders = tuple(str(kept / name) for name in list_folder(str(kept)))
+        if kept.exists() and not dry_run:
+            shutil.rmtree(kept)
+        return folders
 
     def undo(self, boundary: Boundary, *, dry_run: bool) -> tuple[str, ...]:
         """Take back the last run, and return what it had done."""
@@ -98,11 +126,17 @@ def _lock(folder: Path) -> int:
 
     path = folder / _LOCK_NAME
     while True:
-        folder.mkdir(parents=True, exist_ok=True)
+        folder.parent.mkdir(parents=True, exist_ok=True)
+        # After a run by root, the environment's owner must be able to go on.
+        model = folder.parent.stat()
         try:
+            make_shared_folder(model, str(folder))
             descriptor = os.open(path, os.O_RDWR | os.O_CREAT | os.O_NOFOLLOW, 0o666)
         except FileNotFoundError:
             continue
+        except PermissionError as error:
+            hint = f"Run this as the environment's owner. If root made that folder: `sudo chown -R $USER {folder}`."
+            raise OutsideError(f"this user may not write to `{folder}`", hint=hint) from error
         try:
             fcntl.flock(descriptor, fcntl.LOCK_EX | fcntl.LOCK_NB)
         except OSError as error:
@@ -114,5 +148,6 @@ def _lock(folder: Path) -> int:
             raise OutsideError(f"cannot lock `{path}`: {error.strerror}") from error
         with suppress(FileNotFoundError):
             if os.path.samestat(os.fstat(descriptor), os.stat(path)):
+                share_like(model, str(path), 0o666)
                 return descriptor
         os.close(descriptor)  # Its holder deleted it just before we got it.

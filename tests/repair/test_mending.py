@@ -35,7 +35,7 @@ def mends(cli, env, repair):
         assert cli("repair", "--env", env, "--undo").status == 0
         assert env.tree() == broken
         assert repair("--yes", *options).status == 0
-        return [action["description"] for action in outcome.json["actions"]]
+        return [action["description"] for action in outcome.json["actions"] if action["kind"] != "keep"]
 
     return check
 

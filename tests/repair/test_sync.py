@@ -16,17 +16,6 @@ ONE, TWO = wheel("one", "1.0"), wheel("two", "1.0")
 ENTRY_POINTS = "one-1.0.dist-info/entry_points.txt"
 
 
-@pytest.fixture
-def sync(cli, env, shop):
-    """Sync to a lock of these wheels."""
-
-    def run(*artifacts, options=(), to=env, **fields):
-        lock = write_lock(make_lock(step("all", *map(locked, shop.add(*artifacts))), **fields))
-        return cli("sync", lock, "--env", to, "--json", *shop.options, *options)
-
-    return run
-
-
 def test_it_creates_an_environment_in_the_locks_order(cli, shop, tmp_path):
     artifacts, steps = twins()
     shop.add(*artifacts)

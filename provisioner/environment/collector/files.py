@@ -12,12 +12,11 @@ from provisioner.environment.collector.modules import is_stray
 from provisioner.environment.collector.packages import Installed
 from provisioner.environment.collector.sharing import is_namespace_stub, mark_twins
 from provisioner.environment.collector.workers import core_count, start_map
-from provisioner.environment.records import SYSTEM_INSTALLERS, digest_of_file, is_bookkeeping
+from provisioner.environment.records import SYSTEM_INSTALLERS, digest_of_file, is_bookkeeping, is_stash_name
 
 # Beyond contested files, this many bytes are hashed. Opening a file costs as much as hashing `_FILE_COST` bytes.
 _HASH_BUDGET = {"quick": 32 * 2**20, "careful": 256 * 2**20}
 _FILE_COST = 32 * 2**10
-STASH_CHARACTERS = "~-.=%0123456789"  # what pip puts in place of a name's first characters
 
 
 def claims_by_path(packages: list[Installed]) -> dict[str, list[tuple[int, str, int]]]:
@@ -195,12 +194,6 @@ def find_leftovers(
             if is_unowned and _is_named_by_pip(path, packages):
                 found.append({"site": number, "path": name})
     return found
-
-
-def is_stash_name(stash: str, original: str) -> bool:
-    """Say whether pip could have renamed `original` to `stash`. It keeps the length."""
-    ending = stash.lstrip(STASH_CHARACTERS)
-    return len(original) == len(stash) and original.endswith(ending)
 
 
 def _is_named_by_pip(path: str, packages: list[Installed]) -> bool:

@@ -50,6 +50,7 @@ def describe_interpreter() -> tuple[dict[str, Any], list[dict[str, Any]]]:
         "arch": system.machine,
         "glibc": glibc or None,
         "paths": paths,
+        "stdlib": sysconfig.get_path("stdlib"),
     }
     isolated = venv is not None and not re.search(r"(?im)^include-system-site-packages\s*=\s*true", venv)
     own = {os.path.realpath(paths[name]) for name in ("purelib", "platlib")}

@@ -20,7 +20,7 @@ from provisioner.environment.collector.modules import asked_for
 from provisioner.environment.collector.packages import find_packages, read_build_labels
 from provisioner.environment.collector.probes import run_probes
 from provisioner.environment.collector.workers import start_map
-from provisioner.environment.state import has_unfinished_journal, read_notes
+from provisioner.environment.state import has_unfinished_journal, kept_folders, read_notes
 
 SNAPSHOT_FORMAT = 1
 
@@ -48,6 +48,7 @@ def gather(depth: str, get_wanted: Callable[[], dict[str, Any]]) -> Iterator[dic
         "packages": [package.facts for package in packages],
         "notes": read_notes(interpreter),
         "interrupted": has_unfinished_journal(interpreter),
+        "kept": kept_folders(interpreter),
         "machine": machine(),
     }
     libraries = owned_libraries(claims)

@@ -28,7 +28,9 @@ _INTERRUPTED = 130
 def main(arguments: Sequence[str]) -> int:
     """Run one command, and return its exit status."""
     options = _parser().parse_args(arguments)
-    signal.signal(signal.SIGTERM, signal.default_int_handler)
+    for number in (signal.SIGTERM, signal.SIGHUP):
+        if signal.getsignal(number) != signal.SIG_IGN:
+            signal.signal(number, signal.default_int_handler)
     try:
         with tempfile.TemporaryDirectory(prefix="provisioner-") as scratch:
             command = getattr(_Commands(options, Path(scratch)), options.command.replace("-", "_"))
@@ -116,6 +118,9 @@ class _Commands:
     def install(self) -> None:
         for step in self._steps:
             self._install(step)
+            for package in step.packages:
+                if package.direct_url:
+                    installed.record_origin(package.name, package.direct_url)
 
     def wheel(self) -> None:
         for step in self._steps:

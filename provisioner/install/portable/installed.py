@@ -4,6 +4,8 @@ from __future__ import annotations
 
 import base64
 import csv
+import hashlib
+import json
 import os
 import re
 import shutil
@@ -39,6 +41,18 @@ def recorded_files(distribution: metadata.Distribution) -> Iterator[tuple[Path, 
     for row in csv.reader((distribution.read_text("RECORD") or "").splitlines()):
         if len(row) > 1:
             yield Path(os.path.normpath(str(distribution.locate_file(row[0])))), row[1]
+
+
+def record_origin(name: str, origin: Mapping[str, Any]) -> None:
+    """Write a package's `direct_url.json`. pip writes none for a file at hand, and may write a token for another."""
+    paths = (path for path, _ in recorded_files(distributions()[name]))
+    record = min((path for path in paths if path.match("*.dist-info/RECORD")), key=lambda path: len(path.parts))
+    data = json.dumps(origin).encode()
+    record.with_name("direct_url.json").write_bytes(data)
+    listed = f"{record.parent.name}/direct_url.json"
+    digest = base64.urlsafe_b64encode(hashlib.sha256(data).digest()).decode().rstrip("=")
+    rows = [row for row in record.read_text("utf-8").splitlines() if not row.startswith(f"{listed},")]
+    record.write_text("\n".join([*rows, f"{listed},sha256={digest},{len(data)}", ""]), "utf-8")
 
 
 def has_file_list(name: str) -> bool:

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import configparser
 import glob
 import os
 import platform
@@ -10,6 +11,7 @@ import shutil
 import sys
 import sysconfig
 from collections.abc import Iterator, Mapping, Sequence
+from contextlib import suppress
 from pathlib import Path
 from typing import Any, NamedTuple
 
@@ -43,11 +45,26 @@ def check_machine(manifest: Mapping[str, Any], *, system: bool) -> None:
     """Fail unless this interpreter fits the lock, may be changed, and has the tools for its builds."""
     _fail_on(f"this machine ({sys.executable})", _problems(manifest))
     is_environment = sys.prefix != sys.base_prefix or Path(sys.prefix, "conda-meta").is_dir()
+    managed = externally_managed(sysconfig.get_path("stdlib")) if sys.prefix == sys.base_prefix else None
+    if managed and not system:
+        advice = "Activate a virtual environment, or pass --system."
+        raise Failure(f"{sys.executable} is externally managed. {advice}\n{managed}", BAD_INPUT)
     if not is_environment and not system:
         raise Failure(
             f"{sys.executable} is a system interpreter. Activate a virtual environment, or pass --system.", BAD_INPUT
         )
     check_tools(manifest)
+
+
+def externally_managed(stdlib: str) -> str | None:
+    """Return the message of whoever marked this Python as one that pip must not change, as in PEP 668."""
+    marker = Path(stdlib, "EXTERNALLY-MANAGED")
+    if not stdlib or not marker.is_file():
+        return None
+    parser = configparser.ConfigParser(interpolation=None)
+    with suppress(configparser.Error, UnicodeError):
+        parser.read(marker, encoding="utf-8")
+    return parser.get("externally-managed", "Error", fallback="") or f"{marker} says so."
 
 
 def check_base_image(manifest: Mapping[str, Any]) -> None:

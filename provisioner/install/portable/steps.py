@@ -39,6 +39,7 @@ class Package:
     subdirectory: str | None = None
     project: str | None = None  # the folder of a local project, from the lock folder
     editable: bool = False
+    direct_url: dict[str, Any] | None = field(default=None, compare=False)
 
 
 @dataclass(frozen=True)
