@@ -1,7 +1,7 @@
 PYTHON ?= python3
 BIN := .venv/bin
 
-.PHONY: install demo test lint docs benchmark
+.PHONY: install demo test lint docs benchmark stacks
 
 install: .venv/installed
 
@@ -27,3 +27,6 @@ docs: install
 
 benchmark: install
 	$(BIN)/python -m benchmarks $(ARGS)
+
+stacks: install
+	$(BIN)/python -m tests.stacks $(ARGS)

@@ -6,12 +6,14 @@ from collections.abc import Iterable, Iterator, Sequence
 from pathlib import Path
 
 import click
+import tomlkit
 
 from provisioner import Target, features
 from provisioner.catalog.loader import load_catalog
 from provisioner.cli import provisioner
 
 MARK = "<!-- generated -->\n"
+STACKS = Path(__file__).parents[1] / "tests" / "stacks"
 
 
 def table(header: Sequence[str], rows: Iterable[Sequence[str]]) -> str:
@@ -19,8 +21,28 @@ def table(header: Sequence[str], rows: Iterable[Sequence[str]]) -> str:
     return "".join("| " + " | ".join(cell.replace("|", "\\|") for cell in line) + " |\n" for line in lines)
 
 
+def stacks() -> Iterator[str]:
+    requests, results = (tomlkit.parse((STACKS / name).read_text()) for name in ("stacks.toml", "results.toml"))
+    rows = []
+    for name, stack in requests.unwrap().items():
+        result = results.unwrap().get(name, {"reached": "not run"})
+        reached = result["reached"] + (", under qemu" if result.get("emulated") else "")
+        imports = ", ".join(f"`{module}`" for module in result.get("imports", ()))
+        outcome = f"then it failed: {result['failure']}" if "failure" in result else imports
+        request = stack["lock"].removeprefix("--profile ")
+        rows.append([f"`{request}`", ", ".join(result.get("versions", ())), reached, outcome, result.get("date", "")])
+    yield "## Stacks\n"
+    yield (
+        "`make stacks` locks, installs and imports each stack with the system's CUDA hidden, and this table shows how "
+        "far its last run went. No device takes part. aarch64 stacks are unpacked by uv and imported under qemu, with "
+        "stubs in place of CANN, which proves the Python side only.\n"
+    )
+    yield table(["Profile and request", "Versions", "Proven as far as", "Modules", "Date"], rows)
+
+
 def supported() -> Iterator[str]:
     catalog = load_catalog()
+    yield from stacks()
     for vendor in catalog.hardware.vendors.values():
         names = [name for name, feature in catalog.features.items() if vendor.name in feature.vendors]
         alike: dict[tuple[str, ...], list[str]] = {}
