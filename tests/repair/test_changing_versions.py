@@ -262,6 +262,21 @@ def test_a_supplier_that_would_overwrite_another_is_not_added(env, index, given,
     assert steps(repair("--yes")) == ["install engine 2.0 in place of 1.0"]
 
 
+def test_torch_moves_too_if_only_that_brings_a_library(env, index, given, repair):
+    def cudnn(version):
+        name = f"libcudnn.so.{version[0]}"
+        return wheel("nvidia-cudnn-cu12", version, files={f"nvidia/{name}": shared_library(name, OLD)})
+
+    torch = torch_wheel("2.3.1", "cu121", requires=["nvidia-cudnn-cu12==8.9.2.26", "nvidia-cublas-cu12"])
+    given(torch, cudnn("8.9.2.26"), cublas(12, **{"nvidia/cublas.h": "twelve"}), engine("1.0", "libcublas.so.11"))
+    index.add(cudnn("9.1.0.70"), cublas(11, **{"nvidia/cublas.h": "eleven, longer"}), engine("1.1", "libcublas.so.11"))
+    index.add(*(engine(version, "libcublas.so.12", "libcudnn.so.9") for version in ("2.0", "3.0")))
+    for version, label in (("2.4.1", "cu121"), ("2.5.1", "cu124")):
+        index.add(torch_wheel(version, label, requires=["nvidia-cudnn-cu12==9.1.0.70", "nvidia-cublas-cu12"]))
+    repair("--yes")
+    assert env.packages() == ["engine-2.0", "nvidia_cublas_cu12-12.1", "nvidia_cudnn_cu12-9.1.0.70", "torch-2.4.1"]
+
+
 def test_an_old_dependency_that_is_in_the_way_goes(env, index, given, repair):
     old, new = (wheel(f"comm-{name}", "1.0", files={"comm/lib.txt": name}) for name in ("old", "newer"))
     given(wheel("app", "1.0", requires=["lib>=2"]), wheel("lib", "1.0", requires=["comm-old"]), old)

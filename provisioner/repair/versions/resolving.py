@@ -244,9 +244,10 @@ def _constraints(state: Prediction, scope: Scope, held: Collection[str]) -> Iter
 
 
 def _changed(case: Case, job: Job, found: Found) -> Iterator[Candidate]:
-    """The solver adds what a stack uses without declaring it. A repair adds only what something requires."""
+    """The solver adds what a stack uses without declaring it. A repair adds only what something requires or links."""
     resolution, installed = found.plan.runtime, case.snapshot.installed
-    required = resolution.dependencies_from([requirement.written() for requirement in job.request.requirements])
+    wanted = [requirement.written() for requirement in job.request.requirements]
+    required = resolution.dependencies_from([*wanted, *found.added])
     for name, candidate in resolution.offers.items():
         old = installed.get(name)
         is_same = old and any(same_version(v, candidate.version) for v in (old.version, old.full_version))

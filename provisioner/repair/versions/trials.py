@@ -12,6 +12,7 @@ from provisioner._base.errors import InputError, OutsideError
 from provisioner._base.events import Event, Reporter
 from provisioner._base.text import listed
 from provisioner.binaries.audit import MissingLibraries
+from provisioner.binaries.needs import needs_of
 from provisioner.doctor.case import Case
 from provisioner.locking.engines import NoSolutionError
 from provisioner.locking.stacks import NoStackError
@@ -23,7 +24,8 @@ from provisioner.repair.versions.resolving import Limits, Resolved, Resolver, Sc
 
 logger = logging.getLogger(__name__)
 
-_MOST_ROUNDS = 12  # of one search, each with one more series of releases ruled out
+_MOST_ROUNDS = 12  # of one search, each with more releases ruled out
+_MOST_ROUNDS_FOR_NEARER = 3  # when there is a cure already
 _ABOUT_THE_ACCELERATOR = ("library-missing", "binary-unfit")
 
 
@@ -38,7 +40,7 @@ class Cure:
 
 
 class _UnfitError(Exception):
-    """A search's result will not do. `limit` is a package and a clause that rule it out, if there is one."""
+    """A search's result will not do. `limit` is a package and the clauses that rule it out, if there is one."""
 
     def __init__(self, message: str, limit: tuple[str, str] | None = None) -> None:
         super().__init__(message)
@@ -74,9 +76,9 @@ class Trials:
         self.obstacles: list[str] = []
         self.outages: list[OutsideError] = []
 
-    def first_cure(self, state: Prediction, scope: Scope, limits: Limits) -> Cure | None:
+    def first_cure(self, state: Prediction, scope: Scope, limits: Limits, rounds: int = _MOST_ROUNDS) -> Cure | None:
         """Return a cure with the newest releases that fit, or None."""
-        for _ in range(_MOST_ROUNDS):
+        for _ in range(rounds):
             try:
                 return self._try(state, scope, limits)
             except _UnfitError as unfit:
@@ -98,7 +100,7 @@ class Trials:
                 major, minor = nearer[middle]
                 lowest = public_version(installed[name].version)
                 narrow = with_limit(limits, name, f">={lowest}", f"<{major}.{minor + 1}")
-                other = self.first_cure(state, cure.scope, narrow)
+                other = self.first_cure(state, cure.scope, narrow, _MOST_ROUNDS_FOR_NEARER)
                 if other and _count_replaced(state, other) <= _count_replaced(state, cure):
                     cure, limits, nearer = other, narrow, nearer[:middle]
                 else:
@@ -168,7 +170,7 @@ class Trials:
     ) -> Resolved:
         """Search again, with the wheels that hold what the new releases need and do not declare."""
         needy = resolved.releases[lacking[0].package]
-        unfit = _UnfitError(f"{lacking[0].reason.message}.", _without_series(needy))
+        unfit = _for_lack_of_libraries(state, resolved, lacking[0])
         suppliers = tuple(parse_requirement(line) for missing in lacking for line in missing.requirements)
         absent = {use.name for missing in lacking for use in missing.uses} - state.libraries
         suppliers = tuple(r for r in suppliers if not _is_installed(state.case, r) or r.name in resolved.releases)
@@ -227,6 +229,21 @@ def _lacking(state: Prediction, resolved: Resolved) -> list[MissingLibraries]:
     after = state.after(resolved.releases)
     there = after.libraries | after.case.snapshot.installed.keys()
     return [missing for missing in resolved.missing if any(use.name not in there for use in missing.uses)]
+
+
+def _for_lack_of_libraries(state: Prediction, resolved: Resolved, missing: MissingLibraries) -> _UnfitError:
+    """Rule out this release's series, and each release that the catalog knows to need the same libraries."""
+    catalog, release = state.case.catalog, resolved.releases[missing.package]
+    absent = {use.name for use in missing.uses} - state.after(resolved.releases).libraries
+    name, clause = _without_series(release)
+    clauses = [clause]
+    for wheel in catalog.shipped_wheels(name):
+        if wheel.arch == state.case.snapshot.interpreter.arch:
+            builds = needs_of(catalog, name, wheel.version, wheel.facts, ()).builds
+            if builds and all(absent <= {use.name for use in build.wanted} for build in builds):
+                clauses.append(f"!={wheel.version}")
+    problem = f"{name} {release.candidate.version} needs {listed(sorted(absent), 'and')}, which cannot be added."
+    return _UnfitError(problem, (name, ",".join(clauses)))
 
 
 def _is_wanted(before: Case, after: Case, name: str) -> bool:
