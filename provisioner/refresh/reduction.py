@@ -11,6 +11,7 @@ from provisioner.catalog.binaries import Binaries, matches
 from provisioner.catalog.tracking import Tracking
 from provisioner.model.requirement import parse_dependency
 from provisioner.native.facts import LibraryFacts, WheelFacts
+from provisioner.native.names import is_extension_module
 
 _NUMBERED_VERSION = re.compile(r"(GLIBC|GLIBCXX|CXXABI|GCC)_(\d{1,9}(?:\.\d{1,9})*)")
 
@@ -24,8 +25,10 @@ def kept_requirements(lines: Iterable[str], tracking: Tracking) -> tuple[str, ..
 
 
 def relevant_paths(facts: WheelFacts, binaries: Binaries) -> set[str]:
-    """Return the libraries that concern the accelerator, their variants, and those of the wheel that they need."""
-    concerning = (library for library in facts.libraries if _concerns_accelerator(library, binaries))
+    """Return the libraries that concern the accelerator, the extension modules, and their variants and needs."""
+    concerning = [library for library in facts.libraries if _concerns_accelerator(library, binaries)]
+    if concerning:  # The extension modules show whether an import needs the accelerator.
+        concerning += [library for library in facts.libraries if is_extension_module(library.path)]
     groups = {variant_group(binaries, library.path) for library in concerning}
     waiting = [library for library in facts.libraries if variant_group(binaries, library.path) in groups]
     paths = {library.path for library in waiting}

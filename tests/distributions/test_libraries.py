@@ -125,3 +125,17 @@ def test_a_real_wheel_shows_its_cuda_from_a_few_percent_of_its_bytes():
     facts = LibraryReader(Store(lambda: client)).start(file)
     assert {"libcublas.so.11", "libcudnn.so.8"} <= {name for library in facts.libraries for name in library.needed}
     assert client.http.bytes_received < file.size / 25
+
+
+@pytest.mark.network
+@pytest.mark.slow
+def test_a_library_that_one_pass_cannot_settle_is_read_by_seeking():
+    client = IndexClient(Indexes(), {})
+    file = Download.from_index(
+        client.locate("tensorflow", "tensorflow-2.20.0-cp312-cp312-manylinux_2_17_x86_64.manylinux2014_x86_64.whl")
+    )
+    path = "tensorflow/libtensorflow_framework.so.2"
+    (library,) = (
+        each for each in LibraryReader(Store(lambda: client)).whole(file, [path]).libraries if each.path == path
+    )
+    assert (library.extent, "libstdc++.so.6" in library.needed) == ("whole", True)

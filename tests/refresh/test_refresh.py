@@ -169,7 +169,7 @@ def test_every_tracked_package_is_shipped_as_refresh_writes_it():
         assert wheels_text(read_wheels(path)) == path.read_text()
         assert "://" not in path.read_text()
     built = {each.version for each in catalog.shipped_wheels("torch") if each.arch == "x86_64"}
-    assert set(catalog.exports("torch").versions) <= built
+    assert set(catalog.exports("torch").versions) == built
 
 
 @pytest.mark.network
