@@ -15,7 +15,7 @@ from packaging.version import Version
 
 from provisioner.binaries import names
 from provisioner.binaries.judgement import reason_from
-from provisioner.binaries.model import Needs
+from provisioner.binaries.model import Build, Needs
 from provisioner.binaries.names import NOT_READ, rule_id
 from provisioner.binaries.needs import must_be_read, needs_of
 from provisioner.binaries.release import JudgedRelease, Predicate
@@ -78,6 +78,7 @@ class _Extension:
         self._components: dict[str, Component] = {}  # by package
         # A release that the user's own pin leads to is unknown where it is not shipped. Others are not offered then.
         self._pinned_by_request: dict[str, set[str]] = defaultdict(set)
+        self._installed_runtimes: list[tuple[Build, ...]] = []
         self._rules: list[Rule] = []
         self._unread: list[Reason] = []
 
@@ -157,8 +158,7 @@ class _Extension:
                 release = replace(release, arches=(wheel.arch,), python=wheel.python, glibc=wheel.glibc)
                 rows[package_version(wheel.version)] = _Row(needs, release)
         exact = {wanted_range.exact for wanted_range in ranges if wanted_range.exact}
-        if not self._request.existing:
-            rows = self._without_empty_releases(rows, exact)
+        rows = self._without_empty_releases(rows, exact)
         for needs in self._read.get(package, ()):
             rows[package_version(needs.version)] = _Row(needs, _release(needs.version, f"METADATA of {needs}"))
         for version in sorted(exact | self._pinned_by_request[package]) if is_shipped else ():
@@ -253,6 +253,11 @@ class _Extension:
         if not (needs.builds or is_known):
             return
         self._components[package] = Component(name=package, title=package, package=package, open=True, from_wheels=True)
+        if needs.is_runtime and self._request.existing:
+            # Installed, they only warn, and one warning for each version of the run time says it all.
+            if needs.builds in self._installed_runtimes:
+                return
+            self._installed_runtimes.append(needs.builds)
         self._rules += self._rules_of(replace(needs, extent="name"), (Condition(variable=package),), False)
         if needs.extent == "none" and self._request.must_judge(package):
             self._unread.append(
