@@ -1,20 +1,26 @@
 """The manual says what the product does."""
 
+import os
 import re
 import runpy
 import shlex
 import shutil
+import subprocess
+import sys
 from pathlib import Path
 
 import click
 import pytest
+import tomli
 
 from provisioner.cli import provisioner
 
 ROOT = Path(__file__).parents[1]
-PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
+PAGES = [*sorted(ROOT.glob("*.md")), *sorted((ROOT / "docs").glob("*.md"))]
 BLOCK = re.compile(r"(?:^<!-- (\S+) -->\n)?^```(\w+)\n(.*?)^```", re.MULTILINE | re.DOTALL)
 ASKS_AN_INDEX = re.compile(r"\$ provisioner (lock|bundle|sync|inspect|catalog|.*--online)|\b(lock|lock_all|bundle)\(")
+PYTHON = "{}.{}".format(*sys.version_info)
+STATUSES = {"refused": 1, "broken": 1, "unknown": 4}
 pytestmark = pytest.mark.live_catalog
 each_page = pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)
 
@@ -35,22 +41,39 @@ def assert_shows(shown, printed):
         assert wanted == "..." or any(re.fullmatch(pattern, line) for line in lines), f"{wanted}\n---\n{printed}"
 
 
-@pytest.mark.parametrize("page", runnable_pages())
-def test_commands_print_what_is_shown(cli, page):
+def run_session(cli, session):
+    """Run one command of a console block. Its verdict, on the first or the last shown line, gives the exit status."""
+    command, *shown = session.splitlines()
+    program, *arguments = shlex.split(command.replace("$PY", PYTHON))
+    if program != "provisioner":
+        subprocess.run([program, *arguments], check=True)
+        return
+    assert set(shown) - {"..."}, f"`{command}` shows no output to compare"
+    outcome = cli(*arguments)
+    status = max(STATUSES.get(line.partition(":")[0], 0) for line in (shown[0], shown[-1]))
+    assert outcome.status == status, outcome.out + outcome.err
+    assert_shows(shown, outcome.out + outcome.err)
+
+
+@pytest.mark.parametrize("page", list(runnable_pages()))
+def test_commands_print_what_is_shown(cli, page, monkeypatch):
     """A comment before a block names the file that it is saved as."""
+    monkeypatch.setenv("PATH", str(Path(sys.executable).parent), prepend=os.pathsep)  # for the venv that `sync` makes
     for file, language, body in BLOCK.findall(page.read_text()):
         if file:
             Path(file).parent.mkdir(exist_ok=True)
             Path(file).write_text(body)
         elif language == "python":
             exec(body, {})
-        for session in body.split("$ provisioner ")[1:] if language == "console" else ():
-            command, *shown = session.splitlines()
-            outcome = cli(*shlex.split(command))
-            opening = shown[0].partition(":")[0] if shown else ""
-            assert outcome.status == {"refused": 1, "unknown": 4}.get(opening, 0), outcome.out + outcome.err
-            assert set(shown) - {"..."}, f"`{command}` shows no output to compare"
-            assert_shows(shown, outcome.out + outcome.err)
+        elif language == "console":
+            for session in re.split(r"^\$ ", body, flags=re.MULTILINE)[1:]:
+                run_session(cli, session)
+
+
+def test_every_known_error_line_is_explained():
+    lines = tomli.loads((ROOT / "profiles" / "known-issues" / "error-lines.toml").read_text())["error-line"]
+    page = (ROOT / "docs" / "errors.md").read_text()
+    assert [line["text"] for line in lines.values() if line["text"] not in page] == []
 
 
 @each_page
