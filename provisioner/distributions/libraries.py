@@ -5,10 +5,8 @@ from __future__ import annotations
 import hashlib
 import logging
 import re
-import tempfile
 import threading
 from collections.abc import Collection, Iterable, Iterator, Sequence
-from contextlib import suppress
 from dataclasses import dataclass, field
 from typing import TYPE_CHECKING, Any
 
@@ -221,19 +219,7 @@ class LibraryReader:
                 logger.debug("%s: %s", archive.file.name, error)
             for _ in chunks:  # Only the CRC at the end shows whether these were the right bytes.
                 pass
-        for member in members:
-            is_incomplete = member.path in found and found[member.path].extent == "start"
-            if is_incomplete and (archive.is_local or self.budget.spend(member.packed_size)):
-                with suppress(elf.NotALibraryError):
-                    found[member.path] = _read_by_seeking(archive, member, defined)
         return found
-
-
-def _read_by_seeking(archive: WheelArchive, member: Member, defined: bool) -> LibraryFacts:
-    """Unpack a library whose tables lie where one pass cannot keep them."""
-    with tempfile.TemporaryFile(prefix="provisioner-") as stream:
-        stream.writelines(archive.chunks(member))
-        return elf.read_seekable(stream, member.installed_path, defined=defined, text=True)
 
 
 def _label_in(archive: WheelArchive, rule: BuildLabel) -> str:

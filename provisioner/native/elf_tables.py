@@ -16,6 +16,7 @@ SYMBOL_BYTES = 24
 MAX_TABLE_BYTES = 256 * 2**20
 
 _MAX_NAME_BYTES = 4096
+_MAX_TEXT_BYTES = 2**16  # Bazel writes search paths of more than 20,000 bytes.
 _MAX_VERSIONS = 4096
 _MAX_DYNAMIC_BYTES = 2**16
 _ARCHES = {62: "x86_64", 183: "aarch64", 21: "ppc64le", 243: "riscv64", 258: "loongarch64"}
@@ -145,7 +146,7 @@ class Names:
 
     def text(self, offset: int) -> str:
         """Return the name of a file, a folder or a version."""
-        end = self._text.find("\0", offset, offset + 4 * _MAX_NAME_BYTES)
+        end = self._text.find("\0", offset, offset + _MAX_TEXT_BYTES)
         if end < 0:
             raise ValueError("a name is too long, or lies outside its table")
         return self._text[offset:end].encode("latin-1").decode(errors="replace")

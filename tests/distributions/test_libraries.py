@@ -127,15 +127,8 @@ def test_a_real_wheel_shows_its_cuda_from_a_few_percent_of_its_bytes():
     assert client.http.bytes_received < file.size / 25
 
 
-@pytest.mark.network
-@pytest.mark.slow
-def test_a_library_that_one_pass_cannot_settle_is_read_by_seeking():
-    client = IndexClient(Indexes(), {})
-    file = Download.from_index(
-        client.locate("tensorflow", "tensorflow-2.20.0-cp312-cp312-manylinux_2_17_x86_64.manylinux2014_x86_64.whl")
-    )
-    path = "tensorflow/libtensorflow_framework.so.2"
-    (library,) = (
-        each for each in LibraryReader(Store(lambda: client)).whole(file, [path]).libraries if each.path == path
-    )
-    assert (library.extent, "libstdc++.so.6" in library.needed) == ("whole", True)
+def test_a_very_long_search_path_is_read(index):
+    folders = [f"$ORIGIN/../solib/folder{number:05}" for number in range(800)]
+    library = shared_library("libk.so", "void run(void) {}", options=[f"-Wl,-rpath,{':'.join(folders)}"])
+    (read,) = reader_of(index).whole(served(index, {"k/libk.so": library})).libraries
+    assert (read.extent, list(read.runpath or read.rpath)) == ("whole", folders)
