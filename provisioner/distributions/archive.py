@@ -28,10 +28,10 @@ except ImportError:  # It has no wheel for this machine.
 logger = logging.getLogger(__name__)
 
 T = TypeVar("T")
-ZIP_FAULTS: tuple[type[Exception], ...] = (
+ZIP_FAULTS = (
     zipfile.BadZipFile,
     zlib.error,
-    fast_zlib.error,
+    cast("type[Exception]", fast_zlib.error),
     struct.error,
     EOFError,
     NotImplementedError,
