@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+from functools import cache
+
 from collections.abc import Iterable, Sequence
 from dataclasses import replace
 from itertools import takewhile
@@ -74,6 +76,7 @@ def _dockerfile(lock: Lock, templates: Environment, values: dict[str, Any]) -> s
     return text
 
 
+@cache
 def _templates() -> Environment:
     from jinja2 import FileSystemLoader, StrictUndefined
     from jinja2.sandbox import ImmutableSandboxedEnvironment

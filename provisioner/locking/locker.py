@@ -47,28 +47,30 @@ def lock_target(job: Job, sources: Sources, engine: Engine, report: Reporter) ->
 
 
 def _with_named_packages_first(job: Job, search: Search, found: Found) -> tuple[Found, VersionReview, list[Reason]]:
-    """An engine may take a named package back by years to keep a dependency new. If so, ask for a newer release."""
+    """An engine may take a named package back by years to keep another package new. If so, ask for a newer release."""
     versions = review_versions(job, found)
     behind = [reason.packages[0] for reason in versions.unknowns if reason.rule == FAR_BEHIND_RULE]
     before = found.plan.runtime.versions
     if not behind:
         return found, versions, []
-    named = {requirement.name for requirement in job.request.requirements}.intersection(before)
-    floors = [requirement_on(n, (">" if n in behind else ">=") + without_label(before[n])) for n in sorted(named)]
+    floors = [requirement_on(name, f">{without_label(before[name])}") for name in behind]
     try:
         better = search.with_floors(floors).run()
     except (NoStackError, NoSolutionError):
         return found, versions, []
+    better_versions = review_versions(job, better)
+    if len(better_versions.unknowns) >= len(versions.unknowns):
+        return found, versions, []
     notes = [
         Reason(
             rule="named-first",
-            message=f"A plain resolver takes {name} {before[name]}, to keep a dependency new. Here it comes first",
+            message=f"A plain resolver takes {name} {before[name]}, which is years old, to keep another package new",
             source="the lock",
             packages=(name,),
         )
         for name in behind
     ]
-    return better, review_versions(job, better), notes
+    return better, better_versions, notes
 
 
 def _with_binaries(lock: Lock, found: Found) -> Lock:

@@ -92,7 +92,8 @@ def test_each_pin_is_uvs_or_has_a_reason(cli, request_, without_vendor_indexes, 
     chosen = [entry for entry in lock.held_back if entry.cause in ON_PURPOSE]
     added = [p.name for p in lock.packages if not p.required_by and not p.why.startswith("asked for")]
     added += [line.partition("==")[0] for line in lock.stack_requirements if "[" in line]
-    theirs = pins_of_uv(lock, [*lock.requirements, *added], [f"{entry.package}=={entry.version}" for entry in chosen])
+    fixed = [entry.package for entry in chosen] + [n.packages[0] for n in lock.notes if n.rule == "named-first"]
+    theirs = pins_of_uv(lock, [*lock.requirements, *added], [f"{name}=={ours[name]}" for name in fixed])
     different = {
         name: (ours.get(name), theirs.get(name)) for name in ours | theirs if ours.get(name) != theirs.get(name)
     }

@@ -127,6 +127,15 @@ def test_a_named_package_that_falls_years_behind_is_unknown(lock, index):
     assert lock("app==1.0", "lib<2").status == 0
 
 
+def test_a_named_package_is_not_taken_back_years_to_keep_another_new(lock, index):
+    index.add(wheel("client", "2.1"), wheel("client", "2.0"), uploaded="2026-06-01")
+    index.add(wheel("files", "9.0", requires=["client<2.1"]), uploaded="2026-06-01")
+    index.add(wheel("files", "0.4"), uploaded="2020-04-01")
+    answer = lock("client", "files").json
+    assert (answer["verdict"], answer["pins"]) == ("supported", {"client": "2.0", "files": "9.0"})
+    assert [note["rule"] for note in answer["notes"]] == ["named-first"]
+
+
 def test_a_named_package_that_falls_back_to_before_it_used_torch_is_unknown(lock, index):
     index.add(*torches("2.10.0"), wheel("server", "0.5", requires=["torch==2.16.0"]), wheel("server", "0.4"))
     assert [reason["rule"] for reason in lock("--driver", "570", "server").json["reasons"]] == ["far-behind"]
