@@ -23,6 +23,7 @@ from provisioner.index.pages import IndexFile
 logger = logging.getLogger(__name__)
 
 T = TypeVar("T")
+_SMALL_FILE_BYTES = 5_000_000
 
 
 @dataclass(frozen=True)
@@ -140,7 +141,10 @@ class Store:
             return path.replace(final)
 
     def _progress(self, file: Download) -> Callable[[int], None]:
-        message = f"downloading {file.name}" + ("" if file.sha256 else ", since no hash is listed for it")
+        # A lock fetches hundreds of small files, and a log needs no line for each.
+        is_small = file.sha256 and file.size and file.size < _SMALL_FILE_BYTES
+        subject = "small files" if is_small else file.name
+        message = f"downloading {subject}" + ("" if file.sha256 else ", since no hash is listed for it")
         unannounced = file.size or 0
 
         def count(size: int) -> None:

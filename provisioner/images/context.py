@@ -2,10 +2,9 @@
 
 from __future__ import annotations
 
-from functools import cache
-
 from collections.abc import Iterable, Sequence
 from dataclasses import replace
+from functools import cache
 from itertools import takewhile
 from typing import TYPE_CHECKING, Any
 

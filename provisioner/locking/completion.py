@@ -62,14 +62,19 @@ class Completer:
         self.hidden: dict[Candidate, Reason] = {}  # releases that fit no stack
         self.last_tried: Chosen | None = None
 
-    def complete(self, request: Request) -> Found:
-        """Resolve with the real files. What turns up only now joins the stack, and missing libraries are added."""
+    def complete(self, request: Request, surveyed: Mapping[str, str] | None = None) -> Found:
+        """Resolve with the real files. What turns up only now joins the stack, and missing libraries are added.
+
+        The `surveyed` versions are kept where they fit. Else the stack's pins would change the order in which the
+        engine decides, and with it the result.
+        """
+        preferred = {**self._preferred, **(surveyed or {})}
         suppliers: dict[str, MissingLibraries] = {}
         without_suppliers: Found | None = None
         while True:
             try:
                 chosen = self.last_tried = self._stacks.choose(request)
-                plan = self._resolve_pinned(chosen, tuple(suppliers))
+                plan = self._resolve_pinned(chosen, tuple(suppliers), preferred)
                 if newcomers := self._newcomers(chosen, plan.runtime):
                     request = with_demands(self._catalog, request, newcomers, every_range=False)
                     continue
@@ -84,13 +89,13 @@ class Completer:
             suppliers |= wanted
             without_suppliers = found
 
-    def _resolve_pinned(self, chosen: Chosen, added: tuple[str, ...]) -> Plan:
+    def _resolve_pinned(self, chosen: Chosen, added: tuple[str, ...], preferred: Mapping[str, str]) -> Plan:
         summary = chosen.answer.summary if chosen.answer.stack else "the requirements"
         self._sources.report(Event("status", f"resolving {summary}", self._job.name))
         order = replace(chosen.order, stack_lines=(*chosen.order.stack_lines, *added))
         view: View = View(self._sources, order.policy, lambda one: self._wheels.rejection(view, one, chosen.stack))
         while True:
-            plan = resolve_with_builds(self._engine, view, order, self._preferred, kept_build_pins(self._job))
+            plan = resolve_with_builds(self._engine, view, order, preferred, kept_build_pins(self._job))
             if not self._wheels.watch_failures(view, plan.runtime.offers.values(), chosen.stack):
                 return plan
 

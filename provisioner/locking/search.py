@@ -186,7 +186,7 @@ class Search:
         failure: Exception | None = None
         for request in survey.stack_requests(self._request, demands):
             try:
-                found = self._completer.complete(request)
+                found = self._completer.complete(request, {one.name: one.version for one in survey.final_files})
             except (NoSolutionError, NoStackError) as error:
                 failure = error
                 continue

@@ -13,6 +13,7 @@ import pytest
 from packaging.version import Version
 from uv import find_uv_bin
 
+from provisioner.catalog.loader import load_catalog
 from provisioner.lockfile.files import read_lock
 from provisioner.model.names import normalize_name
 
@@ -92,6 +93,8 @@ def test_each_pin_is_uvs_or_has_a_reason(cli, request_, without_vendor_indexes, 
     chosen = [entry for entry in lock.held_back if entry.cause in ON_PURPOSE]
     added = [p.name for p in lock.packages if not p.required_by and not p.why.startswith("asked for")]
     added += [line.partition("==")[0] for line in lock.stack_requirements if "[" in line]
+    noted = {note.rule for note in lock.notes}
+    added += [line for recipe in load_catalog().recipes if recipe.id in noted for line in recipe.adds]
     fixed = [entry.package for entry in chosen] + [n.packages[0] for n in lock.notes if n.rule == "named-first"]
     theirs = pins_of_uv(lock, [*lock.requirements, *added], [f"{name}=={ours[name]}" for name in fixed])
     different = {
