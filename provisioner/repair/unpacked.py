@@ -166,7 +166,8 @@ def can_link_into(*folders: str) -> bool:
         return False
     try:
         cache_folder(UNPACKED).mkdir(parents=True, exist_ok=True)
-        cache, *targets = map(os.stat, (cache_folder(UNPACKED), *folders))
+        cache = cache_folder(UNPACKED).stat()
+        targets = [os.stat(folder) for folder in folders]
     except OSError:
         return False
     is_ours = cache.st_uid == os.geteuid() and os.access(cache_folder(UNPACKED), os.W_OK)
@@ -175,10 +176,11 @@ def can_link_into(*folders: str) -> bool:
 
 def _map_by_size(work: Callable[[_File], _Result], files: Sequence[_File]) -> list[_Result]:
     """Give each large file a turn in a thread, and the small ones one turn together. The order is not kept."""
-    large = sorted((file for file in files if file.size >= _LARGE_BYTES), key=lambda file: -file.size)
-    if not large:
+    shares: list[list[_File]] = [[file] for file in files if file.size >= _LARGE_BYTES]
+    if not shares:
         return list(map(work, files))
-    shares = [[file for file in files if file.size < _LARGE_BYTES], *([file] for file in large)]
+    shares.sort(key=lambda share: -share[0].size)
+    shares.insert(0, [file for file in files if file.size < _LARGE_BYTES])
     done = map_in_threads(lambda share: list(map(work, share)), shares, threads=core_count())
     return [result for share in done for result in share]
 

@@ -7,7 +7,8 @@ import sys
 import pytest
 import uv
 
-from tests.support.environments import Venv, diagnosis, severities
+from tests.support.environments import Venv, diagnosis, severities, torch_wheel
+from tests.support.wheels import wheel
 
 pytestmark = pytest.mark.live_catalog
 
@@ -55,3 +56,9 @@ def test_sglang_without_what_it_imports(cli, env):
     install(env, "sglang==0.5.2")
     assert "pybase64" in env.run("import sglang").stderr
     assert "`pybase64`" in diagnosis(cli, env)["missing-module"]["message"]
+
+
+def test_an_old_torch_with_numpy_2_is_told_to_change_numpy(cli, env):
+    found = diagnosis(cli, env.install(torch_wheel("2.2.2", "cu121"), wheel("numpy", "2.0.2")))["stack-refused"]
+    assert "`tensor.numpy()` raises" in found["evidence"][0]
+    assert "numpy<2" in found["fix"]
