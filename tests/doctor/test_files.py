@@ -91,6 +91,13 @@ def test_a_shared_module_only_warns_unless_an_owner_imports_it(cli, env):
     assert severities(cli, env) == {"file-conflict": "error"}
 
 
+@pytest.mark.parametrize("shared", ["home/inner/kit/core.py", "native/libcore.so"])
+def test_a_file_that_is_reached_without_an_import_of_its_folder_is_no_stray(cli, env, shared):
+    files = {"home/inner/kit/__init__.py": "", "kit.pth": "home/inner"}
+    env.install(*(wheel(name, "1.0", files={**files, shared: f"# {name}"}) for name in ("kit-one", "kit-other")))
+    assert severities(cli, env) == {"file-conflict": "error"}
+
+
 @pytest.mark.live_catalog
 def test_alternatives_work_until_their_files_are_mixed(cli, env):
     names = ("opencv-python", "opencv-python-headless")

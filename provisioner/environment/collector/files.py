@@ -152,8 +152,9 @@ class FileCheck:
     def _is_stray(self, shown: str, owners: tuple[int, ...], contested: bool) -> bool:
         """A whole folder counts only if packages disagree about it. Otherwise it may be a second public package."""
         top, _, inner = shown.partition("/")
-        module = top if inner else top[:-3] if top.endswith(".py") else ""
-        if not module.isidentifier() or (inner and not contested):
+        module = top if inner else top[:-3]
+        # A library or a data file is found by its path, so no import shows that it is used.
+        if not (shown.endswith(".py") and module.isidentifier()) or (inner and not contested):
             return False
         if (module, owners) not in self._strays:
             self._strays[module, owners] = is_stray(module, [self._packages[number] for number in owners], self._sites)

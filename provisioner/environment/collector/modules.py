@@ -53,9 +53,11 @@ def is_stray(module: str, owners: list[Installed], sites: list[dict[str, Any]]) 
     use = re.compile(rf"""(?:import|from)\s+{module}\b|["']{module}["'.:]|=\s*{module}[.:]""")
     for package in owners:
         main = modules_named_after(package, outermost_modules(package, sites))
-        if not main or any(name.partition(".")[0] == module for name in main):
-            return False
         itself = os.path.join(package.site, module)
+        # A .pth file may lead into the folder, so the main module can lie there under another name.
+        is_main = any(path == itself + ".py" or is_below(path, itself) for path in main.values())
+        if not main or is_main or _letters(module) in _letters(package.facts["name"]):
+            return False
         for path, _, _ in package.rows:
             is_other = path != itself + ".py" and not is_below(path, itself)
             if is_other and path.endswith((".py", ".pth", "/entry_points.txt")):
