@@ -7,7 +7,7 @@ from dataclasses import dataclass, replace
 from itertools import islice
 
 from provisioner._base.text import hide_secrets
-from provisioner.binaries.names import NOT_READ, rule_id, siblings_of
+from provisioner.binaries.names import NOT_READ, rule_id, runtime_wheel, siblings_of
 from provisioner.catalog.components import Release
 from provisioner.catalog.model import DRIVER, Catalog
 from provisioner.model.reason import Reason
@@ -98,7 +98,11 @@ def _siblings(problem: Problem, clash: Clash) -> list[Proposal]:
     """Propose the same product under the name or the extra that it has for another run time."""
     request = problem.request
     proposals = []
+    is_about_machine = bool(clash.hardware_rules) or any(demand.variable == DRIVER for demand in clash.demands)
     for before in dict.fromkeys(demand.requirement for demand in clash.demands if demand.kind == "requirement"):
+        # A package that needs this library would not load its twin, which only escapes the rule.
+        if before and not is_about_machine and runtime_wheel(problem.catalog.binaries, before.name, ""):
+            continue
         for after in siblings_of(problem.catalog.binaries, before) if before else ():
             requirements = tuple(after if other is before else other for other in request.requirements)
             proposals.append(Proposal(replace(request, requirements=requirements), (requirement_change(after),)))

@@ -46,6 +46,13 @@ def test_scenario(cli, case):
 
 
 @pytest.mark.live_catalog
+def test_a_library_is_swapped_for_its_twin_only_to_fit_the_machine(cli):
+    answer = cli("check", "--profile", "a100", "tensorflow==2.18.0", "nvidia-cudnn-cu12==9.1.0.70", "--json").json
+    assert answer["fixes"]
+    assert not [fix for fix in answer["fixes"] if "cu13" in fix["changes"][0]]
+
+
+@pytest.mark.live_catalog
 def test_the_live_catalog_still_refuses_the_known_bad_installs(cli):
     """These name versions that are already out, so no new release can make them work."""
     cases = [parameter.values[0] for parameter in CASES]
