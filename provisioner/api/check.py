@@ -12,11 +12,10 @@ from provisioner._base.events import Event, Reporter, ignore
 from provisioner.api._wheels import with_listed_wheels
 from provisioner.catalog.hardware import ARCHES
 from provisioner.catalog.loader import load_catalog
-from provisioner.catalog.model import DRIVER, Catalog
+from provisioner.catalog.model import Catalog
 from provisioner.index.settings import Indexes
 from provisioner.model.reason import Reason
 from provisioner.model.requirement import parse_requirement
-from provisioner.model.versions import Need
 from provisioner.project.model import Project, request_of
 from provisioner.project.request import profile_of, typed_requirements
 from provisioner.solver.answer import Answer
@@ -25,6 +24,7 @@ from provisioner.solver.verdict import judge
 
 if TYPE_CHECKING:
     from provisioner.inputs.inventory import Listing
+    from provisioner.locking.recorded_findings import RecordedFindings
 
 
 def check(
@@ -51,13 +51,12 @@ def check(
     given = typed_requirements(catalog, requirements, report)
     skipped: list[str] = []
     locks: list[Request] = []
-    driver_needs: list[Need] = []
+    recorded: list[RecordedFindings] = []
     pyprojects = [path for path in map(Path, files) if _is_pyproject(path)]
     for path in (path for path in map(Path, files) if path not in pyprojects):
         if path.name == "stack.toml" or (path / "stack.toml").is_file():
-            locked, driver_need = _locked(catalog, path, asked_target)
-            locks.append(locked)
-            driver_needs += [driver_need] if driver_need and not waive else []
+            recorded.append(_recorded_findings(catalog, path, asked_target))
+            locks.append(recorded[-1].request)
             given += locks[-1].requirements
             target = _filled(target, locks[-1].target)
         else:
@@ -82,10 +81,13 @@ def check(
     )
     judged = frozenset(name for lock in locks for name in lock.already_judged)
     request = replace(request, python_limit=project.python_limit, builds=project.builds, already_judged=judged)
+    request = replace(request, extra_releases={n: rows for lock in locks for n, rows in lock.extra_releases.items()})
     if request.profile is None:
         report(Event("warning", "no profile was given, so no hardware is judged"))
     request = with_listed_wheels(catalog, request, report, online=online, indexes=indexes)
-    answer = _within_needs(_judged(catalog, request), driver_needs, request.driver)
+    answer = _judged(catalog, request)
+    for findings in recorded:
+        answer = findings.added_to(answer, request)
     if skipped and not given and answer.verdict == "supported":
         message = "No line of the list names a package and its version"
         reason = Reason(rule="nothing-understood", message=message, source="the list")
@@ -101,27 +103,11 @@ def _judged(catalog: Catalog, request: Request) -> Answer:
     return judge_existing(catalog, request)
 
 
-def _locked(catalog: Catalog, path: Path, asked: Target) -> tuple[Request, Need | None]:
-    """Read a lock, and the driver that it needs. What it found in its wheels holds for its own hardware only."""
+def _recorded_findings(catalog: Catalog, path: Path, asked: Target) -> RecordedFindings:
     from provisioner.lockfile.files import read_lock
-    from provisioner.locking.audit import locked_request
+    from provisioner.locking.recorded_findings import RecordedFindings
 
-    lock = read_lock(path)
-    request = locked_request(catalog, lock)
-    if lock.inspect != "none" and not (asked.profile or asked.arch or asked.glibc):
-        open_questions = {package for reason in lock.unknowns for package in reason.packages}
-        request = replace(request, already_judged=frozenset(lock.pins.keys() - open_questions - set(lock.not_judged)))
-    return request, lock.needs.get(DRIVER)
-
-
-def _within_needs(answer: Answer, needs: Sequence[Need], driver: str | None) -> Answer:
-    """A lock states the driver that all its wheels need, also those that the catalog has no facts of."""
-    unmet = [need for need in needs if driver and not need.is_met_by(driver)]
-    if not unmet or answer.verdict == "refused":
-        return answer
-    reason = Reason(rule="locked-driver", message=f"The lock needs driver {unmet[0]}", source="the lock")
-    summary = f"the lock does not work with driver {driver}"
-    return Answer(verdict="refused", summary=summary, target=answer.target, reasons=(reason,))
+    return RecordedFindings(catalog, read_lock(path), asked)
 
 
 def _is_pyproject(path: Path) -> bool:

@@ -35,6 +35,24 @@ def framework_rules(release: JudgedRelease) -> Iterator[Rule]:
         yield from _on_symbols(release, need)
     if release.builds and not release.needs.is_runtime:
         yield from _on_sharing(release, need if is_linked else None)
+    if release.needs.is_own_build and release.needs.package in release.catalog.binaries.frameworks:
+        yield _on_own_framework(release)
+
+
+def _on_own_framework(release: JudgedRelease) -> Rule:
+    """The other packages are judged by the framework's row, so the file must be for the run time that the row says."""
+    needs = release.needs
+
+    def agrees(row: Release) -> bool:
+        runtime, version = names.runtime_in_label(release.catalog.binaries, row.build or "") or (None, None)
+        if runtime is None:
+            return not (row.build == "cpu" and needs.builds)
+        builds = (build for build in needs.builds if build.runtime == runtime.name)
+        return any(not (build.version and version) or build.version == names.major_of(version) for build in builds)
+
+    found = release.built_for(needs.builds_for(None)) if needs.builds else "has no library for an accelerator"
+    detail = f"{found}, unlike the catalog's build of this version. Put its build label into the wheel's version"
+    return release.rule("runtime", detail, Predicate(variable=needs.package, test=agrees), verdict="unknown")
 
 
 def _on_sharing(release: JudgedRelease, need: FrameworkNeed | None) -> Iterator[Rule]:

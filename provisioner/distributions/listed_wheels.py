@@ -13,8 +13,9 @@ from provisioner._base.parallel import map_in_threads
 from provisioner.binaries.judgement import judge_release, with_helpers
 from provisioner.binaries.model import Needs
 from provisioner.binaries.needs import must_be_read, needs_of
+from provisioner.binaries.own_builds import is_own_build
 from provisioner.binaries.shipped import applying, shipped_needs
-from provisioner.catalog.components import Component, Release
+from provisioner.catalog.components import Component
 from provisioner.catalog.model import Catalog
 from provisioner.distributions.archive import DamagedWheelError
 from provisioner.distributions.candidates import choose_files
@@ -30,7 +31,7 @@ from provisioner.model.file_names import parse_file_name
 from provisioner.model.platform import Platform
 from provisioner.model.requirement import Requirement
 from provisioner.model.versions import package_version
-from provisioner.solver.new_releases import release_row
+from provisioner.solver.new_releases import lacks_row, release_row
 from provisioner.solver.request import PYTHONS, Request
 
 logger = logging.getLogger(__name__)
@@ -93,10 +94,10 @@ class ListedWheels:
     def with_needs(self, read: Sequence[Needs]) -> Request:
         """Return the request with these releases' needs, and with a row for each new release of a framework."""
         request = self._request
-        rows: dict[str, tuple[Release, ...]] = {}
+        rows = dict(request.extra_releases)
         for needs in read:
-            component = self._framework(needs.package)
-            if component and not self._is_listed(component, needs.version):
+            component = self._catalog.of_package(needs.package, request.vendor)
+            if component and self._gets_a_row(component, needs):
                 row = release_row(
                     self._catalog,
                     component.name,
@@ -107,6 +108,11 @@ class ListedWheels:
                 )
                 rows[component.name] = (row,)
         return replace(request, wheels=tuple(read), extra_releases=rows)
+
+    def _gets_a_row(self, component: Component, needs: Needs) -> bool:
+        if self._framework(needs.package):
+            return not self._is_listed(component, needs.version)
+        return needs.is_own_build and lacks_row(self._catalog, component, needs.version)
 
     def read_missing(self, *, online: bool) -> Request:
         """Read each wheel that is on this disk and, if `online`, each that the catalog cannot judge."""
@@ -142,11 +148,14 @@ class ListedWheels:
 
     def _read(self, wheel: ListedWheel) -> Needs:
         name, requirements = wheel.requirement.name, self.requirements_of(wheel)
-        if self._framework(name):  # Its label and its pins say all that the rules ask.
+        component = self._catalog.of_package(name, self._request.vendor)
+        is_own = component is not None and is_own_build(self._catalog, component, wheel.file.name)
+        if self._framework(name) and not is_own:  # Its label and its pins say all that the rules ask.
             facts = replace(self.reader.start(wheel.download), libraries=())
             return needs_of(self._catalog, name, wheel.version, facts, requirements)
         machine = self._request.machine
-        return read_needs(self._catalog, self.reader, wheel.download, name, wheel.version, requirements, machine)
+        needs = read_needs(self._catalog, self.reader, wheel.download, name, wheel.version, requirements, machine)
+        return replace(needs, is_own_build=is_own)
 
     def _framework(self, package: str) -> Component | None:
         is_framework = package in self._catalog.binaries.frameworks

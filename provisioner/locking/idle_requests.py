@@ -19,6 +19,8 @@ def idle_requests(stack: Stack, order: Order, resolution: Resolution) -> Iterato
     for name in view.policy.excludes:
         if name in stack.why:
             messages.append(f"`{name}` is excluded, and the stack needs it: {stack.why[name]}")
+        elif any(requirement.name == name for requirement in stack.request.requirements):
+            messages.append(f"`{name}` is asked for and also excluded, so the lock does not have it")
         elif name not in view.excluded:
             messages.append(f"`--exclude {name}` had no effect")
     for requirement in map(parse_requirement, order.lines):

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from provisioner.binaries.own_builds import is_own_build
 from provisioner.catalog.components import Component, Release
 from provisioner.catalog.model import Catalog
 from provisioner.distributions.candidates import Candidate
@@ -9,7 +10,7 @@ from provisioner.distributions.store import Download
 from provisioner.locking.job import Job
 from provisioner.locking.view import View, without_label
 from provisioner.model.versions import package_version, version_range
-from provisioner.solver.new_releases import release_row
+from provisioner.solver.new_releases import lacks_row, needs_a_table, release_row
 
 _MOST_NEW_RELEASES = 8  # of one package; a catalog that lacks more is due for a refresh
 
@@ -37,13 +38,16 @@ def new_releases(job: Job, view: View, component: Component) -> tuple[Release, .
     return tuple(_row(job, view, component, candidate) for candidate in found[-_MOST_NEW_RELEASES:])
 
 
+def prebuilt_release(job: Job, view: View, component: Component, given: Candidate) -> tuple[Release, ...]:
+    """Make a row for a wheel that the user gave as a file, if its binaries are read and will say all."""
+    is_read = job.inspect != "none" and given.file and is_own_build(job.catalog, component, given.file.name)
+    return (_row(job, view, component, given),) if is_read and lacks_row(job.catalog, component, given.version) else ()
+
+
 def _wheel_says_all(catalog: Catalog, component: Component) -> bool:
-    """Only a vendor can say which toolkit release goes with a package, or how to build one from source."""
-    rows = catalog.releases[component.name]
-    needs_a_table = any(not catalog.components[name].package for row in rows for name in row.pins)
-    is_in_a_table = any(component.name in (matrix.rows, matrix.columns) for matrix in catalog.matrices.values())
-    is_from_default_index = any(row.index is None and row.form == "wheel" for row in rows)
-    return is_from_default_index and not needs_a_table and not is_in_a_table
+    """Only a vendor can say how to build a new release from source."""
+    is_from_default_index = any(row.index is None and row.form == "wheel" for row in catalog.releases[component.name])
+    return is_from_default_index and not needs_a_table(catalog, component)
 
 
 def _row(job: Job, view: View, component: Component, candidate: Candidate) -> Release:

@@ -78,6 +78,7 @@ class Search:
         """Return the best stack that has a resolution."""
         first = self.first
         self._check_named_sources(first.order)
+        self._read_own_builds(first.order)
         if not first.order.user_lines:
             try:
                 return self._completer.complete(self._request)
@@ -88,6 +89,13 @@ class Search:
         except NoSolutionError as failure:
             logger.debug("nothing resolves with the stacks that fit: %s", failure)
             return self._without_our_rules(first.order, failure)
+
+    def _read_own_builds(self, order: Order) -> None:
+        """A package of the stack that the user gave as a file steers the stack by its binaries."""
+        view = View(self._sources, order.policy)
+        own = filter(self._wheels.is_own_build, order.policy.fixed.values())
+        wheels = tuple(self._wheels.needs(view, candidate) for candidate in own)
+        self._request = replace(self._request, wheels=(*self._request.wheels, *wheels))
 
     def _check_named_sources(self, order: Order) -> None:
         """A package that the user named must not quietly become its last release that had a wheel."""

@@ -12,7 +12,7 @@ from provisioner.catalog.components import Component, Release
 from provisioner.distributions.sources import Sources
 from provisioner.index.settings import DEFAULT_INDEX
 from provisioner.locking.job import Job
-from provisioner.locking.new_releases import new_releases
+from provisioner.locking.new_releases import new_releases, prebuilt_release
 from provisioner.locking.policy import Order, order_for
 from provisioner.locking.view import Policy, View
 from provisioner.model.reason import Reason
@@ -73,10 +73,13 @@ class StackChooser:
         return Chosen(answer, stack, order_for(self._job, stack, self._sources))
 
     def look_for_new_releases(self, policy: Policy, component: Component) -> None:
-        """Add the releases of this component that the default index has and the catalog lacks."""
-        is_from_elsewhere = component.package in policy.bound or component.package in policy.fixed
-        if not component.open and component.name not in self._new_releases and not is_from_elsewhere:
-            view = View(self._sources, policy.without_stack())
+        """Add the releases of this component that the catalog lacks, from the default index or the user's own file."""
+        if component.open or component.name in self._new_releases:
+            return
+        view = View(self._sources, policy.without_stack())
+        if given := policy.fixed.get(component.package or ""):
+            self._new_releases[component.name] = prebuilt_release(self._job, view, component, given)
+        elif component.package not in policy.bound:
             self._new_releases[component.name] = new_releases(self._job, view, component)
 
     def choose(self, request: Request) -> Chosen:

@@ -11,6 +11,7 @@ from provisioner.binaries.audit import Audit, audit
 from provisioner.binaries.judgement import helpers, judge_release
 from provisioner.binaries.model import Needs
 from provisioner.binaries.needs import must_be_read, needs_of
+from provisioner.binaries.own_builds import is_own_build
 from provisioner.catalog.components import Release
 from provisioner.distributions.candidates import Candidate
 from provisioner.distributions.inspection import read_needs
@@ -43,6 +44,7 @@ class WheelJudge:
         self._needs: Once[Needs] = Once()
         self._watched = set(job.catalog.shipped_packages)
         self._helpers: set[str] = set()  # dependencies that may lack code for the chip
+        self._essential: set[str] = set()  # former helpers, whose parent gave way to a release that relies on them
 
     def rejection(self, view: View, candidate: Candidate, stack: Stack | None = None) -> Reason | None:
         """Say why a release of a watched package cannot run on the target, or beside this stack."""
@@ -52,8 +54,12 @@ class WheelJudge:
         """Read these candidates. Say whether one fails that was not watched, so that the engine must choose again."""
         self._read_all(view, candidates)
         packages = [self.needs(view, candidate) for candidate in candidates]
-        self._helpers |= helpers(self._catalog, packages, self._machine, self._named)
-        failed = {c.name for c in candidates if c.name not in self._watched and self._refusal(view, c, stack)}
+        found = helpers(self._catalog, packages, self._machine, self._named)
+        demoted = {candidate.name for candidate in candidates} & (self._helpers - found)
+        self._essential |= demoted
+        self._helpers = (self._helpers | found) - self._essential
+        unscreened = (c for c in candidates if c.name in demoted or c.name not in self._watched)
+        failed = {candidate.name for candidate in unscreened if self._refusal(view, candidate, stack)}
         self._watched |= failed
         return bool(failed)
 
@@ -63,7 +69,15 @@ class WheelJudge:
             return needs_of(self._catalog, candidate.name, candidate.version, None, requirements or ())
         wanted = tuple(view.requirements(candidate) if requirements is None else requirements)
         needs = self._needs.get((candidate, wanted), lambda: self._find_needs(view, candidate, wanted))
-        return replace(needs, is_helper=True) if candidate.name in self._helpers else needs
+        return replace(needs, is_helper=candidate.name in self._helpers, is_own_build=self.is_own_build(candidate))
+
+    def is_own_build(self, candidate: Candidate) -> bool:
+        """Say whether this is a package of the stack, in a wheel that the catalog's rows do not describe."""
+        component = self._catalog.of_package(candidate.name, self._machine.vendor)
+        if component is None or candidate.file is None:
+            return False
+        is_vendors = any(row.index and row.index == candidate.index for row in self._catalog.releases[component.name])
+        return not is_vendors and is_own_build(self._catalog, component, candidate.file.name)
 
     def audit(self, resolution: Resolution, stack: Stack) -> Audit:
         """Judge all the packages of a resolution together."""
@@ -94,7 +108,7 @@ class WheelJudge:
     def _is_judged_by_rules(self, candidate: Candidate) -> bool:
         """The catalog has a row for each release of the stack's own packages."""
         component = self._catalog.of_package(candidate.name, self._machine.vendor)
-        return component is not None and not component.open
+        return component is not None and not component.open and not self.is_own_build(candidate)
 
     def _read_all(self, view: View, candidates: Collection[Candidate]) -> None:
         done: list[Candidate] = []

@@ -6,7 +6,7 @@ from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import replace
 
 from provisioner.binaries import names
-from provisioner.catalog.components import Release
+from provisioner.catalog.components import Component, Release
 from provisioner.catalog.model import Catalog
 from provisioner.model.requirement import Requirement
 from provisioner.model.versions import VersionRange
@@ -39,7 +39,7 @@ def release_row(
         if other and other.name in pinned and requirement.versions:
             pins[other.name] = requirement.exact or requirement.versions
     runtime, runtime_version = names.runtime_in_label(catalog.binaries, build or "") or (None, None)
-    if runtime and runtime.component and runtime_version and build not in owner.labels:
+    if runtime and runtime.component and runtime_version and owner.labels and build not in owner.labels:
         pins[runtime.component] = runtime_version
     return Release(
         version=public,
@@ -54,6 +54,20 @@ def release_row(
         pins=pins,
         source=f"METADATA and files of the {owner.title} {version} wheel",
     )
+
+
+def needs_a_table(catalog: Catalog, component: Component) -> bool:
+    """Say whether only a vendor's table can tell what goes with a release of this component."""
+    rows = catalog.releases[component.name]
+    pins_a_toolkit = any(not catalog.components[name].package for row in rows for name in row.pins)
+    return pins_a_toolkit or any(component.name in (table.rows, table.columns) for table in catalog.matrices.values())
+
+
+def lacks_row(catalog: Catalog, component: Component, version: str) -> bool:
+    """Say whether somebody's own build needs a row, and can have one. A framework's row must name a known build."""
+    if component.labels or needs_a_table(catalog, component):
+        return False
+    return all(component.sort_key(row.full) != component.sort_key(version) for row in catalog.releases[component.name])
 
 
 def with_releases(catalog: Catalog, extra: Mapping[str, Sequence[Release]]) -> Catalog:

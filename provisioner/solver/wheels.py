@@ -123,7 +123,9 @@ class _Extension:
     def _add(self, package: str, wanted_by_others: Sequence[Requirement] = ()) -> None:
         written = self._catalog.find(package, self._request.vendor)
         is_shipped = package in self._catalog.shipped_packages and must_be_read(self._catalog, package, "")
-        if package in self._catalog.binaries.frameworks or package in self._request.provided:
+        is_framework = package in self._catalog.binaries.frameworks
+        is_own_build = any(needs.is_own_build for needs in self._read.get(package, ()))
+        if (is_framework and not is_own_build) or package in self._request.provided:
             return
         if written and (written.follows or written.only_for or not written.open or not is_shipped):
             self._add_rules_only(written, package)

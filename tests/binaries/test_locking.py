@@ -95,11 +95,42 @@ def test_a_second_project_reads_no_wheel_again(lock, index, engine_releases):
     assert [path for path in index.requests if path.startswith("/files/")] == []
 
 
-def test_a_torch_newer_than_the_catalog_is_judged_from_its_wheel(lock, index):
+def test_a_torch_newer_than_the_catalog_is_judged_from_its_wheel(cli, lock, index):
     files = {"torch/version.py": "__version__ = '2.30.0+cu132'\n"}
     index.add(wheel("torch", "2.30.0", files=files), wheel("trainer", "1.0", requires=["torch"]))
     for asked in ("torch", "trainer", "torch==2.30.0"):
         answer = lock(f"--profile h100 {asked} --upgrade")
         assert (answer["verdict"], answer["pins"]["torch"], answer["stack"]["cuda"]) == ("supported", "2.30.0", "13.2")
+    assert cli("check", "-r", "out").status == 0
     assert lock("--profile h100 --driver 570 torch", "old")["pins"]["torch"] == "2.10.0"
     assert lock("--profile h100 --driver 570 torch==2.30.0", "pinned")["reasons"][0]["rule"] == "cuda-13-driver"
+
+
+def test_a_helper_is_no_longer_excused_once_its_parent_has_no_code_for_the_chip(lock, index, built, library):
+    index.add(built({"_C.abi3.so": library("libcublas.so.12", code=["sm_90"])}))
+    index.add(built({"f.abi3.so": library("libcublas.so.13", code=CODE)}, "front", "2.0", requires=["kernels"]))
+    index.add(wheel("front", "1.0", requires=["kernels"]))
+    assert lock("--profile a100 front")["pins"]["front"] == "2.0"
+    assert lock("--profile a100 --driver 535 front", "old")["verdict"] == "refused"
+
+
+def test_check_of_a_lock_keeps_the_driver_that_its_wheels_need(cli, lock, engine_releases):
+    lock("--profile a100 engine")
+    for target in ([], ["--profile", "a100"]):
+        answer = cli("check", "-r", "out", *target, "--json").json
+        assert (answer["verdict"], answer["needs"], answer["not_judged"]) == ("supported", {"driver": ">=580"}, [])
+    assert cli("check", "-r", "out", "--driver", "535", "--waive", "engine-glibc").status == 1
+    assert cli("check", "-r", "out", "--driver", "535", "--waive", "cuda-13-driver").status == 0
+
+
+def test_check_of_a_lock_keeps_its_doubts_about_a_wheel(cli, lock, index, built, library):
+    index.add(built({"_C.abi3.so": library("libcudart.so.14", code=CODE)}))
+    reasons = lock("--profile h100 kernels --allow-unknown")["reasons"]
+    answer = cli("check", "-r", "out", "--json").json
+    assert (answer["verdict"], answer["reasons"]) == ("unknown", reasons)
+    assert cli("check", "-r", "out", "--waive", "kernels-runtime").status == 0
+
+
+def test_a_named_package_that_is_excluded_is_not_left_out_in_silence(lock, engine_releases):
+    (warning,) = lock("--profile a100 engine --exclude engine")["warnings"]
+    assert "`engine` is asked for and also excluded" in warning["message"]

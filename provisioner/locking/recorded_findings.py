@@ -1,0 +1,93 @@
+"""What a lock found in its wheels, for a later `check` that does not read them."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator
+from dataclasses import dataclass, replace
+
+from provisioner.binaries.names import is_rule_id
+from provisioner.catalog.components import Release
+from provisioner.catalog.model import DRIVER, Catalog
+from provisioner.lockfile.model import Lock
+from provisioner.locking.audit import locked_request
+from provisioner.locking.staleness import answer_digest
+from provisioner.model.reason import Reason
+from provisioner.solver.answer import Answer
+from provisioner.solver.new_releases import needs_a_table, release_row
+from provisioner.solver.request import Request, Target
+
+_KINDS_ON_THE_DRIVER = ("-runtime", "-ptx")
+
+
+@dataclass(frozen=True)
+class RecordedFindings:
+    """A lock, and the parts of the target that the user named in place of the lock's own."""
+
+    catalog: Catalog
+    lock: Lock
+    asked: Target
+
+    @property
+    def request(self) -> Request:
+        """The request that judges the lock. What the lock found in its wheels holds for its own hardware only."""
+        lock = self.lock
+        request = locked_request(self.catalog, lock)
+        if lock.inspect == "none" or not self._is_for_same_hardware:
+            return request
+        open_questions = {package for reason in lock.unknowns for package in reason.packages}
+        open_questions.update(text.partition("==")[0] for text in lock.not_judged)
+        judged = frozenset(lock.pins.keys() - open_questions)
+        return replace(request, already_judged=judged, extra_releases=dict(self._new_releases()))
+
+    def added_to(self, answer: Answer, request: Request) -> Answer:
+        """Return the answer with the driver that the lock's wheels need, and with the lock's doubts about them."""
+        if answer.verdict == "refused":
+            return answer
+        need = None if self._waives_driver(request) else self.lock.needs.get(DRIVER)
+        if need and request.driver and not need.is_met_by(request.driver):
+            reason = Reason(rule="locked-driver", message=f"The lock needs driver {need}", source="the lock")
+            summary = f"the lock does not work with driver {request.driver}"
+            return Answer(verdict="refused", summary=summary, target=answer.target, reasons=(reason,))
+        if not self._is_for_same_hardware:
+            return answer
+        if need and self.lock.answer_digest == answer_digest(self.catalog, self.lock):
+            # Today's rules ask what they did, so the lock's need holds theirs and that of the wheels.
+            answer = replace(answer, needs={**answer.needs, DRIVER: str(need)})
+        doubts = self._open_doubts(answer, request)
+        if doubts and answer.verdict == "supported":
+            answer = replace(answer, verdict="unknown", summary="not all of this lock is known to work")
+        return replace(answer, reasons=(*answer.reasons, *doubts))
+
+    def _new_releases(self) -> Iterator[tuple[str, tuple[Release, ...]]]:
+        """Make a row for each release of the stack that the catalog lacks, and that the lock judged from its wheel."""
+        catalog, lock = self.catalog, self.lock
+        if any(reason.rule == "not-in-catalog" for reason in lock.unknowns):
+            return
+        for name in lock.stack.keys() & catalog.components.keys():
+            component = catalog.components[name]
+            package = lock.by_name.get(component.package or "")
+            if component.open or package is None or not package.file or needs_a_table(catalog, component):
+                continue
+            labels = [lock.builds[name]] if name in lock.builds else []
+            row = release_row(catalog, name, package.version, labels=labels, requirements=(), arch=lock.target.arch)
+            if all(component.sort_key(other.full) != component.sort_key(row.full) for other in catalog.releases[name]):
+                yield name, (row,)
+
+    def _open_doubts(self, answer: Answer, request: Request) -> list[Reason]:
+        """The catalog's rules have just been asked again, and so have the wheels that were read again."""
+        settled = {*request.waivers, *(reason.rule for reason in answer.reasons)}
+        read = {needs.package for needs in request.wheels}
+        on_wheels = (reason for reason in self.lock.unknowns if is_rule_id(reason.rule))
+        return [reason for reason in on_wheels if reason.rule not in settled and read.isdisjoint(reason.packages)]
+
+    @property
+    def _is_for_same_hardware(self) -> bool:
+        target, asked = self.lock.target, self.asked
+        pairs = ((asked.profile, target.profile), (asked.arch, target.arch), (asked.glibc, target.glibc))
+        return all(value in (None, locked) for value, locked in pairs)
+
+    def _waives_driver(self, request: Request) -> bool:
+        """The lock's own waivers are already left out of its need."""
+        on_driver = {rule.id for rule in self.catalog.rules if any(c.variable == DRIVER for c in rule.require)}
+        added = set(request.waivers).difference(self.lock.waivers)
+        return any(waiver in on_driver or waiver.endswith(_KINDS_ON_THE_DRIVER) for waiver in added)
