@@ -1,11 +1,13 @@
 """Publicly reported version faults, rebuilt from real wheels. Each takes several gigabytes."""
 
 import ctypes.util
+import stat
+import zlib
 from dataclasses import dataclass
 
 import pytest
 
-from tests.support.environments import diagnosis, tree
+from tests.support.environments import diagnosis
 from tests.support.real_wheels import make_venv
 
 pytestmark = [
@@ -63,18 +65,31 @@ FAULTS = {
 }
 
 
+def contents(env):
+    """Hashing gigabytes would take most of the time. A large file counts as unchanged if it is the very same file."""
+    found = {}
+    for path in env.folder.rglob("*"):
+        status = path.lstat()
+        found[path] = (status.st_mode,)
+        if stat.S_ISREG(status.st_mode):
+            is_large = status.st_size > 100_000_000
+            identity = (status.st_ino, status.st_size, status.st_mtime_ns)
+            found[path] += identity if is_large else (zlib.crc32(path.read_bytes()),)
+    return found
+
+
 @pytest.mark.parametrize("fault", FAULTS.values(), ids=FAULTS)
 def test_one_repair_cures_it_and_undo_gives_back_the_bytes(cli, scratch, monkeypatch, fault):
     if fault.works == DECODES and not ctypes.util.find_library("avcodec"):
         pytest.skip("torchcodec needs FFmpeg's libraries")
     for name in ("LD_LIBRARY_PATH", "CUDA_HOME", "CUDA_PATH"):
         monkeypatch.delenv(name, raising=False)
-    monkeypatch.setenv("PYTHONDONTWRITEBYTECODE", "1")
+    monkeypatch.setenv("PYTHONPYCACHEPREFIX", str(scratch / "bytecode"))
     env = make_venv(scratch / "env", "3.11").add(*fault.installed.split())
     assert env.run(fault.works + NO_SYSTEM_CUDA).returncode != 0, "the recipe did not break it"
     errors = [found for found in diagnosis(cli, env).values() if found["severity"] == "error"]
     assert any(fault.cause in str(found) and "--change-versions" in found["fix"] for found in errors), errors
-    before = tree(env.folder)
+    before = contents(env)
 
     outcome = cli("repair", "--env", env, "--change-versions", "--yes", "--json")
     assert outcome.status == 0, outcome.out + outcome.err
@@ -85,4 +100,4 @@ def test_one_repair_cures_it_and_undo_gives_back_the_bytes(cli, scratch, monkeyp
     assert [found for found in diagnosis(cli, env).values() if found["severity"] == "error"] == []
 
     assert cli("repair", "--env", env, "--undo").status == 0
-    assert tree(env.folder) == before
+    assert contents(env) == before
