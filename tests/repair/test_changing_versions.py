@@ -121,6 +121,7 @@ def test_several_faults_go_in_one_change_with_a_damaged_file(cli, env, index, gi
     index.add(wheel("lib", "2.0"), wheel("speed", "1.0"))
     index.add(wheel("gone", "1.0", requires=["speed; extra == 'fast'"], extras=["fast"]))
     (env.site / "hurt/__init__.py").unlink()
+    (env.site / "lib/__init__.py").unlink()
     repair("--yes")
     assert env.packages() == ["app-1.0", "gone-1.0", "hurt-1.0", "lib-2.0", "speed-1.0"]
     assert (env.value("hurt", "hurt.X"), diagnosis(cli, env)) == ("1", {})
@@ -183,6 +184,26 @@ def test_a_vendors_build_stays_a_vendors_build(env, index, vendor_index, given, 
     vendor_index.add(old, torch_wheel("2.9.1+cpu", "cpu"))
     repair("--yes")
     assert env.packages() == ["app-1.0", "torch-2.9.1+cpu"]
+
+
+def test_a_follower_gets_the_build_of_its_torch(env, vendor_index, given, repair):
+    given(torch_wheel("0.23.0", "cu128", "torchvision", requires=["torch==2.8.0"]))
+    env.install(torch_wheel("2.8.0+cpu", "cpu"))
+    vendor_index.add(torch_wheel("0.23.0+cpu", "cpu", "torchvision", requires=["torch==2.8.0"]))
+    repair("--yes")
+    assert env.packages() == ["torch-2.8.0+cpu", "torchvision-0.23.0+cpu"]
+
+
+def test_a_package_that_is_only_a_shell_gets_its_core(cli, env, index, given, repair):
+    core = "transformer-engine-cu13"
+    given(
+        wheel("transformer-engine", "2.15.0", requires=[f"{core}==2.15.0; extra == 'core-cu13'"], extras=["core-cu13"])
+    )
+    index.add(
+        wheel(core, "2.15.0", files={"transformer_engine/libtransformer_engine.so": shared_library("te.so", OLD)})
+    )
+    assert "missing-part" in diagnosis(cli, env)
+    assert steps(repair("--yes")) == [f"install {core} 2.15.0"]
 
 
 @pytest.mark.parametrize(
@@ -290,6 +311,11 @@ def test_an_index_that_fails_is_not_taken_for_a_lack_of_releases(cli, env, index
     given(wheel("app", "1.0", requires=["lib>=2"]), wheel("lib", "1.0"))
     index.fail(403)
     assert cli("repair", "--env", env, "--change-versions", "--index-url", index.url, "--yes").status == 3
+
+
+def test_a_lock_leaves_no_version_to_change(cli, env):
+    outcome = cli("repair", "--env", env, "--change-versions", "--lock", "lock")
+    assert (outcome.status, "does not go with `--lock`" in outcome.err) == (2, True)
 
 
 def test_python_programs_can_ask_for_it(env, index, given, monkeypatch):

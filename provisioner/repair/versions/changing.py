@@ -11,7 +11,7 @@ from provisioner._base.text import listed
 from provisioner.distributions.sources import Sources
 from provisioner.distributions.store import Download
 from provisioner.doctor.case import Case
-from provisioner.doctor.findings import Finding, Install, Remedy, Remove, remedies_of, version_fault_of, with_remedies
+from provisioner.doctor.findings import Finding, Install, Remedy, Remove, version_fault_of, with_remedies
 from provisioner.doctor.version_faults import without_pointer_to_repair
 from provisioner.environment.snapshot import Package
 from provisioner.index.settings import Indexes
@@ -64,8 +64,10 @@ def run_with_version_changes(operation: Operation, indexes: Indexes, approve: Ca
         try:
             while True:
                 proposal = planner.plan()
-                if proposal.incurable and not proposal.cures and (outages := provenance.outages + trials.outages):
-                    raise outages[0]
+                if proposal.incurable and (outages := provenance.outages + trials.outages):
+                    if not proposal.cures:
+                        raise outages[0]
+                    report(Event("warning", f"a cure may have been missed: {outages[0]}"))
                 try:
                     return _attempt(operation, indexes, proposal, failures, approve)
                 except _CheckFailedError as error:
@@ -93,7 +95,7 @@ def _attempt(
     cured = [found for found in faults if fault_key(found) not in proposal.after.faults]
     # Each cured fault has all the moves, so that they are made together or not at all.
     work = [with_remedies(found, remedies) for found in cured]
-    work += [_unless_replaced(found, proposal.after.moves) for found in operation.findings if found not in cured]
+    work += [found for found in operation.findings if found not in cured]
     expected = {*map(fault_key, operation.findings), *proposal.after.faults} - set(map(fault_key, cured))
 
     def examine_again() -> list[Finding]:
@@ -119,15 +121,6 @@ def _remedies(case: Case, moves: Moves) -> Iterator[Remedy]:
             yield Install(name, release.candidate.version)
         elif name in case.snapshot.installed:
             yield Remove(case.snapshot.installed[name], "")
-
-
-def _unless_replaced(found: Finding, moves: Moves) -> Finding:
-    """A damaged package that gets another version needs no copy of its old one."""
-    remedies = remedies_of(found)
-    release = moves.get(found.packages[0]) if len(found.packages) == 1 else None
-    if remedies and release:
-        return with_remedies(found, [Install(release.candidate.name, release.candidate.version)])
-    return found
 
 
 def _warnings(proposal: Proposal) -> Iterator[str]:
