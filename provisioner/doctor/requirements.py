@@ -105,7 +105,7 @@ def check_parts(case: Case) -> Iterator[Finding]:
             yield finding(
                 "missing-part", "error", [package], f"{package} is installed without its core",
                 evidence=[f"no installed package has {needed.library}"], cause=f"{needed.reason}.",
-                source=needed.source, versions=VersionFault(additions=(requirement,)),
+                source=needed.source,
                 fix=f"Run `provisioner lock --profile PROFILE {requirement} --out lock`, then `provisioner sync lock`.",
             )  # fmt: skip
 

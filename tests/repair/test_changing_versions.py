@@ -194,18 +194,6 @@ def test_a_follower_gets_the_build_of_its_torch(env, vendor_index, given, repair
     assert env.packages() == ["torch-2.8.0+cpu", "torchvision-0.23.0+cpu"]
 
 
-def test_a_package_that_is_only_a_shell_gets_its_core(cli, env, index, given, repair):
-    core = "transformer-engine-cu13"
-    given(
-        wheel("transformer-engine", "2.15.0", requires=[f"{core}==2.15.0; extra == 'core-cu13'"], extras=["core-cu13"])
-    )
-    index.add(
-        wheel(core, "2.15.0", files={"transformer_engine/libtransformer_engine.so": shared_library("te.so", OLD)})
-    )
-    assert "missing-part" in diagnosis(cli, env)
-    assert steps(repair("--yes")) == [f"install {core} 2.15.0"]
-
-
 @pytest.mark.parametrize(
     ("file", "text", "advice"),
     [

@@ -19,9 +19,10 @@ from provisioner.doctor.drift import same_version
 from provisioner.doctor.findings import Finding
 from provisioner.doctor.stack import hardware_of, reported_rules, waivers_of
 from provisioner.index.settings import Indexes
+from provisioner.locking.completion import Found
 from provisioner.locking.engines import Engine
 from provisioner.locking.job import Job, LockOptions
-from provisioner.locking.search import Found, Search
+from provisioner.locking.search import Search
 from provisioner.locking.wheels import WheelJudge
 from provisioner.model.file_names import normal_version
 from provisioner.model.platform import Platform
