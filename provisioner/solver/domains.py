@@ -47,6 +47,7 @@ class Domains:
         self.rules: list[Rule] = []
         self._reach()
         self._share_unlisted_versions()
+        self._add_unlisted_partners()
         self._fill_open_variables()
         self._fill_target_variables()
 
@@ -178,6 +179,17 @@ class Domains:
                 for version in sorted(unlisted - {value.version for value in values}):
                     if version == UNRECORDED or not component.package or _is_package_version(version):
                         values.append(_unlisted(component, version))
+
+    def _add_unlisted_partners(self) -> None:
+        """A release that exists and is not listed may have a partner that is not listed either."""
+        components = self._catalog.components
+        names = [name for name in self.values if name in components and not components[name].open]
+        unlisted = {name for name in names if any(not (v.listed or v.source) for v in self.values[name])}
+        for name in names if self._request.existing else ():
+            values = self.values[name]
+            is_free = name not in unlisted and not self._on[name]
+            if is_free and values and any(all(other in value.pins for value in values) for other in unlisted):
+                values.append(_unlisted(components[name], UNRECORDED))
 
     def _fill_open_variables(self) -> None:
         """Any version will do for these, so one value on each bound and one just above it stand for all."""
