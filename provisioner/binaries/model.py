@@ -95,6 +95,7 @@ class Needs:
     import_libraries: frozenset[str] = frozenset()  # those of them that an import needs
     mentioned: tuple[Use, ...] = ()  # the run time's libraries that it may load later
     suspects: tuple[str, ...] = ()  # libraries that may use the accelerator, though their start does not show how
+    is_source: bool = False  # It has no binaries until it is built.
     is_own_build: bool = False  # The catalog has rows for this package, and this file is none of them.
     # This alone depends on the target and on the other packages: what requires it has other code for the chip.
     is_helper: bool = False

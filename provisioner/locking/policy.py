@@ -75,7 +75,8 @@ def order_for(job: Job, stack: Stack, sources: Sources) -> Order:
         run_backend=partial(_run_backend, sources),
     )
     fixed = dict(_from_git_declarations(policy.declared))
-    for requirement in (requirement for requirement in wanted if requirement.url):
+    constraints = [constraint for constraint in request.constraints if constraint.applies(markers)]
+    for requirement in (requirement for requirement in (*constraints, *wanted) if requirement.url):
         name = _package(stack, requirement) or requirement.name
         fixed[name] = _direct(job, replace(requirement, name=normalize_name(name)), policy, sources)
     for name, version in {**request.provided, **request.provided_metadata}.items():

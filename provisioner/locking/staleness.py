@@ -51,7 +51,7 @@ def inputs_digest(job: Job) -> str:
         "python": [target.python, request.python_patch],
         "target": [request.arch, request.glibc, request.driver, sorted(target.features)],
         "requirements": sorted(set(map(_identity, request.requirements))),
-        "constraints": sorted(set(map(recorded, request.constraints))),
+        "constraints": sorted(set(map(_identity, request.constraints))),
         "overrides": sorted(set(map(recorded, request.overrides))),
         "excludes": job.excludes,
         "provided": dict(request.provided),

@@ -125,7 +125,7 @@ class WheelJudge:
     def _find_needs(self, view: View, candidate: Candidate, requirements: tuple[Requirement, ...]) -> Needs:
         name, version, depth = candidate.name, candidate.version, self._job.inspect
         if candidate.file is None or candidate.is_source:
-            return needs_of(self._catalog, name, version, None, requirements)
+            return replace(needs_of(self._catalog, name, version, None, requirements), is_source=candidate.is_source)
         shipped = None if depth == "whole" else self._shipped(view, candidate, requirements)
         if shipped and (
             depth == "none" or self._is_trial or not judge_release(self._catalog, shipped, self._machine).read_whole

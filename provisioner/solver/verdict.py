@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+import re
+
 from provisioner._base.text import hide_secrets, listed
 from provisioner.catalog.model import DRIVER, Catalog
 from provisioner.catalog.recipes import variables_of
@@ -99,7 +101,9 @@ def summary_of(stack: Stack) -> str:
 def _headline(request: Request, clash: Clash) -> str:
     first, *others = clash.texts or ["this request"]
     where = f" on {request.profile.name}" if request.profile and clash.hardware_rules else ""
+    first = _closed(first)
     if others:
+        others[-1] = _closed(others[-1]) if where else others[-1]
         return f"{first} does not work with {listed(others, 'and')}{where}"
     return f"{first} does not work{where}" if where else f"{first} is not available"
 
@@ -127,3 +131,8 @@ def _not_judged(problem: Problem) -> tuple[str, ...]:
         for requirement in request.requirements
         if not is_judged(requirement.name) or not requirement.applies(markers)
     )
+
+
+def _closed(text: str) -> str:
+    """End an aside, as in "torch, as a dependency", so that the sentence can go on."""
+    return f"{text}," if re.search(", [a-z]", text) else text

@@ -5,7 +5,7 @@ from pathlib import Path
 import pytest
 
 from provisioner.lockfile.files import read_lock
-from tests.support.wheels import wheel
+from tests.support.wheels import sdist, wheel
 
 CODE = ["sm_70 sm_80 sm_90 compute_90"]
 
@@ -134,3 +134,29 @@ def test_check_of_a_lock_keeps_its_doubts_about_a_wheel(cli, lock, index, built,
 def test_a_named_package_that_is_excluded_is_not_left_out_in_silence(lock, engine_releases):
     (warning,) = lock("--profile a100 engine --exclude engine")["warnings"]
     assert "`engine` is asked for and also excluded" in warning["message"]
+
+
+def test_a_constraint_may_name_the_file_of_a_dependency(lock, index, engine_releases, built, library):
+    index.add(wheel("app", "1.0", requires=["engine"]))
+    own = built({"_C.abi3.so": library("libcublas.so.12", code=CODE)}, "engine", "4.0").save(Path("own"))
+    unused = wheel("unused", "1.0").save(Path("own"))
+    Path("limits.txt").write_text(f"engine @ {own.absolute().as_uri()}\nunused @ {unused.absolute().as_uri()}\n")
+    Path("wanted.txt").write_text("-c limits.txt\napp\n")
+    pins = lock("--profile a100 --driver 535 -r wanted.txt")["pins"]
+    assert (pins["engine"], "unused" in pins) == ("4.0", False)
+    assert read_lock(Path("out")).by_name["engine"].origin == "file"
+    built({"_C.abi3.so": library("libcublas.so.13", code=CODE)}, "engine", "4.0").save(Path("own"))
+    assert lock("--profile a100 --driver 535 -r wanted.txt --check")["status"] == "stale"
+
+
+def test_a_source_package_for_the_accelerator_is_not_said_to_have_a_wheel(lock, index):
+    index.add(sdist("arrays-cu12", "1.0"))
+    (reason,) = lock("--profile a100 arrays-cu12")["reasons"]
+    assert "is built from source" in reason["message"]
+
+
+def test_a_refusal_of_a_dependency_is_a_whole_sentence(lock, index, built, library):
+    index.add(
+        built({"_C.abi3.so": library("libcublas.so.12", code=["sm_90"])}), wheel("app", "1", requires=["kernels"])
+    )
+    assert lock("--profile a100 app")["summary"] == "kernels, as a dependency, does not work on a100"
