@@ -60,7 +60,8 @@ def review_versions(job: Job, found: Found) -> VersionReview:
         message = f"{name} is held at {candidate.version}, and {newest} is out: {cause.text}"
         if reviewer.is_kept(candidate):
             assert job.previous
-            warnings += [r for r in job.previous.warnings if r.rule == HELD_BACK_RULE and r.packages == (name,)]
+            earlier = () if cause.kind == "kept" else job.previous.warnings
+            warnings += [r for r in earlier if r.rule == HELD_BACK_RULE and r.packages == (name,)]
             unknowns += [r for r in job.previous.unknowns if r.rule == FAR_BEHIND_RULE and r.packages == (name,)]
         elif cause.kind == "kept":
             continue
@@ -119,9 +120,8 @@ class _Reviewer:
     def _cause(self, candidate: Candidate, newest: Candidate) -> _Cause:
         name = candidate.name
         if self.is_kept(candidate):
-            assert self._job.previous
-            earlier = (_Cause(e.cause, e.reason) for e in self._job.previous.held_back if e.package == name)
-            return next(earlier, _Cause("kept", f"it is kept from the last lock; `--upgrade-package {name}` moves it"))
+            kept = _Cause("kept", f"it is kept from the last lock; `--upgrade-package {name}` moves it")
+            return self._earlier_cause(name) or kept
         if self._job.preferred_versions().get(name) == candidate.version:
             return _Cause("kept", f"it is kept from the project's own lock; `--upgrade-package {name}` moves it")
         if limits := self._limiting_parents(name, newest.version):
@@ -145,6 +145,16 @@ class _Reviewer:
         if is_of_stack:
             return _Cause("stack", self._found.why_not(name, newest.version))
         return _Cause("conflict", "no newer release fits the other packages")
+
+    def _earlier_cause(self, name: str) -> _Cause | None:
+        """Return what held the package back in the last lock, unless the machine has changed or a package has left."""
+        previous, request = self._job.previous, self._job.request
+        assert previous
+        before, profile = previous.target, request.profile
+        is_same_machine = profile and (before.chips, before.driver) == (profile.chips, request.driver)
+        if not is_same_machine or not previous.by_name.keys() <= self._resolution.offers.keys():
+            return None
+        return next((_Cause(e.cause, e.reason) for e in previous.held_back if e.package == name), None)
 
     def _limiting_parents(self, name: str, version: str) -> list[str]:
         return [

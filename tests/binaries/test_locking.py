@@ -160,3 +160,11 @@ def test_a_refusal_of_a_dependency_is_a_whole_sentence(lock, index, built, libra
         built({"_C.abi3.so": library("libcublas.so.12", code=["sm_90"])}), wheel("app", "1", requires=["kernels"])
     )
     assert lock("--profile a100 app")["summary"] == "kernels, as a dependency, does not work on a100"
+
+
+def test_a_kept_pin_is_not_blamed_on_a_driver_that_is_gone(lock, index, engine_releases):
+    index.add(wheel("plain", "1.0"))
+    first = lock("--profile a100 --driver 535 engine")
+    assert lock("--profile a100 --driver 535 engine plain")["held_back"] == first["held_back"]
+    answer = lock("--profile a100 --driver 580 engine plain")
+    assert ([held["cause"] for held in answer["held_back"]], answer["warnings"]) == (["kept"], [])
