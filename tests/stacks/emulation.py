@@ -55,12 +55,12 @@ class Emulator:
         return [self.qemu, "-L", self.root, *variables, self.prefix / "bin" / "python"]
 
     def _make_stubs(self, site, stubs):
-        """Each stub library defines every symbol that CANN's users need and that nothing else defines."""
-        own = list(_libraries([*site.glob("torch*"), *site.glob("mindie*"), *site.glob("vllm_ascend*")]))
+        """Each stub library defines every symbol that torch-npu needs and that nothing else defines."""
+        own = list(_libraries(site.glob("torch*")))
         system = list(_libraries([self.root, self.prefix / "lib"]))
         users = [library for library in own if any(map(_is_stubbed, library.needed))]
         defined = {symbol for library in (*own, *system) for symbol in library.defined}
-        wanted = {symbol for library in users for symbol in library.undefined if not symbol.startswith(("Py", "_Py"))}
+        wanted = {symbol for library in own for symbol in library.undefined if not symbol.startswith(("Py", "_Py"))}
         lines = [f'const char *{name}(void) {{ return "{text}"; }}' for name, text in TEXTS.items()]
         lines += [f"long {name}(void) {{ return 0; }}" for name in sorted(wanted - defined - TEXTS.keys())]
         stubs.mkdir(exist_ok=True)
