@@ -17,4 +17,9 @@ def is_own_build(catalog: Catalog, component: Component, file_name: str) -> bool
         return False
     label = name.version.partition("+")[2]
     listed = {*component.labels, *(row.build for row in catalog.releases[component.name])}
-    return label not in listed if label else "-linux_" in name.tags
+    return label not in listed if label else is_local_build(file_name)
+
+
+def is_local_build(file_name: str) -> bool:
+    """Say whether a wheel has the plain `linux` tag that a build gets on somebody's own machine."""
+    return file_name.endswith(".whl") and file_name.rpartition("-")[2].startswith("linux_")

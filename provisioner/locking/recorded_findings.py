@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
 
 from provisioner.binaries.names import is_rule_id
@@ -40,7 +40,7 @@ class RecordedFindings:
         return replace(request, already_judged=judged, extra_releases=dict(self._new_releases()))
 
     def added_to(self, answer: Answer, request: Request) -> Answer:
-        """Return the answer with the driver that the lock's wheels need, and with the lock's doubts about them."""
+        """Return the answer with the driver that the lock's wheels need, and with its doubts and warnings."""
         if answer.verdict == "refused":
             return answer
         need = None if self._waives_driver(request) else self.lock.needs.get(DRIVER)
@@ -53,7 +53,12 @@ class RecordedFindings:
         if need and self.lock.answer_digest == answer_digest(self.catalog, self.lock):
             # Today's rules ask what they did, so the lock's need holds theirs and that of the wheels.
             answer = replace(answer, needs={**answer.needs, DRIVER: str(need)})
-        doubts = self._open_doubts(answer, request)
+        if request.driver == self.lock.target.driver:
+            warnings = self._unsaid(self.lock.warnings, answer, request)
+            answer = replace(answer, warnings=(*answer.warnings, *warnings))
+        doubts = [
+            doubt for doubt in self._unsaid(self.lock.unknowns, answer, request) if doubt.rule not in request.waivers
+        ]
         if doubts and answer.verdict == "supported":
             answer = replace(answer, verdict="unknown", summary="not all of this lock is known to work")
         return replace(answer, reasons=(*answer.reasons, *doubts))
@@ -73,12 +78,12 @@ class RecordedFindings:
             if all(component.sort_key(other.full) != component.sort_key(row.full) for other in catalog.releases[name]):
                 yield name, (row,)
 
-    def _open_doubts(self, answer: Answer, request: Request) -> list[Reason]:
+    def _unsaid(self, recorded: Sequence[Reason], answer: Answer, request: Request) -> list[Reason]:
         """The catalog's rules have just been asked again, and so have the wheels that were read again."""
-        settled = {*request.waivers, *(reason.rule for reason in answer.reasons)}
+        said = {reason.rule for reason in (*answer.reasons, *answer.warnings)}
         read = {needs.package for needs in request.wheels}
-        on_wheels = (reason for reason in self.lock.unknowns if is_rule_id(reason.rule))
-        return [reason for reason in on_wheels if reason.rule not in settled and read.isdisjoint(reason.packages)]
+        on_wheels = (reason for reason in recorded if is_rule_id(reason.rule))
+        return [reason for reason in on_wheels if reason.rule not in said and read.isdisjoint(reason.packages)]
 
     @property
     def _is_for_same_hardware(self) -> bool:

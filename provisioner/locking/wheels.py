@@ -11,7 +11,7 @@ from provisioner.binaries.audit import Audit, audit
 from provisioner.binaries.judgement import helpers, judge_release
 from provisioner.binaries.model import Needs
 from provisioner.binaries.needs import must_be_read, needs_of
-from provisioner.binaries.own_builds import is_own_build
+from provisioner.binaries.own_builds import is_local_build, is_own_build
 from provisioner.catalog.components import Release
 from provisioner.distributions.candidates import Candidate
 from provisioner.distributions.inspection import read_needs
@@ -147,6 +147,8 @@ class WheelJudge:
         for wheel in self._catalog.shipped_wheels(candidate.name):
             if wheel.arch == view.policy.platform.arch and package_version(wheel.version) == version:
                 files = self._sources.client.files(candidate.name)
+                if candidate.file and is_local_build(candidate.file.name):  # It may lie beside PyPI's wheel.
+                    files = [candidate.file]
                 if any(file.sha256 == wheel.sha256 for file in files):
                     return needs_of(self._catalog, candidate.name, candidate.version, wheel.facts, requirements)
         return None

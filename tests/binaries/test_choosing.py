@@ -161,3 +161,10 @@ def test_a_named_package_does_not_give_way_to_a_library_that_it_brings(cli, inde
     index.add(wheel("nvidia-cublas", "13.1.0"), wheel("nvidia-cublas", "13.2.0"))
     answer = cli("lock", "--profile", "h100", "frames", "--index-url", index.url, "--json").json
     assert answer["pins"] == {"frames": "2.0", "nvidia-cublas": "13.1.0"}
+
+
+def test_an_own_build_beside_the_published_wheel_is_not_judged_by_that_wheels_facts(ask, index, built, library):
+    data = library("libcublas.so.13")
+    index.add(built({"blas.abi3.so": data}, "arrays-cuda12x", tag="cp312-cp312-linux_x86_64"))
+    answer = ask(f"lock --profile a100 --driver 535 arrays-cuda12x --index-url {index.url}")
+    assert rules(answer) == ["arrays-cuda12x-runtime"]

@@ -46,13 +46,14 @@ def test_a_dependency_is_judged_as_a_named_package_is(lock, index, engine_releas
     assert lock("--profile a100 --driver 535 app")["pins"]["engine"] == "2.0"
 
 
-def test_a_pin_that_cannot_run_is_refused_with_the_library_and_a_fix(lock, engine_releases):
+def test_a_pin_that_cannot_run_is_refused_with_the_library_and_a_fix(cli, lock, engine_releases):
     answer = lock("--profile a100 --driver 535 engine==4.0")
     assert answer["verdict"] == "refused"
     assert "k/_C.abi3.so" in answer["reasons"][0]["message"]
     assert [fix["changes"] for fix in answer["fixes"]][:2] == [["engine==2.0"], ["--driver 580"]]
     waived = lock(f"--profile a100 --driver 535 engine==4.0 --waive {answer['reasons'][0]['rule']}")
     assert waived["verdict"] == "supported"
+    assert cli("check", "-r", "out", "--json").json["warnings"][-1] in waived["warnings"]
 
 
 def test_the_lock_states_the_driver_that_its_binaries_need(lock, engine_releases):
