@@ -134,5 +134,5 @@ def _not_judged(problem: Problem) -> tuple[str, ...]:
 
 
 def _closed(text: str) -> str:
-    """End an aside, as in "torch, as a dependency", so that the sentence can go on."""
+    """End an aside, as in "NAME, as a dependency", so that the sentence can go on."""
     return f"{text}," if re.search(", [a-z]", text) else text
