@@ -19,6 +19,7 @@ from provisioner.api.detect import detect as detect
 from provisioner.api.dockerfile import dockerfile as dockerfile
 from provisioner.api.doctor import Diagnosis as Diagnosis
 from provisioner.api.doctor import diagnose as diagnose
+from provisioner.api.export import export as export
 from provisioner.api.init import init as init
 from provisioner.api.inspect import Inspection as Inspection
 from provisioner.api.inspect import WheelLibrary as WheelLibrary

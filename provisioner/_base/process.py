@@ -10,7 +10,7 @@ import os
 import shlex
 import signal
 import subprocess
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from contextlib import suppress
 from dataclasses import dataclass
 from pathlib import Path
@@ -51,19 +51,7 @@ def run(
     """
     words = [str(word) for word in command]
     name = os.path.basename(words[0])
-    logger.debug("running %s", hide_secrets(shlex.join(words))[:2000])
-    try:
-        process = subprocess.Popen(
-            words,
-            cwd=cwd,
-            env=env,
-            stdin=subprocess.DEVNULL,
-            stdout=subprocess.PIPE,
-            stderr=subprocess.PIPE,
-            start_new_session=own_group,
-        )
-    except OSError as error:
-        raise ProgramMissingError(f"cannot start `{name}`: {error.strerror}") from error
+    process = _start(words, cwd=cwd, env=env, stderr=subprocess.PIPE, own_group=own_group)
     with process:
         try:
             stdout, stderr = process.communicate(timeout=timeout)
@@ -78,6 +66,37 @@ def run(
     if finished.status:
         logger.debug("%s exited with status %d: %s", name, finished.status, hide_secrets(finished.stderr[-4000:]))
     return finished
+
+
+def follow(command: Sequence[str | Path], read: Callable[[str], None], *, env: Mapping[str, str] | None = None) -> int:
+    """Run a program to its end and return its status. `read` gets each line of both its streams at once."""
+    process = _start([str(word) for word in command], cwd=None, env=env, stderr=subprocess.STDOUT, own_group=False)
+    with process:
+        try:
+            for line in process.stdout or ():
+                read(line.decode(errors="replace").rstrip("\r\n"))
+            return process.wait()
+        except BaseException:
+            _stop(process, own_group=False)
+            raise
+
+
+def _start(
+    words: list[str], *, cwd: str | Path | None, env: Mapping[str, str] | None, stderr: int, own_group: bool
+) -> subprocess.Popen[bytes]:
+    logger.debug("running %s", hide_secrets(shlex.join(words))[:2000])
+    try:
+        return subprocess.Popen(
+            words,
+            cwd=cwd,
+            env=env,
+            stdin=subprocess.DEVNULL,
+            stdout=subprocess.PIPE,
+            stderr=stderr,
+            start_new_session=own_group,
+        )
+    except OSError as error:
+        raise ProgramMissingError(f"cannot start `{os.path.basename(words[0])}`: {error.strerror}") from error
 
 
 def _stop(process: subprocess.Popen[bytes], own_group: bool) -> None:

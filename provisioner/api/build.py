@@ -20,11 +20,17 @@ def build(
     network: str | None = None,
     push: bool = False,
     pin_base: bool = False,
+    builder: str = "docker",
     indexes: Indexes | None = None,
     catalogs: Sequence[str | Path] = (),
     report: Reporter = ignore,
 ) -> BuildResult:
-    """Build the Dockerfile in a lock or a bundle. In `tag`, `{target}` stands for the folder's name."""
+    """Build the Dockerfile in a lock or a bundle. In `tag`, `{target}` stands for the folder's name.
+
+    `builder` is `docker` (the engine's classic builder), `buildx`, `buildx:NAME`, `podman` or `buildah`.
+    """
     locked, folder = open_lock(lock)
-    options = BuildOptions(tag=tag, base_image=base_image, network=network, push=push, pin_base=pin_base)
+    options = BuildOptions(
+        tag=tag, base_image=base_image, network=network, push=push, pin_base=pin_base, builder=builder
+    )
     return build_image(locked, folder, load_catalog(catalogs), beside_lock(indexes, folder), options, report)

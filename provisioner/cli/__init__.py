@@ -28,6 +28,7 @@ _COMMANDS = (
     "lock",
     "why",
     "dockerfile",
+    "export",
     "build",
     "bundle",
     "sync",

@@ -22,6 +22,12 @@ from provisioner.index.settings import Indexes
 @click.option("--network", metavar="MODE", help="The network of the build's steps, such as host or none.")
 @click.option("--push", is_flag=True, help="Push the image to the registry in its tag.")
 @click.option("--pin-base", is_flag=True, help="Name the base by its digest, and record that in the image.")
+@click.option(
+    "--builder",
+    default="docker",
+    metavar="BUILDER",
+    help="docker (the engine's classic builder; the default), buildx, buildx:NAME, podman or buildah.",
+)
 @index_options
 @catalog_option
 @json_option
@@ -60,7 +66,8 @@ def _json(result: BuildResult) -> dict[str, Any]:
 
 def _show(result: BuildResult) -> None:
     base = f" on {result.base_image}" if result.base_image else ""
-    tell(f"built {result.tag} ({result.size / 1e9:.2f} GB){base}", colour="green")
+    size = "" if result.size is None else f" ({result.size / 1e9:.2f} GB)"
+    tell(f"built {result.tag}{size}{base}", colour="green")
     if result.pushed:
         tell(f"pushed {result.pushed}")
     for note in result.notes:

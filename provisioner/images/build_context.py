@@ -1,11 +1,13 @@
-"""A build context as a stream, so that gigabytes of wheels are never copied to a temporary file."""
+"""A build context as a stream or as a folder of links, so that gigabytes of wheels need not be copied."""
 
 from __future__ import annotations
 
 import json
+import os
+import shutil
 import tarfile
 from collections.abc import Iterator, Mapping
-from contextlib import suppress
+from contextlib import contextmanager, suppress
 from pathlib import Path
 
 from provisioner._base.events import Event, Reporter
@@ -50,6 +52,22 @@ def fetched_files(lock: Lock, folder: Path, client: IndexClient, report: Reporte
         for package in needed_by(lock, step)
         if package.origin != "file"
     }
+
+
+@contextmanager
+def context_folder(files: Mapping[str, Path], scratch: Path) -> Iterator[Path]:
+    """Lay the files out in a folder under `scratch`. They are hard links where the disk allows it."""
+    folder = scratch / "context"  # BuildKit knows a context by this name, and sends only what has changed.
+    try:
+        for name, path in files.items():
+            (folder / name).parent.mkdir(parents=True, exist_ok=True)
+            try:
+                os.link(path.resolve(), folder / name)
+            except OSError:
+                shutil.copy2(path, folder / name)
+        yield folder
+    finally:
+        shutil.rmtree(folder, ignore_errors=True)
 
 
 class TarStream:

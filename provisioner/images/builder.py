@@ -1,31 +1,21 @@
-"""One build on a Docker engine: live progress, the failing step's log, and nothing left running."""
+"""What `build` asks of a builder, and what all builders share."""
 
 from __future__ import annotations
 
-import json
-import re
-import tempfile
-import time
-from collections import deque
-from collections.abc import Iterator, Mapping
-from contextlib import suppress
+import os
+from collections.abc import Iterable, Mapping
+from dataclasses import dataclass, field
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from typing import Protocol
 
 from provisioner._base.errors import OutsideError, ProvisionerError
-from provisioner._base.events import Event, Reporter
-from provisioner._base.text import decode, hide_secrets
-from provisioner.images.build_context import TarStream
+from provisioner._base.text import hide_secrets
+from provisioner.images.hardware import docker_arch
 
-if TYPE_CHECKING:
-    from docker import DockerClient
-
-_LOG_LINES = 60
-_CLEAN_UP_SECONDS = 10
-_STEP = re.compile(r"step (\d+)/(\d+) ?: (.*)", re.IGNORECASE)
-_CONTAINER = re.compile(r" ---> Running in ([0-9a-f]+)")
-_BOOKKEEPING = re.compile(r" ?--?-> |Removing intermediate container|Successfully (built|tagged)")
-_CHECK_BASE = "installer check-base"
+LOG_LINES = 60
+CHECK_BASE = "installer check-base"
+_INDEX_SETTINGS = ("PIP_", "UV_", "PROVISIONER_")
+_NO_NETWORK = ("Temporary failure", "Could not resolve", "network bridge not found")
 
 
 class BaseMisfitError(ProvisionerError):
@@ -35,82 +25,70 @@ class BaseMisfitError(ProvisionerError):
         super().__init__(message, hint="Name another base with --base-image, or lock for this one.")
 
 
-def run_build(client: DockerClient, files: Mapping[str, Path], report: Reporter, **options: Any) -> str:
-    """Build `files`, by their paths in the context, and return the image's id. `options` are the SDK's."""
-    responses: list[Any] = []
-    client.api.hooks["response"] = [lambda response, **_: responses.append(response)]
-    log: deque[str] = deque(maxlen=_LOG_LINES)
-    step, container, image = "its start", None, None
-    try:
-        for message in _start(client, files, report, options):
-            image = (message.get("aux") or {}).get("ID", image)
-            if "error" in message:
-                raise _failure(step, [*log, message["error"]])
-            for line in decode(message.get("stream", "").replace("\0", "").encode(errors="replace"), "").splitlines():
-                if match := _STEP.match(line):
-                    step = match[3]
-                    log.clear()
-                    report(Event("status", step[:100], task="build", done=int(match[1]) - 1, total=int(match[2])))
-                elif match := _CONTAINER.match(line):
-                    container = match[1]
-                elif line.strip() and not _BOOKKEEPING.match(line):
-                    log.append(line)
-                    report(Event("log", hide_secrets(line)))
-    except BaseException:
-        for response in responses:
-            response.close()  # The engine cancels a build when its connection closes.
-        if container:
-            _remove(client, container)
-        raise
-    finally:
-        client.api.hooks["response"] = []
-    if image is None:
-        raise _failure(step, [*log, "The engine ended the build without an image."])
-    return str(image)
+@dataclass(frozen=True, kw_only=True)
+class BuildRequest:
+    """All that a builder is told. It holds no index address and no login."""
+
+    files: Mapping[str, Path]  # by their paths in the context
+    network: str | None
+    arguments: Mapping[str, str]
+    labels: Mapping[str, str] = field(default_factory=dict)
 
 
-def _start(client: DockerClient, files: Mapping[str, Path], report: Reporter, options: Any) -> Iterator[dict[str, Any]]:
-    from docker.errors import DockerException
+@dataclass(frozen=True, kw_only=True)
+class BuiltImage:
+    """The image that a builder made."""
 
-    def start() -> Iterator[dict[str, Any]]:
-        context: Any = TarStream(files, report)
-        return client.api.build(fileobj=context, custom_context=True, decode=True, rm=True, forcerm=True, **options)
-
-    try:
-        return start()
-    except DockerException as error:
-        if "Credentials store error" not in str(error):
-            raise
-        report(Event("warning", f"building without registry credentials, since a helper is broken: {error}"))
-    # The SDK asks every credential helper, needed or not, and reads the settings again if it is given none.
-    with tempfile.TemporaryDirectory() as folder:
-        Path(folder, "config.json").write_text(json.dumps({"auths": {"none": {}}}))
-        client.api.reload_config(str(Path(folder, "config.json")))
-    try:
-        return start()
-    finally:
-        client.api.reload_config()
+    image_id: str
+    size: int | None  # None if the image went straight to a registry
+    pushed: str | None
 
 
-def _failure(step: str, log: list[str]) -> ProvisionerError:
+class Builder(Protocol):
+    """A program that makes images for one CPU."""
+
+    runner: str  # the program that starts its images
+
+    def prepare_base(self, image: str, *, pin: bool) -> str:
+        """Return the name to build on. With `pin`, that name has the image's digest in its registry."""
+
+    def build_stage(self, request: BuildRequest, stage: str) -> None:
+        """Build as far as one stage, and keep only the cache."""
+
+    def build(self, request: BuildRequest, tag: str, *, push: bool) -> BuiltImage:
+        """Build the whole image."""
+
+
+def check_base_cpu(image: str, found: str, arch: str) -> None:
+    """Raise `BaseMisfitError` unless `found`, in Docker's spelling, is the lock's CPU."""
+    if found != docker_arch(arch):
+        raise BaseMisfitError(
+            f"the base image does not fit the lock: {image} is for {found}, and the lock for the {arch} CPU"
+        )
+
+
+def step_failure(step: str, log: Iterable[str]) -> ProvisionerError:
+    """Return the error for a step that failed with this log."""
     text = hide_secrets("\n  ".join([f"the build failed at `{step}`:", *log]))
-    if step.endswith(_CHECK_BASE):
+    if "exec format error" in text.lower():
+        hint = "The builder cannot run this CPU's programs. Use one on that CPU, or install QEMU's binfmt handlers."
+        return OutsideError(text, hint=hint)
+    if step.endswith(CHECK_BASE):
         return BaseMisfitError(text)
-    offline = any(sign in text for sign in ("Temporary failure", "Could not resolve", "network bridge not found"))
-    return OutsideError(text, hint="The build has no network. Try `--network host`." if offline else None)
+    is_offline = any(sign in text for sign in _NO_NETWORK)
+    return OutsideError(text, hint="The build has no network. Try `--network host`." if is_offline else None)
 
 
-def _remove(client: DockerClient, container: str) -> None:
-    """Wait until the step's container is gone; the engine may be removing it too."""
-    from docker.errors import APIError, NotFound
-    from requests import RequestException
+def build_flags(request: BuildRequest, arch: str) -> list[str]:
+    """Return the options that buildx, Podman and buildah spell alike."""
+    flags = [f"--platform=linux/{docker_arch(arch)}"]
+    if request.network:
+        flags.append(f"--network={request.network}")
+    flags += [f"--build-arg={name}={value}" for name, value in request.arguments.items()]
+    flags += [f"--label={name}={value}" for name, value in request.labels.items()]
+    return flags
 
-    deadline = time.monotonic() + _CLEAN_UP_SECONDS
-    with suppress(NotFound, RequestException):
-        while time.monotonic() < deadline:
-            try:
-                client.api.remove_container(container, force=True)
-            except APIError as error:
-                if error.status_code != 409:
-                    return
-                time.sleep(0.1)
+
+def builder_environment() -> dict[str, str]:
+    """Return the variables for a builder's program, without those that may hold an index's login."""
+    return {name: value for name, value in os.environ.items() if not name.upper().startswith(_INDEX_SETTINGS)}

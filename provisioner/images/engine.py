@@ -29,7 +29,7 @@ def connect() -> Iterator[DockerClient]:
 
     failures = (docker.errors.DockerException, StoreError, RequestException, HTTPError)
     try:
-        client = docker.from_env(timeout=_ANSWER_SECONDS)
+        client = docker.from_env(timeout=_ANSWER_SECONDS, use_ssh_client=True)
     except (*failures, ValueError) as error:
         raise _unreachable(error) from error
     try:
@@ -78,13 +78,21 @@ def follow(messages: Iterable[dict[str, Any]], work: str, report: Reporter) -> N
     """Report a pull or a push. The engine sends a failure as one more message."""
     layers: dict[str, tuple[int, int]] = {}
     for message in messages:
-        if "error" in message:
-            denied = any(word in message["error"] for word in ("denied", "unauthorized", "auth"))
-            raise OutsideError(f"cannot {work}: {message['error']}", hint="Run `docker login`." if denied else None)
+        if error := error_in(message):
+            denied = any(word in error for word in ("denied", "unauthorized", "auth"))
+            raise OutsideError(f"cannot {work}: {error}", hint="Run `docker login`." if denied else None)
         if (detail := message.get("progressDetail") or {}).get("total"):
             layers[message.get("id", "")] = (detail.get("current", 0), detail["total"])
         done, total = (sum(sizes[part] for sizes in layers.values()) for part in (0, 1))
         report(Event("status", work, task="registry", done=done, total=total or None))
+
+
+def error_in(message: dict[str, Any]) -> str | None:
+    """Return the failure that one of the engine's messages reports. Newer engines may leave `error` out."""
+    detail = message.get("errorDetail")
+    if detail is None and not message.get("error"):
+        return None
+    return str((detail or {}).get("message") or message.get("error") or f"the engine gave no reason ({detail})")
 
 
 def split_tag(image: str) -> tuple[str, str | None]:

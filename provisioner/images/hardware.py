@@ -82,10 +82,10 @@ def why_no_base(lock: Lock, images: Images) -> str:
     return f"The catalog knows no published image for {target.profile} on {target.arch} with {listed(wanted, 'and')}."
 
 
-def run_command(lock: Lock, images: Images, image: str) -> str:
+def run_command(lock: Lock, images: Images, image: str, runner: str = "docker") -> str:
     """Return the command that starts the image with its devices."""
     options = [option for entry in container_needs(lock, images) for option in entry.run]
-    return " ".join(["docker run --rm -it", *options, shlex.quote(image)])
+    return " ".join([f"{runner} run --rm -it", *options, shlex.quote(image)])
 
 
 def image_name(folder_name: str) -> str:

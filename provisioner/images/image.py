@@ -4,22 +4,26 @@ from __future__ import annotations
 
 import re
 import tempfile
+from collections.abc import Iterator
+from contextlib import contextmanager
 from dataclasses import dataclass, replace
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
 
-from provisioner._base.errors import InputError, OutsideError
+from provisioner._base.errors import InputError, unknown_name
 from provisioner._base.events import Reporter
+from provisioner._base.storage import cache_folder
 from provisioner._base.text import read_text
 from provisioner.catalog.model import Catalog
 from provisioner.images import engine
 from provisioner.images.build_context import fetched_files, folder_files, todays_installer
-from provisioner.images.builder import BaseMisfitError, run_build
+from provisioner.images.buildah import Buildah
+from provisioner.images.builder import Builder, BuildRequest
+from provisioner.images.buildx import Buildx
+from provisioner.images.classic import ClassicBuilder
 from provisioner.images.hardware import (
     container_needs,
     default_base,
     default_tag,
-    docker_arch,
     image_name,
     run_command,
     why_no_base,
@@ -30,9 +34,8 @@ from provisioner.install.folder import is_bundle
 from provisioner.lockfile.model import Lock
 from provisioner.lockfile.validation import checked
 
-if TYPE_CHECKING:
-    from docker import DockerClient
-
+_BUILDERS = ("docker", "buildx", "podman", "buildah")
+_PODMAN_NOTE = "These options are the vendor's for Docker. Podman may need others, such as a CDI device."
 _BASE_ARGUMENT = re.compile(r'^ARG\s+BASE_IMAGE(?:="?([^\s"]*)"?)?\s*$', re.MULTILINE)
 _CHECK_STAGE = re.compile(r"^FROM\s+\S+\s+AS\s+checked\s*$", re.MULTILINE)
 
@@ -43,7 +46,7 @@ class BuildResult:
 
     tag: str
     image_id: str
-    size: int  # in bytes, unpacked
+    size: int | None  # in bytes, unpacked; None if buildx sent the image straight to a registry
     base_image: str | None  # with its digest, if pinned; None if the user's template names its own
     pushed: str | None  # the tag with the digest that the registry gave it
     run_command: str
@@ -59,6 +62,7 @@ class BuildOptions:
     network: str | None
     push: bool
     pin_base: bool
+    builder: str
 
 
 def build_image(
@@ -67,35 +71,64 @@ def build_image(
     """Build the Dockerfile in `folder`, with today's installer."""
     tag = _tag(options, folder.resolve().name, lock)
     dockerfile = read_text(folder / "Dockerfile")
-    base = _base(dockerfile, options.base_image, options.pin_base, lock, catalog)
-    settings: dict[str, Any] = {"network_mode": options.network and checked(options.network, "network name")}
+    base = choose_base(dockerfile, options.base_image, options.pin_base, lock, catalog)
+    network = options.network and checked(options.network, "network name")
     index_client = None if is_bundle(folder) else IndexClient(indexes, lock.indexes)
 
-    with engine.connect() as client, tempfile.TemporaryDirectory(prefix="provisioner-") as scratch:
-        _check_cpu(client, lock)
+    with _scratch_folder() as scratch, _open_builder(options.builder, lock.target.arch, scratch, report) as builder:
         if base:
-            base = _prepare_base(client, base, options.pin_base, lock, report)
-            settings["buildargs"] = {"BASE_IMAGE": base}
-        files = folder_files(folder) | todays_installer(lock, folder, catalog.images, Path(scratch))
+            base = builder.prepare_base(base, pin=options.pin_base)
+        files = folder_files(folder) | todays_installer(lock, folder, catalog.images, scratch / "installer")
+        request = BuildRequest(files=files, network=network, arguments={"BASE_IMAGE": base} if base else {})
         if _CHECK_STAGE.search(dockerfile):  # First alone, so that a wrong base costs no download.
             light = {path: file for path, file in files.items() if not path.startswith("wheels/")}
-            run_build(client, light, report, target="checked", **settings)
+            builder.build_stage(replace(request, files=light), "checked")
         if index_client:
-            files |= fetched_files(lock, folder, index_client, report)
+            request = replace(request, files=files | fetched_files(lock, folder, index_client, report))
         if base and "@" in base:
-            settings["labels"] = {"org.opencontainers.image.base.digest": base.partition("@")[2]}
-        image_id = run_build(client, files, report, tag=tag, **settings)
-        size = client.images.get(tag).attrs["Size"]
-        pushed = engine.push(client, tag, report) if options.push else None
+            request = replace(request, labels={"org.opencontainers.image.base.digest": base.partition("@")[2]})
+        image = builder.build(request, tag, push=options.push)
+
+    command = run_command(lock, catalog.images, tag, builder.runner)
+    notes = [entry.note for entry in container_needs(lock, catalog.images) if entry.note]
+    if builder.runner == "podman":
+        notes.append(_PODMAN_NOTE)
     return BuildResult(
         tag=tag,
-        image_id=image_id,
-        size=size,
+        image_id=image.image_id,
+        size=image.size,
         base_image=base,
-        pushed=pushed,
-        run_command=run_command(lock, catalog.images, tag),
-        notes=tuple(entry.note for entry in container_needs(lock, catalog.images) if entry.note),
+        pushed=image.pushed,
+        run_command=command,
+        notes=tuple(notes),
     )
+
+
+@contextmanager
+def _scratch_folder() -> Iterator[Path]:
+    """Make a temporary folder, if possible on the cache's disk, where fetched files can be linked into it."""
+    parent = cache_folder("contexts")
+    try:
+        parent.mkdir(parents=True, exist_ok=True)
+        scratch = tempfile.TemporaryDirectory(dir=parent)
+    except OSError:
+        scratch = tempfile.TemporaryDirectory(prefix="provisioner-")
+    with scratch:
+        yield Path(scratch.name).absolute()
+
+
+@contextmanager
+def _open_builder(choice: str, arch: str, scratch: Path, report: Reporter) -> Iterator[Builder]:
+    kind, colon, name = choice.partition(":")
+    if kind == "buildx":
+        yield Buildx(checked(name, "builder name") if colon else None, arch, scratch, report)
+    elif choice in ("podman", "buildah"):
+        yield Buildah(choice, arch, scratch, report)
+    elif choice == "docker":
+        with engine.connect() as client:
+            yield ClassicBuilder(client, arch, report)
+    else:
+        raise unknown_name("builder", choice, _BUILDERS)
 
 
 def _tag(options: BuildOptions, folder_name: str, lock: Lock) -> str:
@@ -106,7 +139,8 @@ def _tag(options: BuildOptions, folder_name: str, lock: Lock) -> str:
     return checked(options.tag.replace("{target}", image_name(folder_name)), "image tag")
 
 
-def _base(dockerfile: str, asked: str | None, pin: bool, lock: Lock, catalog: Catalog) -> str | None:
+def choose_base(dockerfile: str, asked: str | None, pin: bool, lock: Lock, catalog: Catalog) -> str | None:
+    """Return the value for the Dockerfile's BASE_IMAGE, or None if it has no such argument."""
     argument = _BASE_ARGUMENT.search(dockerfile)
     if not argument:
         if asked is not None or pin:
@@ -119,26 +153,3 @@ def _base(dockerfile: str, asked: str | None, pin: bool, lock: Lock, catalog: Ca
     if not base:
         raise InputError(f"no base image. {why_no_base(lock, catalog.images)}", hint="Name one with --base-image.")
     return checked(base, "image name")
-
-
-def _check_cpu(client: DockerClient, lock: Lock) -> None:
-    version = client.api.version()
-    if (version["Os"], version["Arch"]) != ("linux", docker_arch(lock.target.arch)):
-        raise OutsideError(
-            f"the lock is for the {lock.target.arch} CPU, and this engine runs {version['Os']}/{version['Arch']}",
-            hint=f"Point DOCKER_HOST at an engine on {lock.target.arch}, or emulate that CPU with "
-            f"`docker buildx build --platform linux/{docker_arch(lock.target.arch)}` on the lock folder.",
-        )
-
-
-def _prepare_base(client: DockerClient, base: str, pin: bool, lock: Lock, report: Reporter) -> str:
-    details = engine.ensure_image(client, base, report)
-    if details["Architecture"] != docker_arch(lock.target.arch):
-        raise BaseMisfitError(
-            f"the base image does not fit the lock: {base} is for {details['Architecture']}, "
-            f"and the lock for the {lock.target.arch} CPU"
-        )
-    pinned = engine.digest_reference(details, base) if pin else base
-    if pinned is None:
-        raise InputError(f"cannot pin {base}: it came from no registry, so it has no digest", hint="Push it first.")
-    return pinned

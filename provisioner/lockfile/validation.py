@@ -9,6 +9,7 @@ from provisioner._base.errors import InputError
 _FORMS = {
     "image name": r"[A-Za-z0-9][A-Za-z0-9._:/@-]{0,400}",
     "image tag": r"([A-Za-z0-9.-]+(:\d+)?/)?[a-z0-9]+(([./]|__?|-+)[a-z0-9]+)*(:\w[\w.-]{0,127})?",
+    "builder name": r"\w[\w.-]*",
     "network name": r"\w[\w.:-]*",
     "variable name": r"[A-Za-z_][A-Za-z0-9_]*",
     "system package": r"[A-Za-z0-9][A-Za-z0-9+._:=~-]*",

@@ -1,6 +1,6 @@
 import pytest
 
-from tests.support.docker import engine, running_engine  # noqa: F401
+from tests.support.docker import engine, registry, running_engine  # noqa: F401
 from tests.support.lock_folders import Environment
 
 

@@ -1,10 +1,8 @@
 import json
 import os
 import signal
-import socket
 import subprocess
 import sys
-import time
 
 import pytest
 
@@ -225,29 +223,6 @@ def test_a_broken_credential_helper_stops_no_build(build, tmp_path, monkeypatch)
     (tmp_path / "config.json").write_text('{"credHelpers": {"unrelated.invalid": "not-installed"}}')
     monkeypatch.setenv("DOCKER_CONFIG", str(tmp_path))
     assert build(own_dockerfile("ENV A=1")).status == 0
-
-
-@pytest.fixture
-def registry(tmp_path):
-    with socket.create_server(("127.0.0.1", 0)) as probe:
-        port = probe.getsockname()[1]
-    settings = {
-        "version": "0.1",
-        "storage": {"filesystem": {"rootdirectory": str(tmp_path / "registry")}},
-        "http": {"addr": f"127.0.0.1:{port}"},
-    }
-    (tmp_path / "registry.yml").write_text(json.dumps(settings))
-    command = [program("docker-registry"), "serve", tmp_path / "registry.yml"]
-    with subprocess.Popen(command, stdout=subprocess.DEVNULL, stderr=subprocess.DEVNULL) as process:
-        while process.poll() is None and not _listens(port):
-            time.sleep(0.05)
-        yield f"127.0.0.1:{port}"
-        process.terminate()
-
-
-def _listens(port):
-    with socket.socket() as client:
-        return client.connect_ex(("127.0.0.1", port)) == 0
 
 
 def test_push_and_a_base_pinned_by_digest(build, engine, registry, tmp_path):

@@ -4,8 +4,10 @@ Import the fixtures `running_engine` and `engine`, and mark the tests with `DOCK
 """
 
 import io
+import json
 import os
 import shutil
+import socket
 import ssl
 import subprocess
 import tarfile
@@ -141,3 +143,26 @@ def engine(running_engine, monkeypatch):
     for name, value in running_engine.environ.items():
         monkeypatch.setenv(name, value)
     return running_engine
+
+
+@pytest.fixture
+def registry(tmp_path):
+    with socket.create_server(("127.0.0.1", 0)) as probe:
+        port = probe.getsockname()[1]
+    settings = {
+        "version": "0.1",
+        "storage": {"filesystem": {"rootdirectory": str(tmp_path / "registry")}},
+        "http": {"addr": f"127.0.0.1:{port}"},
+    }
+    (tmp_path / "registry.yml").write_text(json.dumps(settings))
+    command = [program("docker-registry"), "serve", tmp_path / "registry.yml"]
+    with subprocess.Popen(command, stdout=subprocess.DEVNULL, stderr=subprocess.DEVNULL) as process:
+        while process.poll() is None and not _listens(port):
+            time.sleep(0.05)
+        yield f"127.0.0.1:{port}"
+        process.terminate()
+
+
+def _listens(port):
+    with socket.socket() as client:
+        return client.connect_ex(("127.0.0.1", port)) == 0

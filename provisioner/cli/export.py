@@ -1,0 +1,27 @@
+"""`provisioner export`."""
+
+from __future__ import annotations
+
+from pathlib import Path
+
+import click
+
+from provisioner.api.export import FORMATS, export
+from provisioner.cli.options import PATH, catalog_option, json_option
+from provisioner.cli.output import show_file
+
+
+@click.command("export")
+@click.argument("lock", type=PATH)
+@click.option("--format", "kind", required=True, type=click.Choice(FORMATS), help="The tool to write for.")
+@click.option(
+    "--base-image",
+    metavar="IMAGE",
+    help="Build on this image instead of the Dockerfile's. It may be docker-archive:FILE or FILE.sif.",
+)
+@catalog_option
+@json_option
+def command(lock: Path, kind: str, base_image: str | None, catalogs: tuple[Path, ...], as_json: bool) -> None:
+    """Print an Apptainer definition with the steps of a lock's Dockerfile. Build it inside the lock's folder."""
+    text = export(lock, format=kind, base_image=base_image, catalogs=catalogs)
+    show_file(text, key="definition", as_json=as_json)
