@@ -70,8 +70,8 @@ class Buildx:
     def _run(self, request: BuildRequest, *flags: str) -> None:
         progress = _Progress(self._report)
         with context_folder(request.files, self._scratch) as context:
-            command = [*self._command, "build", "--progress=plain", *build_flags(request, self._arch), *flags, context]
-            status = process.follow(command, progress.read, env=builder_environment())
+            command = [*self._command, "build", "--progress=plain", *build_flags(request, self._arch), *flags]
+            status = process.follow([*command, str(context)], progress.read, env=builder_environment())
         if status:
             raise progress.failure()
 
