@@ -33,16 +33,18 @@ def assemble(job: Job, answer: Answer, stack: Stack, plan: Plan) -> Outcome:
     """Make the lock. Its `warnings` are those about its steps alone; the caller adds the answer's."""
     sources, request = plan.runtime.view.sources, job.request
     for_builds = [candidate for build in plan.builds.values() for candidate in build.own_packages]
-    candidates = [*plan.runtime.offers.values(), *for_builds]
+    candidates = [*plan.runtime.candidates.values(), *for_builds]
     _refuse_yanked(job, candidates)
     _warn_of_secrets(candidates, sources.report)
     map_in_threads(sources.sha256, [one.file for one in candidates if one.file and not one.file.sha256])
 
     packages = tuple(
         replace(_locked(job, sources, candidate), why=_why(name, job, stack, plan), required_by=plan.required_by[name])
-        for name, candidate in plan.runtime.offers.items()
+        for name, candidate in plan.runtime.candidates.items()
     )
-    builds = {name: _build_step(job, sources, plan.runtime.offers[name], build) for name, build in plan.builds.items()}
+    builds = {
+        name: _build_step(job, sources, plan.runtime.candidates[name], build) for name, build in plan.builds.items()
+    }
     comparison = _compare(job, plan)
     orders = job.catalog.known_issues.write_order([one.name for one in packages if one.origin != "provided"])
     planner = StepPlanner(packages, stack.why, builds, orders, comparison.shared)
@@ -180,11 +182,11 @@ def _source_warnings(plan: Plan) -> Iterator[Reason]:
     view = plan.runtime.view
     platform = view.policy.platform
     for name in view.policy.from_source:
-        if name in plan.runtime.offers and name not in plan.builds:
+        if name in plan.runtime.candidates and name not in plan.builds:
             message = f"The [[source-build]] table of `{name}` had no effect on {name} {plan.runtime.versions[name]}"
             yield Reason(rule="request", message=message, source="the lock", packages=(name,))
     for name in plan.builds:
-        source = plan.runtime.offers[name]
+        source = plan.runtime.candidates[name]
         if view.declaration(source):
             continue
         messages = []
@@ -211,7 +213,7 @@ def _compare(job: Job, plan: Plan) -> Comparison:
         return Comparison()
     wheels = {
         name: Download.from_index(candidate.file)
-        for name, candidate in plan.runtime.offers.items()
+        for name, candidate in plan.runtime.candidates.items()
         if candidate.file and not candidate.is_source
     }
     return compare_wheels(wheels, plan.runtime.view.sources.store, job.catalog.known_issues)

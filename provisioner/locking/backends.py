@@ -116,7 +116,7 @@ class _Backend:
         with ViewServer() as server:
             engine = make_engine("uv", server)
             try:
-                chosen = engine.resolve(View(self._sources, policy), requirements, (), preferred).offers.values()
+                chosen = engine.resolve(View(self._sources, policy), requirements, (), preferred).candidates.values()
             except NoSolutionError as error:
                 raise OutsideError(f"the build requirements of `{self._name}` cannot be met here. {error}") from error
         for candidate in chosen:

@@ -18,7 +18,7 @@ from provisioner.lockfile.order import requirements_of, with_requirements
 from provisioner.locking.build_settings import matching_rules, settings_of
 from provisioner.locking.engines import Engine, NoSolutionError
 from provisioner.locking.job import Job
-from provisioner.locking.policy import Order
+from provisioner.locking.policy import ResolverInput
 from provisioner.locking.resolution import Resolution
 from provisioner.locking.view import View
 from provisioner.model.requirement import required_name
@@ -62,22 +62,22 @@ def kept_build_pins(job: Job) -> dict[str, dict[str, str]]:
 def resolve_with_builds(
     engine: Engine,
     view: View,
-    order: Order,
+    resolver_input: ResolverInput,
     preferred: Mapping[str, str],
     build_pins: Mapping[str, Mapping[str, str]] | None = None,
 ) -> Plan:
     """Resolve the run time, and then each source build. `build_pins` holds the versions that each build prefers."""
-    lines = list(order.lines)
+    lines = list(resolver_input.lines)
     while True:
-        runtime = engine.resolve(view, lines, order.limits, preferred)
+        runtime = engine.resolve(view, lines, resolver_input.limits, preferred)
         if _replace_stubs(runtime):
             continue
         required_by = runtime.required_by
-        resolver = _BuildResolver(engine, order, runtime, required_by)
+        resolver = _BuildResolver(engine, resolver_input, runtime, required_by)
         try:
             builds = {
                 name: resolver.build_of(candidate, (build_pins or {}).get(name, {}))
-                for name, candidate in runtime.offers.items()
+                for name, candidate in runtime.candidates.items()
                 if candidate.is_source
             }
         except _NotAtRunTimeError as missing:
@@ -89,7 +89,7 @@ def resolve_with_builds(
 def _replace_stubs(runtime: Resolution) -> bool:
     """Offer the real wheels of packages whose source only downloads one. Returns whether there were any."""
     view, found = runtime.view, False
-    for name, candidate in runtime.offers.items():
+    for name, candidate in runtime.candidates.items():
         if candidate.origin != "index" or not candidate.is_source or view.declaration(candidate):
             continue
         stated = view.stated(candidate)
@@ -108,15 +108,15 @@ def _replace_stubs(runtime: Resolution) -> bool:
 
 
 class _BuildResolver:
-    def __init__(self, engine: Engine, order: Order, runtime: Resolution, required_by: Ranges) -> None:
-        self._engine, self._order, self._runtime, self._view = engine, order, runtime, runtime.view
+    def __init__(self, engine: Engine, resolver_input: ResolverInput, runtime: Resolution, required_by: Ranges) -> None:
+        self._engine, self._resolver_input, self._runtime, self._view = engine, resolver_input, runtime, runtime.view
         self._required_by = required_by
         self._requirements = requirements_of(runtime.parents)
         self._provided = {name for name, fixed in self._view.policy.fixed.items() if fixed.origin == "provided"}
-        stack = {*map(required_name, order.stack_lines), *self._view.policy.pinned, *self._provided}
-        self._stack = stack & runtime.offers.keys()
+        stack = {*map(required_name, resolver_input.stack_lines), *self._view.policy.pinned, *self._provided}
+        self._stack = stack & runtime.candidates.keys()
         # A build's tools come as wheels, unless they are built for the run time anyway.
-        chosen = {name: one for name, one in runtime.offers.items() if one.is_source or name in self._stack}
+        chosen = {name: one for name, one in runtime.candidates.items() if one.is_source or name in self._stack}
         policy = replace(self._view.policy, falls_back_on_source=False, fixed={**self._view.policy.fixed, **chosen})
         self._tools_view = View(self._view.sources, policy)
 
@@ -132,8 +132,8 @@ class _BuildResolver:
             tied |= self._ties_in(source, resolution)
 
         installed = set(with_requirements(tied, self._requirements)) - {source.name}
-        shared = {name for name in installed if resolution.offers.get(name) == self._runtime.offers[name]}
-        own = [candidate for name, candidate in resolution.offers.items() if name not in shared]
+        shared = {name for name in installed if resolution.candidates.get(name) == self._runtime.candidates[name]}
+        own = [candidate for name, candidate in resolution.candidates.items() if name not in shared]
         for candidate in own:
             if candidate.is_source:
                 raise NoSolutionError(f"The build of `{source.name}` needs `{candidate.name}`, which has no wheel")
@@ -150,20 +150,22 @@ class _BuildResolver:
         return settings_of(source.name, declared, stated, policy.build_rules)
 
     def _stack_ties(self, settings: SourceBuild) -> set[str]:
-        if missing := set(settings.match_runtime) - self._runtime.offers.keys() - set(self._view.policy.excludes):
+        if missing := set(settings.match_runtime) - self._runtime.candidates.keys() - set(self._view.policy.excludes):
             raise _NotAtRunTimeError(missing)
         dependents = set(with_requirements([settings.package], self._runtime.parents))
         required = set(with_requirements([settings.package], self._requirements))
-        wheels = {name for name in self._stack if not self._runtime.offers[name].is_source}
+        wheels = {name for name in self._stack if not self._runtime.candidates[name].is_source}
         wanted = (wheels - dependents) | (self._stack & required) | set(settings.match_runtime)
-        return (wanted & self._runtime.offers.keys()) - {settings.package}
+        return (wanted & self._runtime.candidates.keys()) - {settings.package}
 
     def _ties_in(self, source: Candidate, resolution: Resolution) -> set[str]:
         """Return the packages of a build's resolution that only the run time can supply."""
-        names = resolution.offers.keys() - {source.name}
-        if missing := (names & {*self._view.policy.shallow, *self._provided}) - self._runtime.offers.keys():
+        names = resolution.candidates.keys() - {source.name}
+        needed = names & {*self._view.policy.without_dependencies, *self._provided}
+        missing = needed - self._runtime.candidates.keys()
+        if missing:
             raise _NotAtRunTimeError(missing)
-        built = {name for name, candidate in self._runtime.offers.items() if candidate.is_source}
+        built = {name for name, candidate in self._runtime.candidates.items() if candidate.is_source}
         return names & (self._stack | built)
 
     def _resolve(self, settings: SourceBuild, tied: Collection[str], kept: Mapping[str, str]) -> Resolution:

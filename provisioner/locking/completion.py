@@ -92,11 +92,13 @@ class Completer:
     def _resolve_pinned(self, chosen: Chosen, added: tuple[str, ...], preferred: Mapping[str, str]) -> Plan:
         summary = chosen.answer.summary if chosen.answer.stack else "the requirements"
         self._sources.report(Event("status", f"resolving {summary}", self._job.name))
-        order = replace(chosen.order, stack_lines=(*chosen.order.stack_lines, *added))
-        view: View = View(self._sources, order.policy, lambda one: self._wheels.rejection(view, one, chosen.stack))
+        resolver_input = replace(chosen.resolver_input, stack_lines=(*chosen.resolver_input.stack_lines, *added))
+        view: View = View(
+            self._sources, resolver_input.policy, lambda one: self._wheels.rejection(view, one, chosen.stack)
+        )
         while True:
-            plan = resolve_with_builds(self._engine, view, order, preferred, kept_build_pins(self._job))
-            if not self._wheels.watch_failures(view, plan.runtime.offers.values(), chosen.stack):
+            plan = resolve_with_builds(self._engine, view, resolver_input, preferred, kept_build_pins(self._job))
+            if not self._wheels.watch_failures(view, plan.runtime.candidates.values(), chosen.stack):
                 return plan
 
     def _suppliers_for(self, binaries: Audit) -> dict[str, MissingLibraries]:
@@ -128,10 +130,10 @@ class Completer:
 
     def _newcomers(self, chosen: Chosen, resolution: Resolution) -> list[PackageDemands]:
         found = []
-        for name in resolution.offers:
+        for name in resolution.candidates:
             component = self._catalog.of_package(name, self._job.request.vendor)
             if component and component.name not in chosen.stack.values and enters_stack(self._catalog, component.name):
-                self._stacks.look_for_new_releases(chosen.order.policy, component)
+                self._stacks.look_for_new_releases(chosen.resolver_input.policy, component)
                 wanted = [PackageDemands(parent, (asked,)) for parent, asked in resolution.requirements_on(name)]
-                found += wanted or [PackageDemands(resolution.offers[name], (requirement_on(name),))]
+                found += wanted or [PackageDemands(resolution.candidates[name], (requirement_on(name),))]
         return found

@@ -154,10 +154,10 @@ def _clean_environment() -> dict[str, str]:
 
 
 def _read_pins(view: View, roots: Sequence[str], text: str) -> Resolution:
-    offers: dict[str, Candidate] = {}
+    candidates: dict[str, Candidate] = {}
     parents: dict[str, tuple[str, ...]] = {}
     for match in filter(None, map(_PINNED_LINE.fullmatch, text.splitlines())):
         name = normalize_name(match[1])
-        offers[name] = view.offers(name)[normal_version(match[2]) or match[2]]
+        candidates[name] = view.candidates(name)[normal_version(match[2]) or match[2]]
         parents[name] = tuple(normalize_name(via) for via in (match[3] or "").split(", ") if via[:1].isalnum())
-    return Resolution(dict(sorted(offers.items())), parents, view, roots)
+    return Resolution(dict(sorted(candidates.items())), parents, view, roots)

@@ -46,7 +46,7 @@ def review_versions(job: Job, found: Found) -> VersionReview:
     """Compare each chosen version with the newest one that the user's own requirement allows."""
     reviewer = _Reviewer(job, found)
     held_back, warnings, unknowns = [], [], []
-    candidates = [c for c in found.plan.runtime.offers.values() if c.name not in reviewer.view.policy.fixed]
+    candidates = [c for c in found.plan.runtime.candidates.values() if c.name not in reviewer.view.policy.fixed]
     for candidate, behind in zip(candidates, map_in_threads(reviewer.behind, candidates), strict=True):
         name = candidate.name
         if reviewer.is_placeholder(candidate):
@@ -87,7 +87,9 @@ class _Reviewer:
         self.old_pins = old_pins(job, self._resolution)
         # What a plain installer would see: no pins, and no vendor's index for the stack's builds.
         bound = {name: index for name, index in self.view.policy.bound.items() if not self._is_of_stack(name)}
-        self._plain = View(self.view.sources, replace(self.view.policy, pinned={}, shallow=(), bound=bound))
+        self._plain = View(
+            self.view.sources, replace(self.view.policy, pinned={}, without_dependencies=(), bound=bound)
+        )
         self._named: dict[str, list[Requirement]] = {}
         for requirement in job.request.requirements:
             component = job.catalog.find(requirement.name, job.request.vendor)
@@ -152,7 +154,7 @@ class _Reviewer:
         assert previous
         before, profile = previous.target, request.profile
         is_same_machine = profile and (before.chips, before.driver) == (profile.chips, request.driver)
-        if not is_same_machine or not previous.by_name.keys() <= self._resolution.offers.keys():
+        if not is_same_machine or not previous.by_name.keys() <= self._resolution.candidates.keys():
             return None
         return next((_Cause(e.cause, e.reason) for e in previous.held_back if e.package == name), None)
 
@@ -179,7 +181,7 @@ class _Reviewer:
     def _hidden_dependency(self, newest: Candidate) -> Reason | None:
         """A front package is held back by the package with the binaries, which it pins."""
         for requirement in self._requirements_of(newest) if self._found.hidden else ():
-            chosen = self._resolution.offers.get(requirement.name)
+            chosen = self._resolution.candidates.get(requirement.name)
             if chosen is None or not _admits(requirement, chosen.version):
                 for candidate, reason in self._found.hidden.items():
                     if candidate.name == requirement.name and _admits(requirement, candidate.version):
@@ -188,7 +190,7 @@ class _Reviewer:
 
     def _unmet_requirement(self, newest: Candidate) -> Requirement | None:
         for requirement in self._requirements_of(newest):
-            chosen = self._resolution.offers.get(requirement.name)
+            chosen = self._resolution.candidates.get(requirement.name)
             if chosen and not _admits(requirement, chosen.version) and self._is_fixed_elsewhere(newest, requirement):
                 return requirement
         return None
@@ -206,7 +208,7 @@ class _Reviewer:
         )
 
     def _pin(self, name: str) -> str:
-        return f"{name} {self._resolution.offers[name].version}"
+        return f"{name} {self._resolution.candidates[name].version}"
 
     def _is_of_stack(self, name: str) -> bool:
         component = self._job.catalog.of_package(name, self._job.request.vendor)
@@ -225,7 +227,7 @@ class _Reviewer:
         """A named package is years old, or so old that it lacks the accelerator stack which it has today."""
         if not self.is_worth_a_warning(candidate) or self._job.catalog.of_package(candidate.name, None):
             return False
-        newest = self._plain.offers(candidate.name).get(newest_version)
+        newest = self._plain.candidates(candidate.name).get(newest_version)
         if newest is None:
             return False
         is_a_dependency = bool(self._limiting_parents(candidate.name, newest_version))
@@ -245,7 +247,7 @@ class _Reviewer:
         if not named or any(requirement.exact for requirement in named) or candidate.file is None:
             return False
         is_tiny = (candidate.file.size or _PLACEHOLDER_BYTES) < _PLACEHOLDER_BYTES
-        never_released = all(package_version(v).release[:2] <= (0, 0) for v in self._plain.offers(candidate.name))
+        never_released = all(package_version(v).release[:2] <= (0, 0) for v in self._plain.candidates(candidate.name))
         return is_tiny and never_released and not self.view.requirements(candidate)
 
 

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Iterator
 
-from provisioner.locking.policy import Order
+from provisioner.locking.policy import ResolverInput
 from provisioner.locking.resolution import Resolution
 from provisioner.model.names import normalize_name
 from provisioner.model.requirement import parse_requirement
@@ -12,10 +12,10 @@ from provisioner.solver.answer import Reason
 from provisioner.solver.stack import Stack
 
 
-def idle_requests(stack: Stack, order: Order, resolution: Resolution) -> Iterator[Reason]:
+def idle_requests(stack: Stack, resolver_input: ResolverInput, resolution: Resolution) -> Iterator[Reason]:
     """Warn of each override, exclude and extra that changed nothing."""
-    view, offers = resolution.view, resolution.offers
-    messages = [f"`--override` on `{name}` had no effect" for name in view.policy.overrides if name not in offers]
+    view, candidates = resolution.view, resolution.candidates
+    messages = [f"`--override` on `{name}` had no effect" for name in view.policy.overrides if name not in candidates]
     for name in view.policy.excludes:
         if name in stack.why:
             messages.append(f"`{name}` is excluded, and the stack needs it: {stack.why[name]}")
@@ -23,10 +23,10 @@ def idle_requests(stack: Stack, order: Order, resolution: Resolution) -> Iterato
             messages.append(f"`{name}` is asked for and also excluded, so the lock does not have it")
         elif name not in view.excluded:
             messages.append(f"`--exclude {name}` had no effect")
-    for requirement in map(parse_requirement, order.lines):
-        offer = offers.get(requirement.name)
-        if requirement.extras and offer and offer.file and not offer.is_source:
-            known = set(map(normalize_name, view.metadata(offer).extras))
+    for requirement in map(parse_requirement, resolver_input.lines):
+        candidate = candidates.get(requirement.name)
+        if requirement.extras and candidate and candidate.file and not candidate.is_source:
+            known = set(map(normalize_name, view.metadata(candidate).extras))
             unknown = (extra for extra in requirement.extras if extra not in known)
-            messages += [f"{offer.name} {offer.version} has no extra `{extra}`" for extra in unknown]
+            messages += [f"{candidate.name} {candidate.version} has no extra `{extra}`" for extra in unknown]
     return (Reason(rule="request", message=message, source="the lock") for message in dict.fromkeys(messages))

@@ -103,7 +103,7 @@ def _needs(found: Found) -> dict[str, Need]:
 
 
 def _answer(job: Job, found: Found, versions: VersionReview) -> Answer:
-    answer, stack, order = found.chosen.answer, found.chosen.stack, found.chosen.order
+    answer, stack, resolver_input = found.chosen.answer, found.chosen.stack, found.chosen.resolver_input
     resolution, audit, binaries = found.plan.runtime, found.audit, found.binaries
 
     # The audit has seen the versions that these doubts were waiting for.
@@ -117,7 +117,7 @@ def _answer(job: Job, found: Found, versions: VersionReview) -> Answer:
         *binaries.warnings,
         *(missing.reason for missing in binaries.missing),
         *versions.warnings,
-        *idle_requests(stack, order, resolution),
+        *idle_requests(stack, resolver_input, resolution),
     )
     of_system = [need.reason for need in binaries.system]
     summary = audit.summary
@@ -131,7 +131,7 @@ def _answer(job: Job, found: Found, versions: VersionReview) -> Answer:
         warnings=warnings,
         notes=_once_each(*answer.notes, *binaries.notes, *of_system, *upgrade_notes(job, stack)),
         needs={name: str(need) for name, need in _needs(found).items()},
-        not_judged=tuple(f"{name}=={resolution.offers[name].version}" for name in binaries.not_judged),
+        not_judged=tuple(f"{name}=={resolution.candidates[name].version}" for name in binaries.not_judged),
         held_back=versions.held_back,
     )
 

@@ -34,7 +34,9 @@ def new_releases(job: Job, view: View, component: Component) -> tuple[Release, .
         is_newer = version > newest and (newest.is_prerelease or not version.is_prerelease)
         return bool(is_usable) and version not in known and (is_newer or version in pinned)
 
-    found = sorted(filter(is_wanted, view.offers(component.package).values()), key=lambda c: package_version(c.version))
+    found = sorted(
+        filter(is_wanted, view.candidates(component.package).values()), key=lambda c: package_version(c.version)
+    )
     return tuple(_row(job, view, component, candidate) for candidate in found[-_MOST_NEW_RELEASES:])
 
 

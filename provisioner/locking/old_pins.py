@@ -37,7 +37,7 @@ def old_pins(job: Job, resolution: Resolution) -> OldPins | None:
     capped: dict[str, datetime] = {}
     earliest: list[datetime] = []
     for requirement in job.request.requirements:
-        is_from_index = requirement.name in resolution.offers and requirement.name not in policy.fixed
+        is_from_index = requirement.name in resolution.candidates and requirement.name not in policy.fixed
         if not is_from_index or requirement.has_vendor_versions or requirement.name in policy.bound:
             continue
         times = _upload_times(index, requirement)
@@ -50,7 +50,7 @@ def old_pins(job: Job, resolution: Resolution) -> OldPins | None:
     if len(capped) < 2 and not any(name in job.catalog.packages for name in capped):
         return None
     date = max(*capped.values(), *earliest) + _TIME_TO_SETTLE
-    times_locked = (upload_time(candidate.file) for candidate in resolution.offers.values())
+    times_locked = (upload_time(candidate.file) for candidate in resolution.candidates.values())
     much_newer = sum(1 for time in times_locked if time and time - date > _OLD)
     if not much_newer:
         return None
@@ -64,7 +64,9 @@ def old_pins(job: Job, resolution: Resolution) -> OldPins | None:
 
 def _upload_times(index: View, requirement: Requirement) -> list[datetime]:
     specifier = requirement.specifier
-    admitted = (c for c in index.offers(requirement.name).values() if specifier.contains(package_version(c.version)))
+    admitted = (
+        c for c in index.candidates(requirement.name).values() if specifier.contains(package_version(c.version))
+    )
     return [time for candidate in admitted if (time := upload_time(candidate.file))]
 
 

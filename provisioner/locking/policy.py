@@ -21,7 +21,7 @@ from provisioner.index.pages import IndexFile
 from provisioner.index.settings import as_url
 from provisioner.locking.build_settings import catalog_declarations, rules_for
 from provisioner.locking.job import Job, recorded
-from provisioner.locking.view import Policy, file_offer, how_to_get_metadata
+from provisioner.locking.view import Policy, file_candidate, how_to_get_metadata
 from provisioner.model.file_names import normal_version
 from provisioner.model.names import normalize_name
 from provisioner.model.origin import GitSource, LocalProject
@@ -33,7 +33,9 @@ _UNKNOWN_VERSION = "0+unknown"
 
 
 @dataclass(frozen=True, kw_only=True)
-class Order:
+class ResolverInput:
+    """What an engine is asked to resolve for one stack, and the policy of the view that it resolves against."""
+
     policy: Policy
     stack_lines: tuple[str, ...]
     stack_limits: tuple[str, ...]  # on packages that the stack does not install itself
@@ -53,7 +55,8 @@ class Order:
         return self.stack_limits + self.constraints
 
 
-def order_for(job: Job, stack: Stack, sources: Sources) -> Order:
+def resolver_input_for(job: Job, stack: Stack, sources: Sources) -> ResolverInput:
+    """Turn a stack and the user's requirements into the input of an engine."""
     catalog, request = job.catalog, job.request
     platform = Platform(stack.python, stack.arch, stack.glibc, request.python_patch)
     markers = platform.markers
@@ -93,12 +96,12 @@ def order_for(job: Job, stack: Stack, sources: Sources) -> Order:
     leading = (c for c in catalog.components.values() if not c.open and not c.is_part)
     limits = ((c.package, stack.range_of(c.name)) for c in catalog.components.values() if c.open and c.package)
     overrides = {_package(stack, r): r.versions for r in request.overrides if r.applies(markers)}
-    return Order(
+    return ResolverInput(
         policy=replace(
             policy,
             fixed=fixed,
             overrides={name: versions for name, versions in overrides.items() if name},
-            shallow={
+            without_dependencies={
                 c.package
                 for c in leading
                 if c.package and c.name not in stack.values and c.only_for in (None, request.vendor)
@@ -160,7 +163,7 @@ def _direct(job: Job, requirement: Requirement, policy: Policy, sources: Sources
             "it is a wheel, and a [[source-build]] table asks for a build", "Remove one of the two."
         )
     for version, chosen in choose_files([file], policy.platform, requirement.name).files.items():
-        return file_offer(requirement.name, version, chosen, LINKS)
+        return file_candidate(requirement.name, version, chosen, LINKS)
     raise requirement.error(f"it is not a wheel or a source package of `{requirement.name}` for {policy.platform}")
 
 

@@ -12,7 +12,7 @@ from provisioner.solver.answer import Answer
 
 def applied_recipes(resolution: Resolution) -> list[Recipe]:
     """Return the recipes of the packages that the lock installs. A provided package has had its vendor's own."""
-    installed = {name: one.version for name, one in resolution.offers.items() if one.origin != "provided"}
+    installed = {name: one.version for name, one in resolution.candidates.items() if one.origin != "provided"}
     return resolution.view.policy.recipes.of_all(installed)
 
 
@@ -32,11 +32,11 @@ def with_recipes(answer: Answer, resolution: Resolution) -> Answer:
 def _substitutes(resolution: Resolution) -> Iterator[Recipe]:
     """Yield the substitutes for what the chosen packages require in their own metadata."""
     view = resolution.view
-    extras: dict[str, set[str]] = {name: {""} for name in resolution.offers}
+    extras: dict[str, set[str]] = {name: {""} for name in resolution.candidates}
     for requirement in resolution.requirements:
         extras.get(requirement.name, set()).update(requirement.extras)
-    for name, candidate in sorted(resolution.offers.items()):
+    for name, candidate in sorted(resolution.candidates.items()):
         for required in view.names_before_recipes(candidate, extras[name]):
             recipe = view.policy.recipes.changing(name, candidate.version, required)
-            if recipe and recipe.is_substitute and required not in resolution.offers:
+            if recipe and recipe.is_substitute and required not in resolution.candidates:
                 yield recipe

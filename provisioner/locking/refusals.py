@@ -84,8 +84,8 @@ class Refusal:
     def _smallest_clash(self, search: Search, failure: NoSolutionError) -> tuple[list[Requirement], NoSolutionError]:
         """Find the fewest requirements that clash. Those that the engine's explanation names are tried first."""
         mentioned = {normalize_name(word) for word in re.findall(r"[A-Za-z0-9][\w.-]*\w|\w", str(failure))}
-        order = search.first.order
-        every_line = [*order.user_lines, *order.asked_of_stack]
+        resolver_input = search.first.resolver_input
+        every_line = [*resolver_input.user_lines, *resolver_input.asked_of_stack]
         lines = [line for line in every_line if required_name(line) in mentioned]
         smallest = search.plain_failure(lines)
         if smallest is None and lines != every_line and (smallest := search.plain_failure(every_line)):

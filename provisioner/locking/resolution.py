@@ -15,7 +15,7 @@ from provisioner.model.requirement import Requirement, parse_dependency
 class Resolution:
     """One candidate for each package."""
 
-    offers: Mapping[str, Candidate]
+    candidates: Mapping[str, Candidate]
     parents: Mapping[str, tuple[str, ...]]  # package: the packages that require it
     view: View
     roots: Sequence[str] = ()  # the requirements that were resolved
@@ -23,7 +23,7 @@ class Resolution:
     @property
     def versions(self) -> dict[str, str]:
         """The version of each package."""
-        return {name: candidate.version for name, candidate in self.offers.items()}
+        return {name: candidate.version for name, candidate in self.candidates.items()}
 
     @cached_property
     def dependencies(self) -> Mapping[str, tuple[Requirement, ...]]:
@@ -45,12 +45,12 @@ class Resolution:
         visited = set()
         for requirement in waiting:
             name = requirement.name
-            if name not in self.offers or stop_at(name):
+            if name not in self.candidates or stop_at(name):
                 continue
             for extra in ("", *requirement.extras):
                 if (name, extra) not in visited:
                     visited.add((name, extra))
-                    active = self.view.requirements(self.offers[name], extra)
+                    active = self.view.requirements(self.candidates[name], extra)
                     found.setdefault(name, {}).update(dict.fromkeys(active))
                     waiting += active
         return {name: tuple(requirements) for name, requirements in found.items()}
@@ -71,4 +71,4 @@ class Resolution:
         for parent in self.parents.get(name, ()):
             for requirement in self.dependencies.get(parent, ()):
                 if requirement.name == name and parent != name:
-                    yield self.offers[parent], requirement
+                    yield self.candidates[parent], requirement

@@ -24,7 +24,7 @@ from provisioner.locking.demands import PackageDemands, demands_of, with_demands
 from provisioner.locking.engines import Engine, NoSolutionError
 from provisioner.locking.history import starting_request
 from provisioner.locking.job import Job
-from provisioner.locking.policy import Order
+from provisioner.locking.policy import ResolverInput
 from provisioner.locking.stacks import Chosen, NoStackError, StackChooser
 from provisioner.locking.survey import Survey
 from provisioner.locking.survey_view import SurveyView
@@ -77,41 +77,42 @@ class Search:
     def run(self) -> Found:
         """Return the best stack that has a resolution."""
         first = self.first
-        self._check_named_sources(first.order)
-        self._read_own_builds(first.order)
-        if not first.order.user_lines:
+        self._check_named_sources(first.resolver_input)
+        self._read_own_builds(first.resolver_input)
+        if not first.resolver_input.user_lines:
             try:
                 return self._completer.complete(self._request)
             except (NoSolutionError, NoStackError) as failure:
                 logger.debug("the best stack does not resolve: %s", failure)
         try:
-            return self._search(first.order, _Lessons())
+            return self._search(first.resolver_input, _Lessons())
         except NoSolutionError as failure:
             logger.debug("nothing resolves with the stacks that fit: %s", failure)
-            return self._without_our_rules(first.order, failure)
+            return self._without_our_rules(first.resolver_input, failure)
 
-    def _read_own_builds(self, order: Order) -> None:
+    def _read_own_builds(self, resolver_input: ResolverInput) -> None:
         """A package of the stack that the user gave as a file steers the stack by its binaries."""
-        view = View(self._sources, order.policy)
-        own = filter(self._wheels.is_own_build, order.policy.fixed.values())
+        view = View(self._sources, resolver_input.policy)
+        own = filter(self._wheels.is_own_build, resolver_input.policy.fixed.values())
         wheels = tuple(self._wheels.needs(view, candidate) for candidate in own)
         self._request = replace(self._request, wheels=(*self._request.wheels, *wheels))
 
-    def _check_named_sources(self, order: Order) -> None:
+    def _check_named_sources(self, resolver_input: ResolverInput) -> None:
         """A package that the user named must not quietly become its last release that had a wheel."""
-        view = View(self._sources, order.policy)
-        view.prefetch(map(required_name, order.user_lines))
-        for requirement in map(parse_requirement, order.user_lines):
+        view = View(self._sources, resolver_input.policy)
+        view.prefetch(map(required_name, resolver_input.user_lines))
+        for requirement in map(parse_requirement, resolver_input.user_lines):
             is_wanted = requirement.name not in view.policy.excludes and requirement.name not in view.policy.bound
             newest = view.newest(requirement.name, requirement.versions) if is_wanted else None
             if newest and newest.is_source and view.metadata(newest) and newest in view.undeclared:
-                self._plain_survey([*order.user_lines, *order.asked_of_stack])  # A conflict is the deeper cause.
+                # A conflict is the deeper cause.
+                self._plain_survey([*resolver_input.user_lines, *resolver_input.asked_of_stack])
                 reason = Reason(rule="wheels-only", message=view.undeclared[newest], source="its source package")
                 raise NoSolutionError(reason.message, reasons=(reason,))
 
-    def _search(self, order: Order, lessons: _Lessons) -> Found:
+    def _search(self, resolver_input: ResolverInput, lessons: _Lessons) -> Found:
         self._report(Event("status", "resolving the requirements", self._job.name))
-        survey = self._survey(order, lessons)
+        survey = self._survey(resolver_input, lessons)
         demands = survey.demands(self._wheels)
         try:
             return self._complete(survey, demands)
@@ -119,7 +120,7 @@ class Search:
             unseen = tuple(name for name in self._unseen(survey) if name not in lessons.brought)
             if not unseen:
                 raise
-            return self._search(order, replace(lessons, brought=(*lessons.brought, *unseen)))
+            return self._search(resolver_input, replace(lessons, brought=(*lessons.brought, *unseen)))
         except NoStackError:
             clashing = self._clashing(demands)
             if not clashing:
@@ -133,7 +134,7 @@ class Search:
                 continue
             logger.debug("%s %s fits no stack", loser.candidate.name, loser.candidate.version)
             try:
-                return self._search(order, learnt)
+                return self._search(resolver_input, learnt)
             except NoSolutionError as error:
                 failure = failure or error
         raise failure or NoSolutionError("The packages that were chosen fit no stack")
@@ -142,9 +143,9 @@ class Search:
         """Return the main packages of the stack that just failed, where the survey did not look at them."""
         tried = self._completer.last_tried
         leading = (name for c, name, _ in tried.stack.packaged if not c.open and not c.is_part) if tried else ()
-        return [name for name in leading if name not in survey.resolution.offers and name not in self._job.excludes]
+        return [name for name in leading if name not in survey.resolution.candidates and name not in self._job.excludes]
 
-    def _survey(self, order: Order, lessons: _Lessons) -> Survey:
+    def _survey(self, resolver_input: ResolverInput, lessons: _Lessons) -> Survey:
         base = with_demands(self._catalog, self._request, lessons.kept, every_range=True)
         usable: Once[list[Release]] = Once()
 
@@ -161,15 +162,15 @@ class Search:
 
         view = SurveyView(
             self._sources,
-            order.policy,
+            resolver_input.policy,
             self._catalog,
             self._vendor,
             usable=usable_of,
             screen=screen,
         )
-        view.prefetch([*map(required_name, order.user_lines), *self._preferred])
+        view.prefetch([*map(required_name, resolver_input.user_lines), *self._preferred])
         # The engine decides on what it meets first, so the stack makes room for the user's other packages.
-        lines = [*order.user_lines, *order.asked_of_stack, *lessons.brought]
+        lines = [*resolver_input.user_lines, *resolver_input.asked_of_stack, *lessons.brought]
         while True:
             survey = self._resolve(view, lines)
             if not self._wheels.watch_failures(view, survey.final_files):
@@ -178,9 +179,9 @@ class Search:
                 return survey
 
     def _resolve(self, view: SurveyView, lines: Sequence[str]) -> Survey:
-        order = self.first.order
-        resolution = self._engine.resolve(view, lines, order.constraints, view.preferences(self._preferred))
-        return Survey(self._job, view, resolution, order.user_lines)
+        resolver_input = self.first.resolver_input
+        resolution = self._engine.resolve(view, lines, resolver_input.constraints, view.preferences(self._preferred))
+        return Survey(self._job, view, resolution, resolver_input.user_lines)
 
     def _fits_no_stack(self, base: Request, view: View, candidate: Candidate) -> Reason | None:
         demands = demands_of(
@@ -220,13 +221,15 @@ class Search:
                 core = rest
         return core
 
-    def _without_our_rules(self, order: Order, failure: NoSolutionError) -> Found:
+    def _without_our_rules(self, resolver_input: ResolverInput, failure: NoSolutionError) -> Found:
         """Resolve as a plain installer would, to learn whether the packages' metadata or our rules are in the way."""
-        plain = self._plain_survey([*order.user_lines, *order.asked_of_stack])
+        plain = self._plain_survey([*resolver_input.user_lines, *resolver_input.asked_of_stack])
         demands = plain.demands(self._wheels)
         if clashing := self._clashing(demands):
             names = {package.candidate.name for package in clashing}
-            lines = (line for line in order.user_lines if names & plain.resolution.dependencies_from([line]).keys())
+            lines = (
+                line for line in resolver_input.user_lines if names & plain.resolution.dependencies_from([line]).keys()
+            )
             self.blamed = list(map(required_name, lines))
             self.stacks.choose(with_demands(self._catalog, self._request, clashing, every_range=True))
         if failure.reasons:
@@ -243,6 +246,6 @@ class Search:
         return None
 
     def _plain_survey(self, lines: Sequence[str]) -> Survey:
-        policy = self.first.order.policy
+        policy = self.first.resolver_input.policy
         view = SurveyView(self._sources, policy, self._catalog, self._vendor, usable=None, screen=None)
         return self._resolve(view, lines)

@@ -13,7 +13,7 @@ from provisioner.distributions.sources import Sources
 from provisioner.index.settings import DEFAULT_INDEX
 from provisioner.locking.job import Job
 from provisioner.locking.new_releases import new_releases, prebuilt_release
-from provisioner.locking.policy import Order, order_for
+from provisioner.locking.policy import ResolverInput, resolver_input_for
 from provisioner.locking.view import Policy, View
 from provisioner.model.reason import Reason
 from provisioner.solver.answer import Answer
@@ -36,7 +36,7 @@ class Chosen:
 
     answer: Answer
     stack: Stack
-    order: Order
+    resolver_input: ResolverInput
 
 
 @dataclass(frozen=True)
@@ -63,14 +63,14 @@ class StackChooser:
         answer, stack = solve_stack(self._catalog, request, with_fixes=False)
         if stack is None:
             raise NoStackError(request, answer)
-        order = order_for(self._job, stack, self._sources)
-        settled = [component for component, package, _ in stack.packaged if package in order.policy.pinned]
-        map_in_threads(lambda component: self.look_for_new_releases(order.policy, component), settled)
+        resolver_input = resolver_input_for(self._job, stack, self._sources)
+        settled = [component for component, package, _ in stack.packaged if package in resolver_input.policy.pinned]
+        map_in_threads(lambda component: self.look_for_new_releases(resolver_input.policy, component), settled)
         if any(self._new_releases.values()):
             answer, stack = solve_stack(self._catalog, self.as_on_index(request), with_fixes=False)
         if stack is None or not self._accepted(answer, stack):
             raise NoStackError(self.as_on_index(request), answer)
-        return Chosen(answer, stack, order_for(self._job, stack, self._sources))
+        return Chosen(answer, stack, resolver_input_for(self._job, stack, self._sources))
 
     def look_for_new_releases(self, policy: Policy, component: Component) -> None:
         """Add the releases of this component that the catalog lacks, from the default index or the user's own file."""
@@ -88,9 +88,9 @@ class StackChooser:
             answer, stack = self._solve(request)
             if stack is None:
                 raise NoStackError(self.with_new_releases(request), answer)
-            order = order_for(self._job, stack, self._sources)
-            if not self._note_absences(stack, order):
-                return Chosen(answer, stack, order)
+            resolver_input = resolver_input_for(self._job, stack, self._sources)
+            if not self._note_absences(stack, resolver_input):
+                return Chosen(answer, stack, resolver_input)
 
     def objection(self, request: Request) -> Reason | None:
         """Say in one reason why this request has no stack, or return None if it has one."""
@@ -126,14 +126,14 @@ class StackChooser:
             return False
         return self._job.project.allow_unknown or set(answer.reasons) <= set(stack.findings["unjudged"])
 
-    def _note_absences(self, stack: Stack, order: Order) -> bool:
-        view = View(self._sources, order.policy)
-        view.prefetch(order.policy.pinned)
+    def _note_absences(self, stack: Stack, resolver_input: ResolverInput) -> bool:
+        view = View(self._sources, resolver_input.policy)
+        view.prefetch(resolver_input.policy.pinned)
         keeps_yanked = YANKED_RULE in self._job.request.waivers
         for component, package, release in stack.packaged:
-            if package not in order.policy.pinned or package in self._job.excludes:
+            if package not in resolver_input.policy.pinned or package in self._job.excludes:
                 continue
-            candidates = view.offers(package).values()
+            candidates = view.candidates(package).values()
             if any(keeps_yanked or not (candidate.file and candidate.file.yanked) for candidate in candidates):
                 continue
             absence = self._absence(view, package, release)
@@ -145,8 +145,8 @@ class StackChooser:
         return False
 
     def _absence(self, view: View, package: str, release: Release) -> Absence:
-        is_too_new = bool(View(self._sources, replace(view.policy, exclude_newer=None)).offers(package))
-        if view.offers(package):
+        is_too_new = bool(View(self._sources, replace(view.policy, exclude_newer=None)).candidates(package))
+        if view.candidates(package):
             fault, is_too_new = f"has yanked {package} {release.pin}", False
         elif is_too_new:
             fault = f"got {package} {release.pin} after the date of `--exclude-newer`"
@@ -159,6 +159,6 @@ class StackChooser:
         """Return this release's pin, and those of the others that the same page lacks."""
         if release.index or not component.package:
             return [release.pin]
-        there = View(self._sources, replace(view.policy, pinned={})).offers(component.package)
+        there = View(self._sources, replace(view.policy, pinned={})).candidates(component.package)
         others = (row.pin for row in self._catalog.releases[component.name] if row.index is None)
         return sorted({release.pin, *(pin for pin in others if pin not in there)})

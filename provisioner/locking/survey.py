@@ -35,13 +35,13 @@ class Survey:
     @property
     def final_files(self) -> list[Candidate]:
         """The candidates whose file does not depend on the stack."""
-        return [self.resolution.offers[name] for name in self.outside_stack if not self.view.follows_stack(name)]
+        return [self.resolution.candidates[name] for name in self.outside_stack if not self.view.follows_stack(name)]
 
     def demands(self, wheels: WheelJudge) -> list[PackageDemands]:
         """Return what each package asks of the stack, by its metadata and by its binaries."""
         catalog, found = self.job.catalog, []
         for name, requirements in self.outside_stack.items():
-            candidate = self.resolution.offers[name]
+            candidate = self.resolution.candidates[name]
             needs = None if self.view.follows_stack(name) else wheels.needs(self.view, candidate, requirements)
             demands = demands_of(catalog, self.job.request.vendor, candidate, requirements, needs)
             if demands.requirements or demands.needs or name in catalog.shipped_packages:
@@ -52,7 +52,7 @@ class Survey:
         """Yield a request for the best stack that the packages accept, and then one for the survey's own versions."""
         versions = {
             component.name: without_label(candidate.version)
-            for name, candidate in self.resolution.offers.items()
+            for name, candidate in self.resolution.candidates.items()
             if (component := self.view.stack_component(name))
         }
         # A follower has a release for each version of the stack, so its newest one must not decide the stack.

@@ -62,10 +62,10 @@ class SurveyView(View):
         component = self._catalog.of_package(name, self._vendor)
         return bool(component and component.follows)
 
-    def offers(self, name: str) -> dict[str, Candidate]:
+    def candidates(self, name: str) -> dict[str, Candidate]:
         component = self.stack_component(name)
         if component is None or name in self.policy.fixed:
-            found = super().offers(name)
+            found = super().candidates(name)
             return found if found or not self.follows_stack(name) else self._followers_by_catalog(name)
         return self._stack_candidates.get(name, lambda: self._versions_of(name, component))
 
@@ -99,12 +99,12 @@ class SurveyView(View):
         is_for_other_targets = version in self.sources.choice(name, DEFAULT_INDEX, self.policy.platform).unfit
         return _stand_in(name, version) if is_for_other_targets else None
 
-    def metadata(self, offer: Candidate) -> Metadata:
-        if offer.origin == "index" and offer.file is None:
-            return self._borrowed_metadata(offer) if self._usable else Metadata()
-        metadata = super().metadata(offer)
+    def metadata(self, candidate: Candidate) -> Metadata:
+        if candidate.origin == "index" and candidate.file is None:
+            return self._borrowed_metadata(candidate) if self._usable else Metadata()
+        metadata = super().metadata(candidate)
         # A plain installer would build the package to learn its requirements, so that is no conflict.
-        return Metadata() if self._usable is None and offer in self.undeclared else metadata
+        return Metadata() if self._usable is None and candidate in self.undeclared else metadata
 
     def _borrowed_metadata(self, stand_in: Candidate) -> Metadata:
         """Builds of one version share their ordinary requirements, and differ in those that depend on the platform."""

@@ -47,7 +47,7 @@ class Policy:
     overrides: Mapping[str, str] = field(default_factory=dict)  # package: the range that replaces all others
     excludes: Collection[str] = ()
     recipes: Recipes = field(default_factory=Recipes)
-    shallow: Collection[str] = ()  # only their version is of interest, so they have no dependencies
+    without_dependencies: Collection[str] = ()  # packages of which only the version is of interest
     exclude_newer: datetime | None = None
 
     # Source packages.
@@ -61,7 +61,7 @@ class Policy:
 
     def without_stack(self) -> Policy:
         """Return the policy with no version pinned, so that a view shows every release."""
-        return replace(self, pinned={}, shallow=())
+        return replace(self, pinned={}, without_dependencies=())
 
 
 class View:
@@ -74,20 +74,20 @@ class View:
         self.remarks: dict[str, str] = {}  # by package: what the view hid, which may explain a failure
         self.undeclared: dict[Candidate, str] = {}  # source packages that an engine wanted and could not have
         self.excluded: set[str] = set()
-        self._offers: dict[str, dict[str, Candidate]] = {}
+        self._candidates: dict[str, dict[str, Candidate]] = {}
 
-    def offers(self, name: str) -> dict[str, Candidate]:
-        """By version."""
-        if name not in self._offers:
+    def candidates(self, name: str) -> dict[str, Candidate]:
+        """Return the candidates of a package, by version."""
+        if name not in self._candidates:
             fixed = self.policy.fixed.get(name)
-            self._offers[name] = {fixed.version: fixed} if fixed else self._from_indexes(name)
-        return self._offers[name]
+            self._candidates[name] = {fixed.version: fixed} if fixed else self._from_indexes(name)
+        return self._candidates[name]
 
     def _from_indexes(self, name: str) -> dict[str, Candidate]:
         pin, index = self.policy.pinned.get(name), self.policy.bound.get(name, DEFAULT_INDEX)
         linked = self._on(name, LINKS)
         if index != DEFAULT_INDEX:  # A build label shows that a file is no namesake from PyPI.
-            linked = {version: offer for version, offer in linked.items() if "+" in version}
+            linked = {version: candidate for version, candidate in linked.items() if "+" in version}
         if pin is None:
             return linked if self.index_of(name) == LINKS else self._on(name, index) | linked
         wanted = package_version(pin)
@@ -98,7 +98,9 @@ class View:
         if same or index == DEFAULT_INDEX:
             return same
         return {
-            version: offer for version, offer in listed.items() if package_version(without_label(version)) == wanted
+            version: candidate
+            for version, candidate in listed.items()
+            if package_version(without_label(version)) == wanted
         }
 
     def index_of(self, name: str) -> str:
@@ -128,7 +130,7 @@ class View:
                 self.remarks[name] = f"A [[source-build]] table asks for the source of `{name}`, and there is none"
             elif not files:
                 self.remarks[name] = f"{where} has no `{name}` for {self.policy.platform}"
-        return {version: file_offer(name, version, file, index) for version, file in files.items()}
+        return {version: file_candidate(name, version, file, index) for version, file in files.items()}
 
     def _usable_files(self, name: str, choice: Choice) -> dict[str, IndexFile]:
         policy, files = self.policy, choice.files
@@ -142,16 +144,18 @@ class View:
 
     def take_wheels_from(self, index: str, name: str) -> None:
         """Put an index's wheels in place of a package's source packages, which would only download them."""
-        wheels = {version: offer for version, offer in self._on(name, index).items() if not offer.is_source}
-        offers = {v: wheels.get(v) if offer.is_source else offer for v, offer in self.offers(name).items()}
-        self._offers[name] = {version: offer for version, offer in offers.items() if offer}
+        wheels = {version: candidate for version, candidate in self._on(name, index).items() if not candidate.is_source}
+        candidates = {
+            v: wheels.get(v) if candidate.is_source else candidate for v, candidate in self.candidates(name).items()
+        }
+        self._candidates[name] = {version: candidate for version, candidate in candidates.items() if candidate}
         self.remarks[name] = f"`{name}` comes from the `{index}` index, which lacks it for {self.policy.platform}"
 
     def newest(self, name: str, versions: str = "") -> Candidate | None:
         """What an engine would take if nothing else held the package back."""
         wanted = version_range(self.policy.overrides.get(name, versions), pep440=True)
         usable = [
-            o for o in self.offers(name).values() if wanted.contains(o.version) and not (o.file and o.file.yanked)
+            o for o in self.candidates(name).values() if wanted.contains(o.version) and not (o.file and o.file.yanked)
         ]
         return max(usable, key=lambda o: (not (v := package_version(o.version)).is_prerelease, v), default=None)
 
@@ -170,7 +174,7 @@ class View:
         """Start reading these packages' pages, and the metadata of those that have one version."""
 
         def read(name: str) -> None:
-            candidates = self.offers(name).values()
+            candidates = self.candidates(name).values()
             for candidate in candidates if len(candidates) == 1 else ():
                 self.metadata(candidate)
 
@@ -197,27 +201,27 @@ class View:
         """Spell a requirement as the engine must see it."""
         return line
 
-    def declaration(self, offer: Candidate) -> SourceBuild | None:
-        declared = self.policy.declared.get(offer.name)
-        fits = declared and (declared.version is None or normal_version(declared.version) == offer.version)
-        return declared if offer.is_source and fits else None
+    def declaration(self, candidate: Candidate) -> SourceBuild | None:
+        declared = self.policy.declared.get(candidate.name)
+        fits = declared and (declared.version is None or normal_version(declared.version) == candidate.version)
+        return declared if candidate.is_source and fits else None
 
-    def stated(self, offer: Candidate) -> Metadata:
+    def stated(self, candidate: Candidate) -> Metadata:
         """Return what a release itself states, from its backend if nothing else tells and the user allows that."""
-        if offer.file is None:
-            return offer.stated or Metadata()
-        metadata = self.sources.metadata(offer.file)
-        if metadata.obstacle and offer.name in self.policy.allow_build and self.policy.run_backend:
-            return self.policy.run_backend(self.policy, offer)
+        if candidate.file is None:
+            return candidate.stated or Metadata()
+        metadata = self.sources.metadata(candidate.file)
+        if metadata.obstacle and candidate.name in self.policy.allow_build and self.policy.run_backend:
+            return self.policy.run_backend(self.policy, candidate)
         return metadata
 
-    def metadata(self, offer: Candidate) -> Metadata:
+    def metadata(self, candidate: Candidate) -> Metadata:
         """Return a release's metadata as the recipes and then the user's own corrections leave it."""
-        metadata, policy = self._stated_metadata(offer), self.policy
-        if offer.origin == "provided" or offer.name in policy.shallow:
+        metadata, policy = self._stated_metadata(candidate), self.policy
+        if candidate.origin == "provided" or candidate.name in policy.without_dependencies:
             return metadata
         kept = {*policy.overrides, *(name for name in policy.fixed if policy.recipes.substitute(name))}
-        lines = policy.recipes.corrected(offer.name, offer.version, metadata.requires, kept)
+        lines = policy.recipes.corrected(candidate.name, candidate.version, metadata.requires, kept)
         return replace(metadata, requires=tuple(filter(None, map(self.corrected, lines))))
 
     def names_before_recipes(self, candidate: Candidate, extras: Collection[str]) -> list[str]:
@@ -227,18 +231,18 @@ class View:
         requirements = filter(None, map(parse_dependency, lines))
         return [r.name for r in requirements if any(_applies(r, {**markers, "extra": extra}) for extra in extras)]
 
-    def _stated_metadata(self, offer: Candidate) -> Metadata:
-        if offer.origin == "provided" or offer.name in self.policy.shallow:
+    def _stated_metadata(self, candidate: Candidate) -> Metadata:
+        if candidate.origin == "provided" or candidate.name in self.policy.without_dependencies:
             return Metadata()
-        declared = self.declaration(offer)
-        if declared and (declared.requires or offer.name not in self.policy.from_source):
+        declared = self.declaration(candidate)
+        if declared and (declared.requires or candidate.name not in self.policy.from_source):
             metadata = Metadata(requires=declared.requires)
         else:
-            metadata = self.stated(offer)
+            metadata = self.stated(candidate)
         if metadata.obstacle and not declared:
-            self.remarks[offer.name] = self.undeclared[offer] = (
-                f"`{offer.name}` {offer.version} has no wheel, and its source {metadata.obstacle}. "
-                + how_to_get_metadata(offer.name)
+            self.remarks[candidate.name] = self.undeclared[candidate] = (
+                f"`{candidate.name}` {candidate.version} has no wheel, and its source {metadata.obstacle}. "
+                + how_to_get_metadata(candidate.name)
             )
             return Metadata(requires=(UNUSABLE,))
         return metadata
@@ -307,7 +311,7 @@ def _applies(requirement: Requirement, markers: Mapping[str, str]) -> bool:
         return False
 
 
-def file_offer(name: str, version: str, file: IndexFile, index: str) -> Candidate:
+def file_candidate(name: str, version: str, file: IndexFile, index: str) -> Candidate:
     origin: Origin = "file" if file.page.startswith("file:") and local_path(file.url) else "index"
     if origin == "index" and index == LINKS:
         origin = "url"

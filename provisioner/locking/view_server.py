@@ -78,12 +78,12 @@ class _Handler(BaseHTTPRequestHandler):
         served = self.server.served.get(token)
         body, status = b"", 404
         try:
-            offers = served.view.offers(name) if served and name != UNUSABLE else {}
-            if served and version in offers:
-                text = _metadata_text(served.view, offers[version])
-                body, status = text if file.endswith(".metadata") else _stand_in_wheel(offers[version], text), 200
-            elif offers and not version:
-                body, status = _page(name, offers), 200
+            candidates = served.view.candidates(name) if served and name != UNUSABLE else {}
+            if served and version in candidates:
+                text = _metadata_text(served.view, candidates[version])
+                body, status = text if file.endswith(".metadata") else _stand_in_wheel(candidates[version], text), 200
+            elif candidates and not version:
+                body, status = _page(name, candidates), 200
         except Exception as error:  # The engine's caller raises it again.
             assert served
             served.failures.append(error)
@@ -100,37 +100,37 @@ class _Handler(BaseHTTPRequestHandler):
     do_HEAD = do_GET
 
 
-def _stem(offer: Candidate) -> str:
-    return f"{offer.name.replace('-', '_')}-{offer.version}"
+def _stem(candidate: Candidate) -> str:
+    return f"{candidate.name.replace('-', '_')}-{candidate.version}"
 
 
-def _page(name: str, offers: dict[str, Candidate]) -> bytes:
+def _page(name: str, candidates: dict[str, Candidate]) -> bytes:
     files = []
-    for version, offer in offers.items():
-        wheel = f"{_stem(offer)}-py3-none-any.whl"
-        yanked = bool(offer.file and offer.file.yanked)
+    for version, candidate in candidates.items():
+        wheel = f"{_stem(candidate)}-py3-none-any.whl"
+        yanked = bool(candidate.file and candidate.file.yanked)
         link = quote(f"{version}/{wheel}")
         files.append({"filename": wheel, "url": link, "hashes": {}, "core-metadata": True, "yanked": yanked})
     return json.dumps({"meta": {"api-version": "1.0"}, "name": name, "files": files}).encode()
 
 
-def _metadata_text(view: View, offer: Candidate) -> bytes:
-    metadata = Metadata(requires=(UNUSABLE,)) if view.rejection(offer) else view.metadata(offer)
-    lines = ["Metadata-Version: 2.1", f"Name: {offer.name}", f"Version: {offer.version}"]
+def _metadata_text(view: View, candidate: Candidate) -> bytes:
+    metadata = Metadata(requires=(UNUSABLE,)) if view.rejection(candidate) else view.metadata(candidate)
+    lines = ["Metadata-Version: 2.1", f"Name: {candidate.name}", f"Version: {candidate.version}"]
     if not view.policy.platform.runs(metadata.python):
         lines.append(f"Requires-Dist: {UNUSABLE}")
-        view.without_wheels.add(offer.name)
-        view.remarks[offer.name] = f"`{offer.name}` {offer.version} needs Python {metadata.python}"
+        view.without_wheels.add(candidate.name)
+        view.remarks[candidate.name] = f"`{candidate.name}` {candidate.version} needs Python {metadata.python}"
     lines += [f"Provides-Extra: {extra}" for extra in metadata.extras]
     lines += [f"Requires-Dist: {view.for_engine(line)}" for line in metadata.requires]
     return "".join(f"{line}\n" for line in lines).encode()
 
 
-def _stand_in_wheel(offer: Candidate, metadata: bytes) -> bytes:
+def _stand_in_wheel(candidate: Candidate, metadata: bytes) -> bytes:
     """For an engine that insists on the wheel: one that holds nothing but the metadata."""
     buffer = io.BytesIO()
     wheel = b"Wheel-Version: 1.0\nRoot-Is-Purelib: true\nTag: py3-none-any\n"
     with zipfile.ZipFile(buffer, "w") as archive:
         for name, body in (("METADATA", metadata), ("WHEEL", wheel), ("RECORD", b"")):
-            archive.writestr(f"{_stem(offer)}.dist-info/{name}", body)
+            archive.writestr(f"{_stem(candidate)}.dist-info/{name}", body)
     return buffer.getvalue()

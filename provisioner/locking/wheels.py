@@ -83,7 +83,7 @@ class WheelJudge:
         """Judge all the packages of a resolution together."""
         packages = [
             self.needs(resolution.view, candidate, resolution.dependencies.get(name, ()))
-            for name, candidate in resolution.offers.items()
+            for name, candidate in resolution.candidates.items()
         ]
         builds = {name: release.build for name, release in self._frameworks(stack).items() if release.build}
         return audit(self._catalog, packages, self._machine, builds=builds, asked=self._named)

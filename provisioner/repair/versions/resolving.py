@@ -249,7 +249,7 @@ def _changed(case: Case, job: Job, found: Found) -> Iterator[Candidate]:
     resolution, installed = found.plan.runtime, case.snapshot.installed
     wanted = [requirement.written() for requirement in job.request.requirements]
     required = resolution.dependencies_from([*wanted, *found.added])
-    for name, candidate in resolution.offers.items():
+    for name, candidate in resolution.candidates.items():
         old = installed.get(name)
         is_same = old and any(same_version(v, candidate.version) for v in (old.version, old.full_version))
         if candidate.origin != "provided" and not is_same and (old or name in required):
