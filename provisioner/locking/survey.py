@@ -58,11 +58,11 @@ class Survey:
         # A follower has a release for each version of the stack, so its newest one must not decide the stack.
         loose = [one.without_ranges() if self.view.follows_stack(one.candidate.name) else one for one in demands]
         accepted = with_demands(self.job.catalog, request, loose, every_range=False)
-        yield replace(accepted, wishes={name: f"<={version}" for name, version in versions.items()})
+        yield replace(accepted, preferred_ranges={name: f"<={version}" for name, version in versions.items()})
 
         exact = with_demands(self.job.catalog, request, demands, every_range=True)
         previous = {name: version for name, version in request.previous.items() if name not in versions}
-        yield replace(exact, wishes=versions, previous=previous)
+        yield replace(exact, preferred_ranges=versions, previous=previous)
 
     def has_newer_than(self, versions: Mapping[str, str]) -> bool:
         """Say whether the survey found a newer release of some package that the user named."""

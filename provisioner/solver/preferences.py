@@ -24,7 +24,7 @@ class Priority(IntEnum):
     NO_EXTRA_INDEX = 1
     KNOWN_SET = 2
     PAIRING = 3
-    WISHED = 4
+    PREFERRED_RANGE = 4
     NAMED_NEWEST = 5
     CLOSE_TO_DEMAND = 6
     AVOID = 7
@@ -49,8 +49,8 @@ def _of_rules(compiler: Compiler, clauses: Sequence[Clause]) -> Iterator[Cost]:
             yield from (Cost(priority, 1, broken) for broken in clause.broken)
         if rule.verdict in ("refused", "unknown") and rule.if_unrecorded == "unknown":
             yield from (Cost(Priority.KNOWN, 1, unjudged) for unjudged in clause.unjudged)
-        for wish in rule.prefer:
-            yield Cost(Priority.PAIRING, 1, (*clause.when, compiler.literal(wish, False)))
+        for preference in rule.prefer:
+            yield Cost(Priority.PAIRING, 1, (*clause.when, compiler.literal(preference, False)))
 
 
 def _of_request(compiler: Compiler) -> Iterator[Cost]:
@@ -60,11 +60,11 @@ def _of_request(compiler: Compiler) -> Iterator[Cost]:
             if value.full != version and not (name in components and components[name].open):
                 weight = _UPGRADE_WEIGHT if name in compiler.request.upgraded else 1
                 yield Cost(Priority.AS_BEFORE, weight, ((name, frozenset([number])),))
-    for name, text in compiler.request.wishes.items():
-        wished = components[name].range(text)
+    for name, text in compiler.request.preferred_ranges.items():
+        preferred = components[name].range(text)
         for number, value in enumerate(values.get(name, ())):
-            if value.version != UNRECORDED and not wished.contains(value.full):
-                yield Cost(Priority.WISHED, 1, ((name, frozenset([number])),))
+            if value.version != UNRECORDED and not preferred.contains(value.full):
+                yield Cost(Priority.PREFERRED_RANGE, 1, ((name, frozenset([number])),))
     for demand in compiler.demands:
         if demand.exact and demand.variable in values and not components[demand.variable].open:
             admitted = compiler.domains.admitted(demand)

@@ -93,7 +93,7 @@ class Request:
     entered: tuple[str, ...] = ()
     previous: Mapping[str, str] = field(default_factory=dict)
     upgraded: tuple[str, ...] = ()  # their entry in `previous` is the version to move to
-    wishes: Mapping[str, str] = field(default_factory=dict)  # the range that the packages above it ask for
+    preferred_ranges: Mapping[str, str] = field(default_factory=dict)  # the range that the packages above it ask for
     rejected: tuple[Mapping[str, str], ...] = ()  # sets of pins that cannot be had together
 
     @property
