@@ -15,62 +15,70 @@ from provisioner.model.versions import vendor_version
 from provisioner.solver.demands import Demand
 from provisioner.solver.domains import Domains, brought_by
 from provisioner.solver.request import Request
-from provisioner.solver.search import Conjunction, Literal
+from provisioner.solver.search import Conjunction, Term
 
 
 @dataclass(eq=False, kw_only=True)
 class Clause:
-    """A rule is active while `when` holds, and broken while one of `broken` does."""
+    """One rule, compiled for one request. It is active while `when` holds, and broken while one of `broken` does."""
 
     rule: Rule
     when: Conjunction = ()
     broken: list[Conjunction] = field(default_factory=list)
-    unjudged: list[Conjunction] = field(default_factory=list)  # it turns on something that is not known
+    unjudged: list[Conjunction] = field(default_factory=list)  # the verdict depends on an unknown fact
     brings: tuple[Condition, ...] = ()
-    is_link: bool = False  # it only says what a release pins
+    is_pin: bool = False  # it only says what a release pins
 
 
 def device_holds(condition: Condition, chip: Chip) -> bool | None:
+    """Say whether a condition on the device holds for this chip. Return None if the catalog lacks that fact."""
     fact = {"chip": chip.name, "capability": chip.capability, "platform": chip.platform}[condition.variable]
     return None if fact is None else condition.holds(Release(version=fact))
 
 
 def is_about_hardware(rule: Rule) -> bool:
+    """Say whether a rule has a condition on the vendor or the device."""
     return any(condition.variable in (*DEVICE_FACTS, "vendor") for condition in (*rule.when, *rule.require))
 
 
 class Compiler:
+    """Turns rules and conditions into clauses and terms over the domains of one request."""
+
     def __init__(self, catalog: Catalog, request: Request, demands: Sequence[Demand], domains: Domains) -> None:
         self.catalog, self.request, self.demands, self.domains = catalog, request, demands, domains
         self._truths: dict[Condition, list[bool | None]] = {}
 
-    def where(self, name: str, test: Callable[[Release], object]) -> Literal:
+    def where(self, name: str, test: Callable[[Release], object]) -> Term:
+        """Return the term that the variable `name` has a value which passes `test`."""
         return name, frozenset(i for i, value in enumerate(self.domains.values[name]) if test(value))
 
-    def literal(self, condition: Condition, *truths: bool | None) -> Literal:
+    def term(self, condition: Condition, *truths: bool | None) -> Term:
+        """Return the term that the condition gives one of `truths`, where None stands for "not known"."""
         if condition not in self._truths:
             self._truths[condition] = [condition.holds(v) for v in self.domains.values.get(condition.variable, ())]
         return condition.variable, frozenset(i for i, truth in enumerate(self._truths[condition]) if truth in truths)
 
     def clause(self, rule: Rule) -> Clause | None:
-        """None if the rule can never be active for this request."""
+        """Compile a rule. Return None if it can never be active for this request."""
         if self._is_about_other_files(rule) and not rule.about_wheels:
             return None
         chips: Sequence[Chip] = self.request.profile.chips if self.request.profile else ()
         on_device = [condition for condition in rule.when if condition.variable in DEVICE_FACTS]
         chips = [chip for chip in chips if all(device_holds(condition, chip) for condition in on_device)]
-        when = tuple(self.literal(condition, True) for condition in rule.when if condition not in on_device)
+        when = tuple(self.term(condition, True) for condition in rule.when if condition not in on_device)
         if (on_device and not chips) or not is_possible(when):
             return None
         clause = Clause(rule=rule, when=when, brings=brought_by(rule, self.request, self.demands))
         for condition in rule.require:
             if condition.variable in DEVICE_FACTS:
                 truths = {device_holds(condition, chip) for chip in chips}
-                clause.broken += [when] if False in truths else []
-                clause.unjudged += [when] if None in truths else []
+                if False in truths:
+                    clause.broken.append(when)
+                if None in truths:
+                    clause.unjudged.append(when)
             else:
-                clause.broken.append((*when, self.literal(condition, False)))
-                clause.unjudged.append((*when, self.literal(condition, None)))
+                clause.broken.append((*when, self.term(condition, False)))
+                clause.unjudged.append((*when, self.term(condition, None)))
         for condition in clause.brings:
             clause.broken.append((*when, self.unmet(condition)))
         clause.broken += [(*when, *pair) for pair in self._differing_versions(rule)]
@@ -80,16 +88,17 @@ class Compiler:
         clause.unjudged = list(filter(is_possible, clause.unjudged))
         return self.adjusted(clause)
 
-    def unmet(self, need: Condition) -> Literal:
-        """An unlisted release of unknown version already makes the verdict unknown, so it meets any need."""
-        return (
-            self.literal(need, False, None)
-            if self.catalog.components[need.variable].open
-            else self.literal(need, False)
-        )
+    def unmet(self, need: Condition) -> Term:
+        """Return the term that a need is not met.
+
+        An unlisted release of unknown version already makes the verdict unknown, so it counts as meeting any need.
+        """
+        if self.catalog.components[need.variable].open:
+            return self.term(need, False, None)
+        return self.term(need, False)
 
     def adjusted(self, clause: Clause) -> Clause:
-        """What is waived, or concerns wheels of something that already exists, only warns."""
+        """Turn the clause into a warning if its rule is waived, or is about wheels of versions that already exist."""
         rule = clause.rule
         waived = rule.id in self.request.waivers or rule.waived_with in self.request.waivers
         if waived and rule.verdict in ("refused", "unknown", None):
@@ -106,7 +115,10 @@ class Compiler:
         return self.request.existing and not self.request.audit
 
     def _is_about_other_files(self, rule: Rule) -> bool:
-        """What is published says little of the user's own files, and a list of versions does not say which it has."""
+        """Say whether a rule about an index's files may not describe the files that the user has.
+
+        That is so for the user's own packages, and for a list of versions, which does not say where they came from.
+        """
         if rule.about_index is None:
             return False
         return self.request.existing or self.catalog.components[rule.about_index].package in self.request.own_packages
@@ -130,4 +142,5 @@ class Compiler:
 
 
 def is_possible(conjunction: Conjunction) -> bool:
+    """Say whether every term of the conjunction has at least one value."""
     return all(values for _, values in conjunction)

@@ -14,11 +14,13 @@ from provisioner.solver.answer import RequestPart
 from provisioner.solver.request import Request
 
 Kind = Literal["requirement", "extra", "constraint", "override", "provided", "site", "entered", "feature", "target"]
-_BRINGING = ("requirement", "extra", "entered", "feature", "target", "provided")
+_KINDS_THAT_BRING = ("requirement", "extra", "entered", "feature", "target", "provided")
 
 
 @dataclass(frozen=True, kw_only=True, eq=False)
 class Demand:
+    """One thing that the request asks of one variable, such as a version range, a feature or a Python."""
+
     kind: Kind
     variable: str
     text: str
@@ -26,17 +28,18 @@ class Demand:
     value: str | None = None  # of Python, the CPU or glibc
     among: tuple[str, ...] = ()  # the Pythons that will do
     build: str | None = None
-    literal: bool = False  # it states a version that exists, so a missing `+label` means that there is none
+    is_existing_version: bool = False  # the version is complete: no `+label` means that the build has none
     requirement: Requirement | None = None
     extra: str | None = None
 
     @property
     def brings(self) -> bool:
         """Whether it puts its variable into the stack, or only limits it if something else does."""
-        return self.kind in _BRINGING
+        return self.kind in _KINDS_THAT_BRING
 
     @property
     def exact(self) -> str | None:
+        """The one version that it asks for, if it is a pin."""
         return self.wanted.exact if self.wanted else None
 
     @property
@@ -50,6 +53,7 @@ class Demand:
 
 
 def demands_of(catalog: Catalog, request: Request) -> list[Demand]:
+    """Return the demands of a request: its requirements, then the site's components, the features and the target."""
     demands = _with_builds(catalog, request, list(_on_components(catalog, request)))
     named = {demand.variable for demand in demands if demand.wanted}
     for name, version in request.profile.site.items() if request.profile else ():
@@ -64,15 +68,19 @@ def demands_of(catalog: Catalog, request: Request) -> list[Demand]:
     # A marker has been judged for some Python, so the stack must keep to that one.
     marked = any("python" in str(r.marker) and catalog.find(r.name, request.vendor) for r in request.requirements)
     python = request.target.python or (request.default_python if marked else None)
-    if limit := request.python_limit:
+    limit = request.python_limit
+    if limit:
         demands.append(Demand(kind="constraint", variable="python", text=limit.text, among=limit.versions))
     for variable, value in (("python", python), ("arch", request.arch), ("glibc", request.glibc)):
         if value:
             text = {"python": f"Python {value}", "arch": value, "glibc": f"glibc {value}"}[variable]
             demands.append(Demand(kind="target", variable=variable, text=text, value=value))
-    if driver := request.driver:
+    driver = request.driver
+    if driver:
         wanted = catalog.components[DRIVER].range(driver)
-        demands.append(Demand(kind="target", variable=DRIVER, text=f"driver {driver}", wanted=wanted, literal=True))
+        demands.append(
+            Demand(kind="target", variable=DRIVER, text=f"driver {driver}", wanted=wanted, is_existing_version=True)
+        )
     return demands
 
 
@@ -85,18 +93,25 @@ def newest_demands(catalog: Catalog, request: Request, demands: Sequence[Demand]
         if component.open or not (component.from_wheels or component.package in catalog.binaries.frameworks):
             continue
         ranges = [demand.wanted for demand in demands if demand.variable == name and demand.wanted]
+        if any(wanted.exact for wanted in ranges):
+            continue
         admitted = (row for row in catalog.releases[name] if row.listed and all(r.contains(row.full) for r in ranges))
-        if not any(wanted.exact for wanted in ranges) and (row := next(admitted, None)):
+        row = next(admitted, None)
+        if row:
             wanted = component.range(f">={row.version}")
             yield Demand(kind="constraint", variable=name, text=f"{name}{wanted}", wanted=wanted), row.version
 
 
 def feature_demand(name: str) -> Demand:
+    """Return the demand that the stack has this feature."""
     return Demand(kind="feature", variable=FEATURE_PREFIX + name, text=f"--feature {name}")
 
 
 def _with_builds(catalog: Catalog, request: Request, demands: list[Demand]) -> list[Demand]:
-    """A chosen build gives its label to an exact version, so that one which is not listed is unknown, not refused."""
+    """Add a demand for each chosen build, and add the build's label to exact versions.
+
+    With the label, a version that the catalog does not list is unknown rather than refused.
+    """
     for choice in request.builds:
         component = catalog.components[choice.component]
         for number, demand in enumerate(demands):
@@ -131,7 +146,7 @@ def _on_components(catalog: Catalog, request: Request) -> Iterator[Demand]:
                 variable=component.name,
                 text=text,
                 wanted=wanted if wanted.clauses else None,
-                literal=request.existing or arbitrary or bool(requirement.url) or component.name == DRIVER,
+                is_existing_version=request.existing or arbitrary or bool(requirement.url) or component.name == DRIVER,
                 requirement=requirement,
             )
             for extra in requirement.extras if kind == "requirement" else ():
@@ -139,12 +154,14 @@ def _on_components(catalog: Catalog, request: Request) -> Iterator[Demand]:
                     variable = component.extras.get(extra, f"{FEATURE_PREFIX}{component.name}[{extra}]")
                     yield Demand(kind="extra", variable=variable, text=text, requirement=requirement, extra=extra)
     for name, version in request.provided.items():
-        if component := catalog.find(name, request.vendor):
+        component = catalog.find(name, request.vendor)
+        if component:
             text = f"{name} {version}, which is provided"
             wanted = component.range(version)
-            yield Demand(kind="provided", variable=component.name, text=text, wanted=wanted, literal=True)
+            yield Demand(kind="provided", variable=component.name, text=text, wanted=wanted, is_existing_version=True)
 
 
 def overridden_components(catalog: Catalog, request: Request) -> set[str]:
+    """Return the names of the components that an override applies to."""
     found = (catalog.find(r.name, request.vendor) for r in request.overrides if r.applies(request.markers))
     return {component.name for component in found if component}

@@ -21,11 +21,15 @@ TARGET_VARIABLES = ("vendor", "python", "arch", "glibc")
 
 
 def pins_of(component: Component, release: Release) -> Mapping[str, str]:
+    """Return the versions of other components that a release pins, by itself or through its build label."""
     return {**component.labels.get(release.build or "", {}), **release.pins}
 
 
 def brought_by(rule: Rule, request: Request, demands: Sequence[Demand]) -> tuple[Condition, ...]:
-    """`needs-one-of` takes its first name unless the request has picked one. What exists needs no default."""
+    """Return what an active rule adds to the stack.
+
+    `needs-one-of` adds its first name, unless the request has picked one or is about versions that already exist.
+    """
     asked = {demand.variable for demand in demands if demand.brings}
     if rule.needs_one_of and not request.existing and not asked.intersection(rule.needs_one_of):
         return (*rule.needs, Condition(variable=rule.needs_one_of[0]))
@@ -33,25 +37,29 @@ def brought_by(rule: Rule, request: Request, demands: Sequence[Demand]) -> tuple
 
 
 class Domains:
-    """Only what the demands can bring in becomes a variable, and only the rules on those variables count."""
+    """The values that each variable may take, and the rules that can apply to them.
+
+    Only a component that the demands can bring into the stack becomes a variable.
+    """
 
     def __init__(self, catalog: Catalog, request: Request, demands: Sequence[Demand]) -> None:
         self._catalog, self._request, self._demands = catalog, request, demands
-        self._on: dict[str, list[Demand]] = defaultdict(list)
+        self._demands_on: dict[str, list[Demand]] = defaultdict(list)
         for demand in demands:
-            self._on[demand.variable].append(demand)
+            self._demands_on[demand.variable].append(demand)
         self._vendors = [NO_VENDOR, *catalog.hardware.vendors]
         if request.vendor and (request.profile or request.vendor in vendors_of_builds(catalog, request.requirements)):
             self._vendors = [request.vendor]
         self.values: dict[str, list[Release]] = {}
         self.rules: list[Rule] = []
-        self._reach()
+        self._add_reachable_variables()
         self._share_unlisted_versions()
         self._add_unlisted_partners()
         self._fill_open_variables()
         self._fill_target_variables()
 
     def admitted(self, demand: Demand) -> list[Release]:
+        """Return the values of the demand's variable that meet the demand."""
         values = self.values.get(demand.variable, [])
         if demand.value:
             return [value for value in values if value.version == demand.value]
@@ -70,33 +78,36 @@ class Domains:
             unknowable = demand.requirement and demand.requirement.url and not component.open
             return [] if unknowable else list(values)
         exact = demand.exact
-        if demand.literal and exact:
-            if same := [v for v in values if v.version != UNRECORDED and _is_published_as(component, v, exact)]:
+        if demand.is_existing_version and exact:
+            same = [v for v in values if v.version != UNRECORDED and _is_published_as(component, v, exact)]
+            if same:
                 return [v for v in same if not component.open or not v.label_optional] or same
             if component.open:
                 return []
         wanted = component.range(str(demand.wanted).replace("===", "=="))
         return [value for value in values if value.version != UNRECORDED and wanted.contains(value.full)]
 
-    def _reach(self) -> None:
+    def _add_reachable_variables(self) -> None:
+        """Follow pins and rules from the demands until no new variable or rule appears."""
         waiting = [demand.variable for demand in self._demands if demand.brings]
-        dormant = [rule for rule in self._catalog.rules if not rule.previously]
+        inactive = [rule for rule in self._catalog.rules if not rule.previously]
         self.values.update((name, []) for name in TARGET_VARIABLES)
         while True:
             while waiting:
                 name = waiting.pop()
                 if name not in self.values:
-                    self.values[name] = self._listed_and_asked(name)
+                    self.values[name] = self._initial_values(name)
                     component = self._catalog.components.get(name)
-                    waiting += [o for v in self.values[name] for o in pins_of(component, v)] if component else []
-            awake = {id(rule) for rule in dormant if all(map(self._may_hold, rule.when))}
-            if not awake:
+                    if component:
+                        waiting += [pinned for value in self.values[name] for pinned in pins_of(component, value)]
+            activated = {id(rule) for rule in inactive if all(map(self._may_hold, rule.when))}
+            if not activated:
                 break
-            for rule in dormant:
-                if id(rule) in awake:
+            for rule in inactive:
+                if id(rule) in activated:
                     self.rules.append(rule)
                     waiting += [need.variable for need in brought_by(rule, self._request, self._demands)]
-            dormant = [rule for rule in dormant if id(rule) not in awake]
+            inactive = [rule for rule in inactive if id(rule) not in activated]
         order = {id(rule): number for number, rule in enumerate(self._catalog.rules)}
         self.rules.sort(key=lambda rule: order[id(rule)])
 
@@ -105,50 +116,59 @@ class Domains:
             return any(condition.holds(Release(version=vendor)) for vendor in self._vendors)
         return condition.variable in self.values or condition.variable in DEVICE_FACTS
 
-    def _listed_and_asked(self, name: str) -> list[Release]:
+    def _initial_values(self, name: str) -> list[Release]:
         if name.startswith(FEATURE_PREFIX):
             return [Release(version="on")]
         component = self._catalog.components[name]
         if component.open:
             values = [release for release in self._catalog.releases[name] if not release.pins]
-            return values + [self._open_value(component, d.exact) for d in self._on[name] if d.exact]
-        values = self._for_this_cpu([r for r in self._catalog.releases[name] if self._is_offered(component, r)])
-        for demand in self._on[name]:
+            return values + [self._open_value(component, d.exact) for d in self._demands_on[name] if d.exact]
+        values = self._for_this_cpu([r for r in self._catalog.releases[name] if self._is_candidate(component, r)])
+        for demand in self._demands_on[name]:
             if not self._fitting(demand, values):
                 values.append(_unlisted(component, demand.exact or UNRECORDED))
         return values
 
-    def _is_offered(self, component: Component, release: Release) -> bool:
-        exact = [d.exact for d in self._on[component.name] if d.exact]
+    def _is_candidate(self, component: Component, release: Release) -> bool:
+        """Say whether the solver may choose this release. Another vendor's build must be asked for by label."""
+        exact = [d.exact for d in self._demands_on[component.name] if d.exact]
         if any("+" in text and _is_published_as(component, release, text) for text in exact):
             return True
-        if any(demand.build and demand.build == release.build for demand in self._on[component.name]):
+        if any(demand.build and demand.build == release.build for demand in self._demands_on[component.name]):
             return True
         index = self._catalog.vendor_indexes.get(release.index or "")
         if index and index.vendor not in (None, self._request.vendor, component.vendor):
             return False
         if index and index.platform and index.platform != getattr(self._request.profile, "platform", None):
             return False
-        return not release.by_name_only or self._is_singled_out(component, release)
+        return not release.by_name_only or self._is_asked_for_indirectly(component, release)
 
-    def _is_singled_out(self, component: Component, release: Release) -> bool:
-        """By a demand for exactly what it pins, or by a feature that needs this build."""
+    def _is_asked_for_indirectly(self, component: Component, release: Release) -> bool:
+        """Say whether the request leads to a release that is otherwise only chosen by name.
+
+        It does if it pins the very site component that the release pins, or asks for a feature that needs this build.
+        """
         for other, pinned in pins_of(component, release).items():
             is_site = not self._catalog.components[other].package
             if is_site and any(
                 demand.exact and demand.wanted == self._catalog.components[other].range(pinned)
-                for demand in self._on[other]
+                for demand in self._demands_on[other]
             ):
                 return True
         return any(
             condition.variable == component.name and condition.on_build and condition.holds(release)
             for rule in self._catalog.rules
-            if rule.when and rule.when[0].variable.startswith(FEATURE_PREFIX) and self._on[rule.when[0].variable]
+            if rule.when
+            and rule.when[0].variable.startswith(FEATURE_PREFIX)
+            and self._demands_on[rule.when[0].variable]
             for condition in rule.require
         )
 
     def _for_this_cpu(self, releases: list[Release]) -> list[Release]:
-        """A missing wheel only warns about what exists, so another CPU's build must not stand in for this one's."""
+        """Drop another CPU's build of an existing version, where this CPU has its own.
+
+        A missing wheel is only a warning for existing versions, so the solver could otherwise pick the wrong build.
+        """
         arch = self._request.arch
         if not self._request.existing or not arch:
             return releases
@@ -168,7 +188,9 @@ class Domains:
         return replace(value, pins=row.pins, source=row.source, build=build)
 
     def _share_unlisted_versions(self) -> None:
-        """Parts that share a version have the unlisted one too, or it would be refused for being new."""
+        """Give an unlisted version to all components that must share a version, so that it is not refused for being
+        new.
+        """
         for rule in self.rules:
             members = [name for name in rule.same_version if name in self.values]
             unlisted = {v.version for name in members for v in self.values[name] if not (v.listed or v.source)}
@@ -181,18 +203,23 @@ class Domains:
                         values.append(_unlisted(component, version))
 
     def _add_unlisted_partners(self) -> None:
-        """A release that exists and is not listed may have a partner that is not listed either."""
+        """Let a component that pins an unlisted, existing release have an unlisted release too."""
+        if not self._request.existing:
+            return
         components = self._catalog.components
         names = [name for name in self.values if name in components and not components[name].open]
         unlisted = {name for name in names if any(not (v.listed or v.source) for v in self.values[name])}
-        for name in names if self._request.existing else ():
+        for name in names:
             values = self.values[name]
-            is_free = name not in unlisted and not self._on[name]
+            is_free = name not in unlisted and not self._demands_on[name]
             if is_free and values and any(all(other in value.pins for value in values) for other in unlisted):
                 values.append(_unlisted(components[name], UNRECORDED))
 
     def _fill_open_variables(self) -> None:
-        """Any version will do for these, so one value on each bound and one just above it stand for all."""
+        """Give values to the components of which any version will do.
+
+        One value on each bound that a rule or a demand names, and one just above it, stand for all versions.
+        """
         ranges: dict[str, list[VersionRange]] = defaultdict(list)
         unrecorded = set()
         for rule in self.rules:
@@ -200,7 +227,7 @@ class Domains:
                 ranges[condition.variable] += condition.ranges
         components = self._catalog.components
         for name in filter(components.__contains__, self.values):
-            ranges[name] += [demand.wanted for demand in self._on[name] if demand.wanted]
+            ranges[name] += [demand.wanted for demand in self._demands_on[name] if demand.wanted]
             for other, pinned in {p for v in self.values[name] for p in pins_of(components[name], v).items()}:
                 if pinned == UNRECORDED:
                     unrecorded.add(other)
@@ -212,7 +239,7 @@ class Domains:
                 # A second spelling of a version, such as 0.24 for 0.24.0, would escape what that release pins.
                 key = components[name].sort_key if components[name].package else str
                 known = {key(text) for value in values for text in (value.full, value.pin)}
-                extra = (t for t in _witnesses(components[name], bounds) if key(t) not in known)
+                extra = (t for t in _representative_versions(components[name], bounds) if key(t) not in known)
                 values += [replace(_unlisted(components[name], text), listed=True) for text in extra]
                 if name in unrecorded:
                     values.append(Release(version=UNRECORDED))
@@ -221,11 +248,11 @@ class Domains:
         floors = {value.glibc for values in self.values.values() for value in values if value.glibc}
         choices = {"vendor": self._vendors, "python": PYTHONS, "arch": ARCHES}
         for name, texts in (*choices.items(), ("glibc", sorted(floors | {"2.17"}, key=vendor_version))):
-            given = [demand.value for demand in self._on[name] if demand.value]
+            given = [demand.value for demand in self._demands_on[name] if demand.value]
             self.values[name] = [Release(version=text) for text in dict.fromkeys([*texts, *given])]
 
 
-def _witnesses(component: Component, bounds: Iterable[str]) -> list[str]:
+def _representative_versions(component: Component, bounds: Iterable[str]) -> list[str]:
     ordered = sorted(bounds, key=lambda text: (component.sort_key(text), text))
     if not component.package:
         # A vendor's bound covers all that extends it, so the next value differs in its last number.

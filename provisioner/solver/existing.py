@@ -59,12 +59,16 @@ def _known_needs(catalog: Catalog, request: Request) -> Iterator[Needs]:
             continue
         elif not must_be_read(catalog, name, version or ""):
             yield needs_of(catalog, name, version or "", None)
-        elif version and not requirement.url and (needs := shipped_needs(catalog, name, version, markers)):
-            yield needs
+        elif version and not requirement.url:
+            needs = shipped_needs(catalog, name, version, markers)
+            if needs:
+                yield needs
 
 
 def _runtime_libraries(catalog: Catalog, label: str) -> Iterator[str]:
     runtime, version = names.runtime_in_label(catalog.binaries, label) or (None, None)
-    for wheel in runtime.wheels if runtime and version else ():
-        if version and wheel.version == names.major_of(version):
+    if not runtime or not version:
+        return
+    for wheel in runtime.wheels:
+        if wheel.version == names.major_of(version):
             yield from wheel.libraries

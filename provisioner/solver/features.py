@@ -12,15 +12,16 @@ from provisioner.catalog.conditions import FEATURE_PREFIX
 from provisioner.catalog.model import DRIVER, Catalog
 from provisioner.solver.answer import FeatureAnswer, Reason
 from provisioner.solver.demands import Demand, feature_demand
-from provisioner.solver.fixes import changed_demands, proven
+from provisioner.solver.fixes import changed_demands, verified_fixes
 from provisioner.solver.problem import Problem
-from provisioner.solver.refusal import Clash, explain, find_clash, hardware_with
+from provisioner.solver.refusal import Conflict, explain, find_conflict, hardware_with
 from provisioner.solver.request import Request
 from provisioner.solver.stack import Stack, reason_of
 from provisioner.solver.verdict import summary_of
 
 
 def feature_answers(catalog: Catalog, request: Request) -> dict[str, FeatureAnswer]:
+    """Return for each feature of the catalog whether the target can have it, and why."""
     answers = {}
     batches: dict[object, list[str]] = defaultdict(list)
     for feature in catalog.features.values():
@@ -40,7 +41,7 @@ def feature_answers(catalog: Catalog, request: Request) -> dict[str, FeatureAnsw
 
 
 def _names_a_build(catalog: Catalog, feature: str) -> bool:
-    """Such a feature lets in builds that the others must not see, so it cannot share their problem."""
+    """Say whether a feature needs a certain build. It then adds candidates, so it must be solved on its own."""
     own = (rule for rule in catalog.rules if rule.when and rule.when[0].variable == FEATURE_PREFIX + feature)
     return any(condition.on_build for rule in own for condition in rule.require)
 
@@ -49,10 +50,10 @@ def _answer(problem: Problem, name: str, demand: Demand) -> FeatureAnswer:
     demands = [*problem.demands, demand]
     assignment = problem.best(demands)
     if assignment is None:
-        clash = find_clash(problem, demands)
-        reasons = explain(problem, clash)
-        obstacle = _obstacle(clash)
-        others = [text for text in clash.texts if text != demand.text]
+        conflict = find_conflict(problem, demands)
+        reasons = explain(problem, conflict)
+        obstacle = _obstacle(conflict)
+        others = [text for text in conflict.texts if text != demand.text]
         opening = f"Not with {listed(others, 'and')}. " if others else ""
         lift = _hardware(problem.catalog, name) if obstacle == "chip" else _lift(problem, name, demand)
         return FeatureAnswer(
@@ -65,7 +66,8 @@ def _answer(problem: Problem, name: str, demand: Demand) -> FeatureAnswer:
         for clause in own
         if clause.rule.verdict == "refused" and any(c.variable != "vendor" for c in clause.rule.require)
     ]
-    if unknown := stack.findings["unknown"]:
+    unknown = stack.findings["unknown"]
+    if unknown:
         reason = f"No rule forbids it, but the catalog does not cover this. {_sentences((*unknown, *gates))}"
         return FeatureAnswer(available=None, reason=reason, lift=_lift(problem, name, demand), reasons=unknown)
     remarks = (*stack.findings["warning"], *stack.findings["note"])
@@ -85,15 +87,15 @@ def _sentences(reasons: Sequence[Reason]) -> str:
     return " ".join(f"{reason.message}." for reason in reasons)
 
 
-def _obstacle(clash: Clash) -> Literal["chip", "library", "driver", "build"]:
-    if any(demand.variable == DRIVER for demand in clash.demands):
+def _obstacle(conflict: Conflict) -> Literal["chip", "library", "driver", "build"]:
+    if any(demand.variable == DRIVER for demand in conflict.demands):
         return "driver"
-    rules = [clause.rule for clause in clash.clauses]
+    rules = [clause.rule for clause in conflict.clauses]
     if any(r.about_wheels or (any(c.on_build for c in r.when) and not (r.require or r.needs)) for r in rules):
         return "build"
-    if all(demand.kind == "feature" for demand in clash.demands) and clash.hardware_rules:
+    if all(demand.kind == "feature" for demand in conflict.demands) and conflict.hardware_rules:
         return "chip"
-    return "build" if any(clause.is_link for clause in clash.clauses) else "library"
+    return "build" if any(clause.is_pin for clause in conflict.clauses) else "library"
 
 
 def _hardware(catalog: Catalog, feature: str) -> str | None:
@@ -102,9 +104,10 @@ def _hardware(catalog: Catalog, feature: str) -> str | None:
 
 
 def _lift(problem: Problem, name: str, demand: Demand) -> str | None:
+    """Return the smallest change of the request that makes the feature available."""
     for proposal in changed_demands(problem, problem.demands, keep=[demand]):
         target = proposal.request.target
         with_feature = replace(proposal.request, target=replace(target, features=(*target.features, name)))
-        for fix in proven(problem.written_catalog, [replace(proposal, request=with_feature)]):
+        for fix in verified_fixes(problem.written_catalog, [replace(proposal, request=with_feature)]):
             return listed(list(fix.changes), "and")
     return None

@@ -1,4 +1,4 @@
-"""The smallest changes that make a request supported. Each is solved afresh before it is offered."""
+"""The smallest changes that make a request supported. Each is solved again before it is shown."""
 
 from __future__ import annotations
 
@@ -9,13 +9,14 @@ from itertools import islice
 from provisioner._base.text import hide_secrets
 from provisioner.binaries.names import NOT_READ, rule_id, runtime_wheel, siblings_of
 from provisioner.catalog.components import Release
+from provisioner.catalog.hardware import Profile
 from provisioner.catalog.model import DRIVER, Catalog
 from provisioner.model.reason import Reason
 from provisioner.model.requirement import Requirement, requirement_on
 from provisioner.solver.answer import Fix, RequestPart
 from provisioner.solver.demands import Demand
 from provisioner.solver.problem import Problem
-from provisioner.solver.refusal import Clash, hardware_passes
+from provisioner.solver.refusal import Conflict, hardware_passes
 from provisioner.solver.request import Request
 from provisioner.solver.search import Switch
 from provisioner.solver.stack import Stack
@@ -26,15 +27,17 @@ _MOST_TRIES = 6
 
 @dataclass(frozen=True)
 class Proposal:
+    """A changed request that may be a fix. It has not been solved yet."""
+
     request: Request
     changes: tuple[RequestPart, ...]
     gives_up: bool = False  # it drops something that was asked for
 
 
-def find_fixes(problem: Problem, clash: Clash | None) -> tuple[Fix, ...]:
-    """Other software first, then other hardware, and last, doing without."""
+def find_fixes(problem: Problem, conflict: Conflict | None) -> tuple[Fix, ...]:
+    """Return up to `MOST_FIXES` fixes: other versions first, then other hardware, and last, leaving something out."""
     catalog = problem.written_catalog
-    fixes = list(islice(proven(catalog, _siblings(problem, clash)), 1)) if clash else []
+    fixes = list(islice(verified_fixes(catalog, _sibling_proposals(problem, conflict)), 1)) if conflict else []
     if problem.has_wheels:
         problem = Problem(catalog, problem.request, for_fixes=True)
     giving_up: list[Proposal] = []
@@ -42,30 +45,31 @@ def find_fixes(problem: Problem, clash: Clash | None) -> tuple[Fix, ...]:
         if proposal.gives_up:
             giving_up.append(proposal)
             break
-        fixes += proven(catalog, [proposal])
+        fixes += verified_fixes(catalog, [proposal])
         if len(fixes) == MOST_FIXES:
             break
     # A package with no version that would do is left out, and that is the last thing to suggest.
     fixes.sort(key=lambda fix: any(part.removed for part in fix.changed_parts))
     if len(fixes) == MOST_FIXES:
         return tuple(fixes)
-    if clash and clash.hardware_rules:
-        other = _other_hardware(catalog, problem.request, clash)
-        moves = proven(catalog, other[: 1 if fixes else _MOST_TRIES])
+    if conflict and conflict.hardware_rules:
+        other = _other_hardware(catalog, problem.request, conflict)
+        moves = verified_fixes(catalog, other[: 1 if fixes else _MOST_TRIES])
         fixes += sorted(islice(moves, 2), key=lambda fix: len(fix.warnings))[:1]
     if len(fixes) < MOST_FIXES:
-        fixes += proven(catalog, giving_up)
+        fixes += verified_fixes(catalog, giving_up)
     return tuple(fixes)
 
 
-def proven(catalog: Catalog, proposals: Sequence[Proposal]) -> Iterator[Fix]:
+def verified_fixes(catalog: Catalog, proposals: Sequence[Proposal]) -> Iterator[Fix]:
+    """Solve each proposal, and yield a fix for each one that is supported."""
     for proposal in proposals:
         problem = Problem(catalog, proposal.request)
         assignment = problem.best(problem.demands)
         stack = None if assignment is None else Stack(problem, assignment, problem.demands)
         unread = [*problem.unread, *(stack.findings["unknown"] if stack else ())]
-        is_known = all(is_unread(reason) and not _is_escape(proposal, reason) for reason in unread)
-        if stack and is_known and not _offers_foreign_build(proposal, stack):
+        is_known = all(is_unread(reason) and not _hides_behind_unread_wheel(proposal, reason) for reason in unread)
+        if stack and is_known and not _picks_other_vendors_build(proposal, stack):
             hidden = {DRIVER, *stack.left_open}
             yield Fix(
                 requirements=tuple(hide_secrets(r.text) for r in proposal.request.requirements),
@@ -77,47 +81,51 @@ def proven(catalog: Catalog, proposals: Sequence[Proposal]) -> Iterator[Fix]:
             )
 
 
-def _offers_foreign_build(proposal: Proposal, stack: Stack) -> bool:
-    """A release that is built for another vendor's hardware may install, but it is no fix."""
+def _picks_other_vendors_build(proposal: Proposal, stack: Stack) -> bool:
+    """Say whether a changed package is built for another vendor's hardware. It may install, but it is no fix."""
     foreign = {rule_id(part.name, "hardware") for part in proposal.changes}
     return any(reason.rule in foreign for reason in stack.findings["warning"])
 
 
 def is_unread(reason: Reason) -> bool:
-    """A wheel that nobody has read does not rule out a fix, but the fix warns of it."""
+    """Say whether the reason is only that a wheel was not read. A fix may have such a reason, but warns of it."""
     return reason.rule.endswith(f"-{NOT_READ}")
 
 
-def _is_escape(proposal: Proposal, unread: Reason) -> bool:
-    """A release or a chip is no fix merely because the wheel was not read far enough to refuse it."""
+def _hides_behind_unread_wheel(proposal: Proposal, unread: Reason) -> bool:
+    """Say whether the proposal passes only because a wheel was not read far enough to refuse it."""
     changed = {part.name for part in proposal.changes}
     return unread.known != "derived" and not changed.isdisjoint((*unread.packages, "profile"))
 
 
-def _siblings(problem: Problem, clash: Clash) -> list[Proposal]:
+def _sibling_proposals(problem: Problem, conflict: Conflict) -> list[Proposal]:
     """Propose the same product under the name or the extra that it has for another run time."""
     request = problem.request
     proposals = []
-    is_about_machine = bool(clash.hardware_rules) or any(demand.variable == DRIVER for demand in clash.demands)
-    for before in dict.fromkeys(demand.requirement for demand in clash.demands if demand.kind == "requirement"):
-        # A package that needs this library would not load its twin, which only escapes the rule.
-        if before and not is_about_machine and runtime_wheel(problem.catalog.binaries, before.name, ""):
+    is_about_machine = bool(conflict.hardware_rules) or any(demand.variable == DRIVER for demand in conflict.demands)
+    for before in dict.fromkeys(demand.requirement for demand in conflict.demands if demand.kind == "requirement"):
+        if before is None:
             continue
-        for after in siblings_of(problem.catalog.binaries, before) if before else ():
+        # A package that needs this library would not load its sibling, so that change would only hide the conflict.
+        if not is_about_machine and runtime_wheel(problem.catalog.binaries, before.name, ""):
+            continue
+        for after in siblings_of(problem.catalog.binaries, before):
             requirements = tuple(after if other is before else other for other in request.requirements)
             proposals.append(Proposal(replace(request, requirements=requirements), (requirement_change(after),)))
     return proposals
 
 
 def changed_demands(problem: Problem, demands: Sequence[Demand], keep: Sequence[Demand] = ()) -> Iterator[Proposal]:
-    """From the smallest change upwards; none holds an earlier one."""
+    """Yield changes of `demands` that have a solution, the cheapest first. None contains an earlier one."""
     on = problem.all_on((*demands, *keep))
     free = problem.changeable.intersection(problem.switches_of(demands))
     for _ in range(_MOST_TRIES):
         found = problem.search.best(on, free)
-        if found is None or not found[1]:
+        if found is None:
             return
         assignment, off = found
+        if not off:
+            return
         kept = [demand for demand in (*demands, *keep) if off.isdisjoint(problem.switches_of([demand]))]
         stack = Stack(problem, assignment, kept)
         if not all(map(is_unread, stack.findings["unknown"])):
@@ -149,8 +157,10 @@ def _proposal(problem: Problem, stack: Stack, changed: Sequence[Demand], off: se
             changes.append(requirement_change(added))
         else:
             place = next(i for i, r in enumerate(request.requirements) if r is demand.requirement)
-            if before := requirements[place]:
-                after = requirements[place] = _rewritten(before, demand, stack, dropped=dropped)
+            before = requirements[place]
+            if before:
+                after = _rewritten(before, demand, stack, dropped=dropped)
+                requirements[place] = after
                 changes.append(requirement_change(after) if after else removal)
     corrected = replace(request, target=target, requirements=tuple(filter(None, requirements)))
     # In "leave out a and b", b would seem to be left out too.
@@ -158,7 +168,7 @@ def _proposal(problem: Problem, stack: Stack, changed: Sequence[Demand], off: se
 
 
 def requirement_change(requirement: Requirement) -> RequestPart:
-    """Describe the change to this new requirement."""
+    """Describe a fix's change to this requirement."""
     return RequestPart(kind="requirement", name=requirement.name, version=requirement.exact, text=requirement.text)
 
 
@@ -200,7 +210,7 @@ def _follower_version(stack: Stack, demand: Demand) -> str | None:
     return None
 
 
-def _other_hardware(catalog: Catalog, request: Request, clash: Clash) -> list[Proposal]:
+def _other_hardware(catalog: Catalog, request: Request, conflict: Conflict) -> list[Proposal]:
     here = request.profile
     if here is None:
         return []
@@ -208,19 +218,19 @@ def _other_hardware(catalog: Catalog, request: Request, clash: Clash) -> list[Pr
         profile
         for profile in catalog.hardware.profiles.values()
         if not profile.generic and (profile.vendor, profile.chips) != (here.vendor, here.chips)
-        if all(hardware_passes(rule, profile) for rule in clash.hardware_rules)
+        if all(hardware_passes(rule, profile) for rule in conflict.hardware_rules)
     ]
     # Profiles are listed by generation, so the nearest in the list is the smallest step.
     places = {name: number for number, name in enumerate(catalog.hardware.profiles)}
     alike = (p.name for p in catalog.hardware.profiles.values() if (p.vendor, p.chips) == (here.vendor, here.chips))
     start = places[next(alike, next(iter(places)))]
-    fitting.sort(
-        key=lambda p: (
-            (True, False, 0)
-            if p.vendor != here.vendor
-            else (False, p.arch != request.arch, abs(places[p.name] - start))
-        )
-    )
+
+    def distance(profile: Profile) -> tuple[bool, bool, int]:
+        if profile.vendor != here.vendor:
+            return True, False, 0
+        return False, profile.arch != request.arch, abs(places[profile.name] - start)
+
+    fitting.sort(key=distance)
     proposals: dict[object, Proposal] = {}
     for profile in fitting:
         driver = request.target.driver if profile.vendor == here.vendor else None

@@ -9,7 +9,7 @@ from provisioner.catalog.model import DRIVER
 from provisioner.model.reason import HeldBack
 from provisioner.solver.demands import Demand
 from provisioner.solver.problem import Problem
-from provisioner.solver.refusal import explain, find_clash
+from provisioner.solver.refusal import explain, find_conflict
 from provisioner.solver.search import Assignment, holds
 from provisioner.solver.stack import Stack
 
@@ -31,7 +31,7 @@ def held_back(problem: Problem, stack: Stack) -> Iterator[HeldBack]:
 
 def _refusal(problem: Problem, newest: Demand) -> str:
     demands = [*problem.demands, newest]
-    text = ". ".join(reason.message for reason in explain(problem, find_clash(problem, demands)))
+    text = ". ".join(reason.message for reason in explain(problem, find_conflict(problem, demands)))
     others = [demand for demand in demands if demand.variable != DRIVER]
     assignment = problem.best(others) if len(others) < len(demands) else None
     need = Stack(problem, assignment, others).needs.get(DRIVER) if assignment else None

@@ -19,7 +19,10 @@ _UPGRADE_WEIGHT = 1000  # outweighs keeping every other component as it was
 
 
 class Priority(IntEnum):
-    """A higher one decides first. Below them all, each component's newest release, from -1 downwards."""
+    """The levels of cost. A higher one decides first.
+
+    Below them all, from -1 downwards, each component prefers its newest release.
+    """
 
     NO_EXTRA_INDEX = 1
     KNOWN_SET = 2
@@ -34,6 +37,7 @@ class Priority(IntEnum):
 
 
 def costs_of(compiler: Compiler, clauses: Sequence[Clause]) -> Iterator[Cost]:
+    """Yield the costs that rank the stacks which break no rule."""
     for cost in (*_of_rules(compiler, clauses), *_of_request(compiler), *_of_releases(compiler)):
         if is_possible(cost.when):
             yield cost
@@ -50,7 +54,7 @@ def _of_rules(compiler: Compiler, clauses: Sequence[Clause]) -> Iterator[Cost]:
         if rule.verdict in ("refused", "unknown") and rule.if_unrecorded == "unknown":
             yield from (Cost(Priority.KNOWN, 1, unjudged) for unjudged in clause.unjudged)
         for preference in rule.prefer:
-            yield Cost(Priority.PAIRING, 1, (*clause.when, compiler.literal(preference, False)))
+            yield Cost(Priority.PAIRING, 1, (*clause.when, compiler.term(preference, False)))
 
 
 def _of_request(compiler: Compiler) -> Iterator[Cost]:
@@ -91,7 +95,7 @@ def _of_releases(compiler: Compiler) -> Iterator[Cost]:
     for name in closed:
         if any(value.index is None for value in values[name]):
             yield Cost(Priority.NO_EXTRA_INDEX, 1, (compiler.where(name, lambda value: value.index),))
-    # A package that the user named does not give way to a known set, a pairing or the wish for one index.
+    # A package that the user named does not give way to a known set, a pairing or the preference for one index.
     asked = {demand.variable for demand in compiler.demands if demand.kind == "requirement"}
     for name in (c.name for c in components if c.from_wheels and not c.open and c.name in asked):
         closed.remove(name)
@@ -104,7 +108,10 @@ def _of_releases(compiler: Compiler) -> Iterator[Cost]:
 
 
 def known_set_choice(compiler: Compiler) -> tuple[dict[str, int], Switch, list[Cost]]:
-    """For each component that has known sets, one more variable: the set that the stack matches, or none."""
+    """Make the solver prefer known sets. Return the new variables' sizes, their switch and their costs.
+
+    Each component that has known sets gets one more variable: the set that the stack matches, or none.
+    """
     by_anchor: dict[str, list[KnownSet]] = defaultdict(list)
     for known in compiler.catalog.known_sets:
         if known.members[0].variable in compiler.domains.values:
@@ -116,6 +123,6 @@ def known_set_choice(compiler: Compiler) -> tuple[dict[str, int], Switch, list[C
         switch.brings.append(((compiler.where(anchor, lambda _: True),), variable))
         costs.append(Cost(Priority.KNOWN_SET, 1, ((variable, frozenset([len(sets)])),)))
         for number, known in enumerate(sets):
-            departures = (((variable, frozenset([number])), compiler.literal(m, False, None)) for m in known.members)
+            departures = (((variable, frozenset([number])), compiler.term(m, False, None)) for m in known.members)
             switch.forbids += filter(is_possible, departures)
     return sizes, switch, costs

@@ -13,7 +13,7 @@ from provisioner.solver.domains import TARGET_VARIABLES, Domains
 from provisioner.solver.preferences import Priority, costs_of, known_set_choice
 from provisioner.solver.release_clauses import release_clauses
 from provisioner.solver.request import Request, concerns_wheels
-from provisioner.solver.search import Assignment, Cost, Search, Switch
+from provisioner.solver.search import Assignment, Conjunction, Cost, Search, Switch
 
 # What a fix pays to change a demand's version, and on top of that to drop it. Others cannot be changed.
 _CHANGE_COST = {"requirement": 2, "python": 2, "driver": 3, "site": 3, "glibc": 3, "arch": 5}
@@ -22,12 +22,17 @@ _DROP_COST = {"extra": 2, "requirement": 20, "feature": 20}
 
 @dataclass(frozen=True)
 class DemandSwitches:
+    """The two switches of a demand: one brings its variable into the stack, and one limits the version."""
+
     presence: Switch
     version: Switch
 
 
 class Problem:
-    """`optional` demands are compiled too, and count only where a caller names them."""
+    """A request with its domains, clauses and switches, ready to be searched many times.
+
+    The `optional` demands are compiled too, but count only in a search that names them.
+    """
 
     def __init__(
         self, catalog: Catalog, request: Request, optional: Sequence[Demand] = (), *, for_fixes: bool = False
@@ -48,7 +53,7 @@ class Problem:
         self.demands = [demand for demand in self.demands if demand.variable in self.domains.values]
         self._compiler = compiler = Compiler(catalog, request, every_demand, self.domains)
         self.clauses = [*filter(None, map(compiler.clause, self.domains.rules)), *release_clauses(compiler)]
-        self.rule_switches = {clause: switch for clause in self.clauses if (switch := _switch(clause))}
+        self.rule_switches = dict(_rule_switches(self.clauses))
         self.demand_switches = {demand: self._demand_switches(demand) for demand in (*self.demands, *optional)}
 
         sizes, self.base, costs = known_set_choice(compiler)
@@ -68,12 +73,15 @@ class Problem:
         return any(component.from_wheels for component in self.catalog.components.values())
 
     def switches_of(self, demands: Iterable[Demand]) -> list[Switch]:
+        """Return both switches of each demand."""
         return [s for d in demands for s in (self.demand_switches[d].presence, self.demand_switches[d].version)]
 
     def all_on(self, demands: Iterable[Demand]) -> set[Switch]:
+        """Return the switches of every rule and of these demands."""
         return {self.base, *self.rule_switches.values(), *self.switches_of(demands)}
 
     def best(self, demands: Iterable[Demand]) -> Assignment | None:
+        """Return the best assignment that meets these demands and every rule, or None if there is none."""
         found = self.search.best(self.all_on(demands))
         return found[0] if found else None
 
@@ -95,7 +103,7 @@ class Problem:
             if kind in _DROP_COST:
                 yield Cost(Priority.SMALLEST_CHANGE, _DROP_COST[kind], off=switches.presence)
 
-    def _rejected(self) -> Iterator[tuple[tuple[str, frozenset[int]], ...]]:
+    def _rejected(self) -> Iterator[Conjunction]:
         for pins in self.request.rejected:
             if pins.keys() <= self.domains.values.keys():
                 yield tuple(
@@ -104,7 +112,10 @@ class Problem:
                 )
 
 
-def _switch(clause: Clause) -> Switch | None:
-    forbids = clause.broken if clause.rule.verdict == "refused" else []
-    brings = [(clause.when, need.variable) for need in clause.brings]
-    return Switch(forbids=forbids, brings=brings) if forbids or brings else None
+def _rule_switches(clauses: Iterable[Clause]) -> Iterator[tuple[Clause, Switch]]:
+    """Yield a switch for each clause that forbids or brings something."""
+    for clause in clauses:
+        forbids = clause.broken if clause.rule.verdict == "refused" else []
+        brings = [(clause.when, need.variable) for need in clause.brings]
+        if forbids or brings:
+            yield clause, Switch(forbids=forbids, brings=brings)

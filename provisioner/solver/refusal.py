@@ -23,30 +23,38 @@ _MOST_DETAILS = 2
 
 
 @dataclass(frozen=True)
-class Clash:
+class Conflict:
+    """Demands and clauses that cannot all hold, but can without any one of them."""
+
     demands: tuple[Demand, ...]
     clauses: tuple[Clause, ...]
 
     @property
     def parts(self) -> tuple[RequestPart, ...]:
+        """The demands as an answer shows them, each text once."""
         return tuple({demand.text: demand.part for demand in self.demands}.values())
 
     @property
     def texts(self) -> tuple[str, ...]:
+        """The texts of `parts`."""
         return tuple(part.text for part in self.parts)
 
     @property
     def hardware_rules(self) -> list[Rule]:
+        """The rules of the conflict that are about the vendor or the device."""
         return [clause.rule for clause in self.clauses if is_about_hardware(clause.rule)]
 
 
-def find_clash(problem: Problem, demands: Sequence[Demand]) -> Clash:
-    """Of several clashes, name the one that is hardest to get round: the chip, then a rule, then a missing wheel."""
+def find_conflict(problem: Problem, demands: Sequence[Demand]) -> Conflict:
+    """Return a minimal conflict among demands that have no solution.
+
+    Of several, it is the one that is hardest to avoid: the chip, then a rule, then a missing wheel.
+    """
     components = problem.catalog.components
     asked = {demand.variable for demand in demands}
 
     def is_side_effect(clause: Clause) -> bool:
-        """That some component which nobody named is another vendor's, which explains little."""
+        """Say whether it only ties a component that nobody named to a vendor, which explains little."""
         only_vendor = [condition.variable for condition in clause.rule.require] == ["vendor"]
         if only_vendor and clause.rule.from_wheel and problem.request.profile is None:
             return True
@@ -60,7 +68,7 @@ def find_clash(problem: Problem, demands: Sequence[Demand]) -> Clash:
     )
     by_demand: dict[object, list[Switch]] = {demand: problem.switches_of([demand]) for demand in demands}
     for stage in stages:
-        clauses = sorted(filter(stage, problem.rule_switches), key=lambda clause: not clause.is_link)
+        clauses = sorted(filter(stage, problem.rule_switches), key=lambda clause: not clause.is_pin)
         by_rule: dict[object, list[Switch]] = defaultdict(list)
         for clause in clauses:
             by_rule[clause.rule.id].append(problem.rule_switches[clause])
@@ -71,15 +79,16 @@ def find_clash(problem: Problem, demands: Sequence[Demand]) -> Clash:
     # One rule may be many clauses, such as the rows of a table. Find those that matter.
     blamed = tuple(demand for demand in demands if demand in core)
     parts = {clause: [problem.rule_switches[clause]] for clause in clauses if clause.rule.id in core}
-    return Clash(blamed, tuple(problem.search.minimal_core(parts, [problem.base, *problem.switches_of(blamed)]) or ()))
+    needed = problem.search.minimal_core(parts, [problem.base, *problem.switches_of(blamed)])
+    return Conflict(blamed, tuple(needed or ()))
 
 
-def explain(problem: Problem, clash: Clash) -> tuple[Reason, ...]:
-    """Give one reason for each rule of the clash, the real cause first."""
+def explain(problem: Problem, conflict: Conflict) -> tuple[Reason, ...]:
+    """Give one reason for each rule of the conflict, the real cause first."""
     by_rule: dict[str, list[Clause]] = defaultdict(list)
-    ordered = sorted(clash.clauses, key=_place_in_refusal)
+    ordered = sorted(conflict.clauses, key=_place_in_refusal)
     # The pins lead from the request to the cause, so they follow it.
-    for clause in sorted(ordered, key=lambda clause: (clause.rule.id != ordered[0].rule.id, not clause.is_link)):
+    for clause in sorted(ordered, key=lambda clause: (clause.rule.id != ordered[0].rule.id, not clause.is_pin)):
         by_rule[clause.rule.id].append(clause)
     reasons = []
     for clauses in by_rule.values():
@@ -93,9 +102,9 @@ def explain(problem: Problem, clash: Clash) -> tuple[Reason, ...]:
 
 
 def _place_in_refusal(clause: Clause) -> int:
-    """What a release pins only leads to the cause, and a rule on a vendor alone only closes a way round it."""
+    """Rank a clause by how well it explains a refusal: the device or driver, other rules, pins, and last the vendor."""
     variables = {condition.variable for condition in (*clause.rule.when, *clause.rule.require)}
-    if clause.is_link:
+    if clause.is_pin:
         return 2
     if not variables.isdisjoint((*DEVICE_FACTS, DRIVER)):
         return 0
@@ -105,7 +114,7 @@ def _place_in_refusal(clause: Clause) -> int:
 def _summary(problem: Problem, clauses: Sequence[Clause]) -> str:
     """Speak of many rows at once. Where they are builds of one version, say what those builds pin."""
     first = clauses[0]
-    if not first.is_link or not all(clause.brings for clause in clauses):
+    if not first.is_pin or not all(clause.brings for clause in clauses):
         return first.rule.message
     name, components = first.when[0][0], problem.catalog.components
     values = problem.domains.values[name]
@@ -122,13 +131,14 @@ def _hardware_remark(problem: Problem, clause: Clause) -> str:
         return ""
     remark = f". {profile.name} has {listed([str(chip) for chip in profile.chips], 'and')}"
     features = [c.variable.removeprefix(FEATURE_PREFIX) for c in rule.when if c.variable.startswith(FEATURE_PREFIX)]
-    if features and (names := [other.name for other in hardware_with(problem.catalog, features[0])]):
+    names = [other.name for other in hardware_with(problem.catalog, features[0])] if features else []
+    if names:
         remark += f"; hardware that has `{features[0]}`: {', '.join(names)}"
     return remark
 
 
 def hardware_with(catalog: Catalog, feature: str) -> list[Profile]:
-    """The profiles whose chips pass every gate of the feature."""
+    """Return the built-in profiles whose chips meet every hardware rule of the feature."""
     own = (FEATURE_PREFIX + feature, "vendor", *DEVICE_FACTS)
     gates = [
         rule
@@ -141,7 +151,7 @@ def hardware_with(catalog: Catalog, feature: str) -> list[Profile]:
 
 
 def hardware_passes(rule: Rule, profile: Profile) -> bool:
-    """Whether this hardware meets the rule's demands on hardware, or is not what the rule speaks of."""
+    """Say whether this hardware meets the rule, or the rule does not apply to it."""
 
     def all_hold(conditions: Sequence[Condition]) -> bool:
         return all(

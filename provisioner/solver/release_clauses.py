@@ -22,10 +22,12 @@ _MOST_LISTED = 12
 
 
 def release_clauses(compiler: Compiler) -> Iterator[Clause]:
+    """Yield the clauses for the pins, the unlisted versions and the wheels of every component in the domains."""
     overridden = overridden_components(compiler.catalog, compiler.request)
     provided = {demand.variable for demand in compiler.demands if demand.kind == "provided"}
     for name, values in compiler.domains.values.items():
-        if component := compiler.catalog.components.get(name):
+        component = compiler.catalog.components.get(name)
+        if component:
             yield from _pins(compiler, component, values, overridden)
             yield from _unlisted(compiler, component, values)
             if component.package and not component.open:
@@ -64,27 +66,25 @@ def _pins(compiler: Compiler, component: Component, values: Sequence[Release], s
             known="read-in-wheel",
         )
         if pinned == UNRECORDED:
-            # Versions that already exist are facts; a wish for one cannot be held against a pin that nobody read.
-            stated = any(d.variable == name and d.literal and d.exact for d in compiler.demands)
+            # The pin is not recorded. So an existing version is accepted, and a requested one is unknown.
+            stated = any(d.variable == name and d.is_existing_version and d.exact for d in compiler.demands)
             guessed = compiler.where(name, lambda value: value.version != UNRECORDED)
-            wished = any(d.variable == name and d.wanted for d in compiler.demands)
+            is_requested = any(d.variable == name and d.wanted for d in compiler.demands)
             detail = f"The catalog does not record which {other.title} {which} pins"
             yield Clause(
-                rule=rule(detail=detail, verdict="unknown" if wished else "refused"),
+                rule=rule(detail=detail, verdict="unknown" if is_requested else "refused"),
                 when=when,
                 broken=[] if stated else [(*when, guessed)],
                 brings=(Condition(variable=name),),
-                is_link=True,
+                is_pin=True,
             )
             continue
         need = Condition(variable=name, ranges=(other.range(pinned),))
         detail = f"{which} goes with {other.title} {need}".rstrip()
-        if other.from_wheels and not compiler.literal(need, True)[1]:
+        if other.from_wheels and not compiler.term(need, True)[1]:
             detail += ", which the catalog has no wheel of"
         broken = list(filter(is_possible, [(*when, compiler.unmet(need))]))
-        yield compiler.adjusted(
-            Clause(rule=rule(detail=detail), when=when, broken=broken, brings=(need,), is_link=True)
-        )
+        yield compiler.adjusted(Clause(rule=rule(detail=detail), when=when, broken=broken, brings=(need,), is_pin=True))
 
 
 def _every_pin(component: Component, other: Component, pins: list[str]) -> str:
@@ -93,8 +93,8 @@ def _every_pin(component: Component, other: Component, pins: list[str]) -> str:
     return f"Each {component.title} goes with one {other.title}{which}"
 
 
-def _namesakes(compiler: Compiler, component: Component, version: str) -> str:
-    """A release's number is easily taken for its package's version."""
+def _did_you_mean_hint(compiler: Compiler, component: Component, version: str) -> str:
+    """Suggest a pinned site component that has this version, since users confuse the two numbers."""
     others = {name for row in compiler.catalog.releases[component.name] for name in row.pins}
     meant = (n for n in sorted(others) if not compiler.catalog.components[n].package)
     return "".join(
@@ -112,7 +112,7 @@ def _unlisted(compiler: Compiler, component: Component, values: Sequence[Release
             which = f"such a {component.title}" if value.version == UNRECORDED else f"{component.title} {value.pin}"
             rule = Rule(
                 id="not-in-catalog",
-                message=f"The catalog does not list {which}" + _namesakes(compiler, component, value.version),
+                message=f"The catalog does not list {which}" + _did_you_mean_hint(compiler, component, value.version),
                 source="the shipped wheels" if component.from_wheels else f"`provisioner matrix {component.name}`",
                 known="derived",
                 verdict="unknown",
@@ -152,16 +152,21 @@ def _targets_without_wheel(compiler: Compiler, release: Release) -> Iterator[Con
     if release.form == "none":
         yield ()
     yield (compiler.where("arch", lambda arch: arch.version not in release.arches),)
-    if python := release.python:
+    python, floor = release.python, release.glibc
+    if python:
         yield (compiler.where("python", lambda value: not python.contains(value.version)),)
-    if floor := release.glibc:
+    if floor:
         yield (compiler.where("glibc", lambda value: vendor_version(value.version) < vendor_version(floor)),)
 
 
 def coverage_text(release: Release) -> str:
+    """Say in words for which CPUs, Pythons and glibc a release is published."""
     if release.form == "none":
         return "not published on an index"
     python = str(release.python or "").replace(",<=", " to ").removeprefix("==")
-    python = python.removeprefix(">=") + ("" if " to " in python or not python.startswith(">=") else "+")
+    has_no_upper_bound = python.startswith(">=") and " to " not in python
+    python = python.removeprefix(">=")
+    if has_no_upper_bound:
+        python += "+"
     limits = (" and ".join(release.arches), python and f"Python {python}", release.glibc and f"glibc {release.glibc}+")
     return "published for " + ", ".join(filter(None, limits))

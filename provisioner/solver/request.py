@@ -19,10 +19,10 @@ from provisioner.model.reason import Reason
 from provisioner.model.requirement import Requirement, parse_requirement
 from provisioner.model.versions import vendor_version, version_range
 
-PYTHONS = ("3.12", "3.11", "3.13", "3.10", "3.14", "3.9", "3.15", "3.8")  # in order of preference
 if TYPE_CHECKING:
     from provisioner.binaries.model import Machine, Needs
 
+PYTHONS = ("3.12", "3.11", "3.13", "3.10", "3.14", "3.9", "3.15", "3.8")  # in order of preference
 DEFAULT_PYTHON = PYTHONS[0]
 OLDEST_PYTHON = 8
 YANKED_RULE = "yanked"
@@ -41,7 +41,7 @@ class Target:
     features: Sequence[str] = ()
 
     def arguments(self) -> list[str]:
-        """As the command line takes it."""
+        """Return the target as command-line arguments."""
         profile = self.profile.name if isinstance(self.profile, Profile) else self.profile
         values = {"profile": profile, "python": self.python, "arch": self.arch, "glibc": self.glibc}
         pairs = [*values.items(), ("driver", self.driver), *(("feature", name) for name in self.features)]
@@ -67,6 +67,8 @@ class BuildChoice:
 
 @dataclass(frozen=True, kw_only=True)
 class Request:
+    """All that the solver is asked: the target, the requirements, and what a project or a lock adds to them."""
+
     target: Target
     profile: Profile | None
     vendor: str | None  # the profile's, else the one that the requirements point to
@@ -94,18 +96,21 @@ class Request:
     previous: Mapping[str, str] = field(default_factory=dict)
     upgraded: tuple[str, ...] = ()  # their entry in `previous` is the version to move to
     preferred_ranges: Mapping[str, str] = field(default_factory=dict)  # the range that the packages above it ask for
-    rejected: tuple[Mapping[str, str], ...] = ()  # sets of pins that cannot be had together
+    rejected: tuple[Mapping[str, str], ...] = ()  # sets of pins that must not be chosen together
 
     @property
     def arch(self) -> str | None:
+        """The target's CPU, or else the profile's."""
         return self.target.arch or (self.profile.arch if self.profile else None)
 
     @property
     def glibc(self) -> str | None:
+        """The target's glibc, or else the profile's."""
         return self.target.glibc or (self.profile.glibc if self.profile else None)
 
     @property
     def driver(self) -> str | None:
+        """The target's driver version, or else the profile's."""
         return self.target.driver or (self.profile.driver if self.profile else None)
 
     @property
@@ -139,6 +144,7 @@ class Request:
 
     @property
     def markers(self) -> dict[str, str]:
+        """The values that environment markers have on the target."""
         python = self.target.python or self.default_python
         return marker_environment(python, self.arch or ARCHES[0], self.python_patch)
 
@@ -166,7 +172,7 @@ def make_request(
     provided: Mapping[str, str] | None = None,
     waivers: Iterable[str] = (),
 ) -> Request:
-    """`profile` is `target.profile`, already loaded."""
+    """Check and normalise the user's input, and return it as a request. `profile` is `target.profile`, loaded."""
     wanted = _parsed(requirements)
     asked_python = target.python
     target = _checked_target(catalog, target)
@@ -256,11 +262,9 @@ def _minor(text: str, what: str, major: int, oldest: int) -> str:
     if not match:
         raise InputError(f"`{text[:100]}` is not a {what} version of the form {major}.Y")
     if int(match[1]) < oldest:
-        hint = (
-            f"Did you mean {text.strip()}0? Without quotes, TOML and YAML drop the zero."
-            if len(match[1]) == 1
-            else None
-        )
+        hint = None
+        if len(match[1]) == 1:
+            hint = f"Did you mean {text.strip()}0? Without quotes, TOML and YAML drop the zero."
         raise InputError(f"{what} {text} is older than {major}.{oldest}, the oldest that can be a target", hint=hint)
     return f"{major}.{int(match[1])}"
 
@@ -298,8 +302,10 @@ def _frameworks(catalog: Catalog) -> str:
 
 
 def wheels_rule(component: str) -> str:
+    """Return the id of the rule that a component must have a wheel for the target."""
     return f"{component}-wheels"
 
 
 def pin_rule(component: str, other: str) -> str:
+    """Return the id of the rule that a component's releases pin `other`."""
     return f"{component}-pins-{other}"

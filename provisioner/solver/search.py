@@ -10,8 +10,8 @@ from typing import TYPE_CHECKING, TypeVar
 if TYPE_CHECKING:
     from clingo import Backend, Model
 
-Literal = tuple[str, frozenset[int]]  # the variable is present, with one of these values
-Conjunction = tuple[Literal, ...]
+Term = tuple[str, frozenset[int]]  # the variable is present, with one of these values
+Conjunction = tuple[Term, ...]
 Assignment = Mapping[str, int]
 K = TypeVar("K")
 
@@ -35,17 +35,18 @@ class Cost:
 
 
 def holds(conjunction: Conjunction, assignment: Assignment) -> bool:
+    """Say whether every term of the conjunction is true under the assignment."""
     return all(assignment.get(variable) in values for variable, values in conjunction)
 
 
 class Search:
-    """Built once, then asked many times with different switches on."""
+    """A set of variables, switches and costs. It is built once, and solved many times with different switches on."""
 
     def __init__(self, sizes: Mapping[str, int], switches: Iterable[Switch], costs: Iterable[Cost]) -> None:
         import clingo
 
         self._control = clingo.Control(["--opt-strategy=usc", "--models=0"])
-        self._literals: dict[Literal, int] = {}
+        self._term_atoms: dict[Term, int] = {}
         self._switches: dict[Switch, int] = {}
         with self._control.backend() as backend:
             self._present: dict[str, int] = {name: backend.add_atom() for name in sizes}
@@ -58,13 +59,16 @@ class Search:
                 self._add_switch(backend, switch)
             levels: dict[int, list[tuple[int, int]]] = defaultdict(list)
             for cost in costs:
-                atom = -self._switches[cost.off] if cost.off else self._conjunction(backend, cost.when)
+                atom = -self._switches[cost.off] if cost.off else self._conjunction_atom(backend, cost.when)
                 levels[cost.priority].append((atom, cost.weight))
             for priority, weighted in levels.items():
                 backend.add_minimize(priority, weighted)
 
     def best(self, on: Collection[Switch], free: Collection[Switch] = ()) -> tuple[Assignment, set[Switch]] | None:
-        """The cheapest assignment, and which of `free` it had to turn off. Other switches are off."""
+        """Return the cheapest assignment and those of `free` that it turned off, or None if there is none.
+
+        Switches that are neither in `on` nor in `free` are off.
+        """
         found: list[tuple[Assignment, set[Switch]]] = []
 
         def keep(model: Model) -> bool:
@@ -97,7 +101,7 @@ class Search:
         }
 
     def keep_one_of(self, switches: Collection[Switch]) -> Switch:
-        """A new switch, under which these cannot all be off."""
+        """Add and return a switch under which these switches cannot all be off."""
         guard = Switch()
         with self._control.backend() as backend:
             self._add_switch(backend, guard)
@@ -105,22 +109,27 @@ class Search:
         return guard
 
     def minimal_core(self, groups: Mapping[K, Sequence[Switch]], always: Sequence[Switch]) -> list[K] | None:
-        """Groups that clash, and no longer do without any one of them. Earlier groups are let go first."""
+        """Return groups that conflict, but do not without any one of them. Return None if all groups fit together.
+
+        Earlier groups are dropped first, so the core prefers later ones.
+        """
         self._configure("ignore")
-        core = self._clash(list(groups), groups, always)
+        core = self._unsatisfiable_core(list(groups), groups, always)
         if core is None:
             return None
         needed: list[K] = []
         while core:
             first, *rest = core
-            smaller = self._clash([*needed, *rest], groups, always)
+            smaller = self._unsatisfiable_core([*needed, *rest], groups, always)
             if smaller is None:
                 needed.append(first)
             core = rest if smaller is None else [key for key in rest if key in smaller]
         return needed
 
-    def _clash(self, keys: list[K], groups: Mapping[K, Sequence[Switch]], always: Sequence[Switch]) -> list[K] | None:
-        # Switches only ever forbid more, so those left unassumed cannot cause a clash.
+    def _unsatisfiable_core(
+        self, keys: list[K], groups: Mapping[K, Sequence[Switch]], always: Sequence[Switch]
+    ) -> list[K] | None:
+        # Switches only ever forbid more, so those left unassumed cannot cause a conflict.
         blamed: set[int] = set()
         assumed = [self._switches[switch] for switch in (*always, *(s for key in keys for s in groups[key]))]
         result = self._control.solve(assumed, on_model=lambda _: False, on_core=blamed.update)
@@ -141,26 +150,26 @@ class Search:
         atom = self._switches[switch] = backend.add_atom()
         backend.add_rule([atom], choice=True)
         for conjunction in switch.forbids:
-            backend.add_rule([], [atom, *(self._literal(backend, literal) for literal in conjunction)])
+            backend.add_rule([], [atom, *(self._term_atom(backend, term) for term in conjunction)])
         for conjunction, name in switch.brings:
-            backend.add_rule([self._present[name]], [atom, *(self._literal(backend, lit) for lit in conjunction)])
+            backend.add_rule([self._present[name]], [atom, *(self._term_atom(backend, term) for term in conjunction)])
 
-    def _conjunction(self, backend: Backend, conjunction: Conjunction) -> int:
-        body = [self._literal(backend, literal) for literal in conjunction]
+    def _conjunction_atom(self, backend: Backend, conjunction: Conjunction) -> int:
+        body = [self._term_atom(backend, term) for term in conjunction]
         if len(body) == 1:
             return body[0]
         atom = backend.add_atom()
         backend.add_rule([atom], body)
         return atom
 
-    def _literal(self, backend: Backend, literal: Literal) -> int:
-        name, chosen = literal
+    def _term_atom(self, backend: Backend, term: Term) -> int:
+        name, chosen = term
         values = self._values[name]
         if len(chosen) == len(values):
             return self._present[name]
         if len(chosen) == 1:
             return values[min(chosen)]
-        if literal not in self._literals:
-            atom = self._literals[literal] = backend.add_atom()
+        if term not in self._term_atoms:
+            atom = self._term_atoms[term] = backend.add_atom()
             backend.add_weight_rule([atom], 1, [(values[i], 1) for i in sorted(chosen)])
-        return self._literals[literal]
+        return self._term_atoms[term]

@@ -22,6 +22,7 @@ from provisioner.solver.search import Assignment, Conjunction, holds
 
 
 def reason_of(catalog: Catalog, clause: Clause, message: str | None = None) -> Reason:
+    """Return the reason that a clause gives, with the packages that it is about."""
     rule = clause.rule
     names = {name for conjunction in (clause.when, *clause.broken) for name, _ in conjunction}
     packages = (catalog.components[name].package for name in names if name in catalog.components)
@@ -35,6 +36,8 @@ def reason_of(catalog: Catalog, clause: Clause, message: str | None = None) -> R
 
 
 class Stack:
+    """The solver's assignment, with all that follows from it: releases, requirements, indexes and warnings."""
+
     def __init__(self, problem: Problem, assignment: Assignment, demands: Sequence[Demand]) -> None:
         self.catalog, self.request, self.demands = problem.catalog, problem.request, demands
         self._problem, self.assignment = problem, assignment
@@ -47,17 +50,21 @@ class Stack:
         # An open variable that nothing pins has only a stand-in value, of which nothing may be said.
         self._loose = {c.name for c in self.components if c.open and c.name not in self.releases}
         self._loose -= {name for name, value in self.values.items() if value.version == UNRECORDED}
-        self.active = [clause for clause in problem.clauses if self._surely(clause.when)]
+        self.active = [clause for clause in problem.clauses if self._holds_for_certain(clause.when)]
         # Of these the answer says nothing: only their names are known, or `lock` has yet to choose them.
         self.left_open = {c.name for c in self.components if c.from_wheels and (c.open or self.request.locking)}
 
     def _settled_releases(self) -> dict[str, Release]:
         exact: dict[str, list[str]] = defaultdict(list)
         for demand in self.demands:
-            exact[demand.variable] += [demand.exact] if demand.exact else []
+            if demand.exact:
+                exact[demand.variable].append(demand.exact)
         for clause in self._problem.clauses:
-            for need in clause.brings if holds(clause.when, self.assignment) else ():
-                exact[need.variable] += [need.exact] if need.exact and need.holds(self.values[need.variable]) else []
+            if not holds(clause.when, self.assignment):
+                continue
+            for need in clause.brings:
+                if need.exact and need.holds(self.values[need.variable]):
+                    exact[need.variable].append(need.exact)
         settled = {}
         for component in self.components:
             value = self.values[component.name]
@@ -68,20 +75,22 @@ class Stack:
                 settled[component.name] = value
         return settled
 
-    def _surely(self, conjunction: Conjunction) -> bool:
+    def _holds_for_certain(self, conjunction: Conjunction) -> bool:
+        """Say whether the conjunction holds whichever versions the unpinned open components get."""
         sizes = self._problem.domains.values
         return holds(conjunction, self.assignment) and not any(
             name in self._loose and len(values) < len(sizes[name]) for name, values in conjunction
         )
 
     def satisfies(self, condition: Condition) -> bool:
+        """Say whether a condition holds for this stack. One on the device must hold for some chip."""
         if condition.variable in DEVICE_FACTS:
             chips = self.request.profile.chips if self.request.profile else ()
             return any(device_holds(condition, chip) for chip in chips)
         return condition.variable in self.values and bool(condition.holds(self.values[condition.variable]))
 
     def filled(self, text: str) -> str:
-        """With each `{component}` replaced by its version."""
+        """Return the text with each `{component}` replaced by its version."""
         return PLACEHOLDER.sub(lambda m: self.releases[m[1]].version if m[1] in self.releases else m[0], text)
 
     def requirement(self, template: str) -> Requirement:
@@ -93,11 +102,12 @@ class Stack:
 
     @cached_property
     def provided(self) -> set[str]:
+        """The components that the base image already has."""
         return {demand.variable for demand in self.demands if demand.kind == "provided"}
 
     @cached_property
     def findings(self) -> dict[str, tuple[Reason, ...]]:
-        """The reasons by verdict. Those under `unjudged` too wait for a version that only a finished lock shows."""
+        """The reasons by verdict. One that waits for a version from a finished lock is also under `unjudged`."""
         found: dict[str, list[Reason]] = {"unknown": [], "warning": [], "note": [], "unjudged": []}
         for clause in self._problem.clauses:
             rule = clause.rule
@@ -106,21 +116,21 @@ class Stack:
                 continue
             if rule.verdict in found and any(self._breaks(rule.verdict, broken) for broken in clause.broken):
                 found[rule.verdict].append(reason_of(self.catalog, clause))
-            elif rule.verdict in ("refused", "unknown") and any(map(self._surely, clause.unjudged)):
+            elif rule.verdict in ("refused", "unknown") and any(map(self._holds_for_certain, clause.unjudged)):
                 message = f"{rule.detail or rule.message}. Whether that holds here is not recorded"
                 for verdict in (rule.if_unrecorded, "unjudged"):
                     found[verdict].append(reason_of(self.catalog, clause, message))
         return {verdict: tuple(dict.fromkeys(reasons)) for verdict, reasons in found.items()}
 
     def _breaks(self, verdict: str | None, broken: Conjunction) -> bool:
-        return holds(broken, self.assignment) if verdict == "unknown" else self._surely(broken)
+        return holds(broken, self.assignment) if verdict == "unknown" else self._holds_for_certain(broken)
 
     def limits(self, name: str) -> list[Condition]:
-        """What the active rules ask of a variable whose version is left open."""
+        """Return the conditions that the active rules put on a variable whose version is left open."""
         return [
             condition
             for clause in self.active
-            if clause.rule.verdict in ("refused", "unknown") and not clause.is_link
+            if clause.rule.verdict in ("refused", "unknown") and not clause.is_pin
             for condition in (*clause.rule.require, *clause.brings)
             if condition.variable == name and not (condition.is_presence or condition.on_build)
         ]
@@ -135,7 +145,7 @@ class Stack:
         return None
 
     def range_of(self, name: str) -> str:
-        """Those limits, as far as one version range can state them."""
+        """Return the `limits` of a variable, as far as one version range can state them."""
         single = (c.ranges[0] for c in self.limits(name) if len(c.ranges) == 1 and not c.negated)
         return ",".join(dict.fromkeys(map(str, single)))
 
@@ -178,11 +188,12 @@ class Stack:
                 found.setdefault(package, f"asked for: {demand.text}" if demand.kind != "entered" else "a dependency")
             elif not self.catalog.components[demand.variable].open:
                 found.setdefault(package, "it is provided, and part of the stack")
-        for clause in sorted(self.active, key=lambda clause: clause.is_link):
+        for clause in sorted(self.active, key=lambda clause: clause.is_pin):
             because = f"{clause.rule.detail or clause.rule.message} ({clause.rule.id})"
             for need in clause.brings:
-                implied = clause.is_link and self.catalog.components[need.variable].open
-                if not implied and (package := packages.get(need.variable)):
+                implied = clause.is_pin and self.catalog.components[need.variable].open
+                package = packages.get(need.variable)
+                if package and not implied:
                     found.setdefault(package, because)
             for line in clause.rule.adds:
                 found.setdefault(self.requirement(line).name, because)
@@ -231,6 +242,7 @@ class Stack:
 
     @property
     def variables(self) -> dict[str, str]:
+        """The environment variables that the active rules set."""
         return {name: value for clause in self.active for name, value in clause.rule.variables.items()}
 
     @cached_property
@@ -240,4 +252,5 @@ class Stack:
 
     @property
     def imports(self) -> tuple[str, ...]:
+        """The modules that the active rules want imported as a check after installing."""
         return tuple(sorted({module for clause in self.active for module in clause.rule.imports}))

@@ -11,7 +11,7 @@ from provisioner.solver.answer import Answer, Reason
 from provisioner.solver.fixes import find_fixes, is_unread
 from provisioner.solver.held_back import held_back
 from provisioner.solver.problem import Problem
-from provisioner.solver.refusal import Clash, explain, find_clash
+from provisioner.solver.refusal import Conflict, explain, find_conflict
 from provisioner.solver.request import Request
 from provisioner.solver.stack import Stack
 
@@ -24,24 +24,25 @@ _IMAGE_LIFTS_GLIBC = Reason(
 
 
 def judge(catalog: Catalog, request: Request) -> Answer:
+    """Solve a request, and return the verdict with its stack, or with its reasons and fixes."""
     return solve_stack(catalog, request)[0]
 
 
 def solve_stack(catalog: Catalog, request: Request, *, with_fixes: bool = True) -> tuple[Answer, Stack | None]:
-    """The best stack, which is None if the request is refused."""
+    """Return the answer to a request and the best stack, which is None if the request is refused."""
     problem = Problem(catalog, request)
     assignment = problem.best(problem.demands)
     if assignment is None:
-        clash = find_clash(problem, problem.demands)
+        conflict = find_conflict(problem, problem.demands)
         return Answer(
             verdict="refused",
-            summary=_headline(request, clash),
+            summary=_headline(request, conflict),
             target=_target(request, None),
-            conflict=clash.texts,
-            conflict_parts=clash.parts,
-            reasons=explain(problem, clash),
-            fixes=find_fixes(problem, clash) if with_fixes else (),
-            notes=(_IMAGE_LIFTS_GLIBC,) if any(part.name == "glibc" for part in clash.parts) else (),
+            conflict=conflict.texts,
+            conflict_parts=conflict.parts,
+            reasons=explain(problem, conflict),
+            fixes=find_fixes(problem, conflict) if with_fixes else (),
+            notes=(_IMAGE_LIFTS_GLIBC,) if any(part.name == "glibc" for part in conflict.parts) else (),
             not_judged=_not_judged(problem),
         ), None
     stack = Stack(problem, assignment, problem.demands)
@@ -72,7 +73,7 @@ def solve_stack(catalog: Catalog, request: Request, *, with_fixes: bool = True) 
 
 
 def _assumptions(stack: Stack) -> list[Reason]:
-    """A plain list of packages does not say which Python and which toolkit lie below them."""
+    """Warn of the Python and the toolkit that were guessed, because the provided packages do not state them."""
     request, components = stack.request, stack.catalog.components
     if request.existing or all(components[name].open for name in stack.provided):
         return []
@@ -85,25 +86,25 @@ def _assumptions(stack: Stack) -> list[Reason]:
     if not guesses:
         return []
     message = (
-        f"This assumes {listed(list(guesses), 'and')}, which what is provided does not state. "
+        f"This assumes {listed(list(guesses), 'and')}, because the provided packages do not say. "
         f"Give {listed(list(guesses.values()), 'and')}, or have `--provided-image` read the image"
     )
     return [Reason(rule="provided-assumption", message=message, source="the provided list", known="derived")]
 
 
 def summary_of(stack: Stack) -> str:
-    """The leading components: those that a person would name the stack by."""
+    """Name a stack by its leading components and their versions."""
     named = [c for c in stack.components if c.name in stack.releases and not c.open and c.name not in stack.left_open]
     leading = [component for component in named if not component.is_part] or named
     return ", ".join(f"{c.title} {stack.releases[c.name].pin}" for c in leading) or "no catalogued component is needed"
 
 
-def _headline(request: Request, clash: Clash) -> str:
-    first, *others = clash.texts or ["this request"]
-    where = f" on {request.profile.name}" if request.profile and clash.hardware_rules else ""
-    first = _closed(first)
+def _headline(request: Request, conflict: Conflict) -> str:
+    first, *others = conflict.texts or ["this request"]
+    where = f" on {request.profile.name}" if request.profile and conflict.hardware_rules else ""
+    first = _with_closing_comma(first)
     if others:
-        others[-1] = _closed(others[-1]) if where else others[-1]
+        others[-1] = _with_closing_comma(others[-1]) if where else others[-1]
         return f"{first} does not work with {listed(others, 'and')}{where}"
     return f"{first} does not work{where}" if where else f"{first} is not available"
 
@@ -133,6 +134,6 @@ def _not_judged(problem: Problem) -> tuple[str, ...]:
     )
 
 
-def _closed(text: str) -> str:
+def _with_closing_comma(text: str) -> str:
     """End an aside, as in "NAME, as a dependency", so that the sentence can go on."""
     return f"{text}," if re.search(", [a-z]", text) else text

@@ -179,7 +179,7 @@ class _Extension:
         return wheels
 
     def _without_empty_releases(self, rows: dict[Version, _Row], exact: set[str]) -> dict[Version, _Row]:
-        """An old release that asks for nothing fits every machine, but it is not what the user means."""
+        """Drop old releases that need nothing. They fit every machine, but are not what the user means."""
         frameworks = self._catalog.binaries.frameworks
         full = [
             version
@@ -205,7 +205,8 @@ class _Extension:
             for package, requirements in pinned.items():
                 if package not in self._components and package not in self._asked:
                     self._add(package, requirements)
-                    fronts += [package] if package in self._rows else []
+                    if package in self._rows:
+                        fronts.append(package)
 
     def _pins(self, needs: Needs) -> dict[str, str]:
         """Keep what a release asks of its framework and of the other packages that are judged here."""
@@ -223,7 +224,7 @@ class _Extension:
         return {name: ",".join(filter(None, ranges)) for name, ranges in pins.items()}
 
     def _add_rules_only(self, component: Component, package: str) -> None:
-        """The catalog chooses the versions of its own components, so a wheel only speaks for its own release."""
+        """Add the rules of a catalogued component's wheels. Its releases stay those that the catalog lists."""
         if component.package != package:
             return
         judged: list[tuple[Needs, tuple[Condition, ...]]] = [(needs, ()) for needs in self._read.get(package, ())]
@@ -272,12 +273,11 @@ class _Extension:
         if needs.extent == "none" and not needs.builds:
             rules.append(not_read_rule(release))
         is_ruled = self._catalog.find(needs.package, self._request.vendor) is not None
+        must_judge = self._request.must_judge(needs.package)
         for rule in rules:
-            if rule.id == rule_id(needs.package, NOT_READ) and (
-                is_ruled or not self._request.must_judge(needs.package)
-            ):
+            if rule.id == rule_id(needs.package, NOT_READ) and (is_ruled or not must_judge):
                 continue
-            if rule.verdict == "unknown" and not self._request.must_judge(needs.package):
+            if rule.verdict == "unknown" and not must_judge:
                 rule = replace(rule, verdict=None, avoid=True)
             yield replace(rule, when=(*when, *rule.when))
 
