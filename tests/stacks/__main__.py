@@ -3,6 +3,7 @@
 import argparse
 import datetime
 import os
+import re
 import shlex
 import shutil
 import subprocess
@@ -70,7 +71,9 @@ def prove(stack, folder, options):
         return result | {"reached": "imported", "imports": stack["imports"], "emulated": lock.target.arch == "aarch64"}
     except StepFailedError as error:
         print(error, file=sys.stderr)
-        return result | {"failure": str(error).splitlines()[-1].replace(str(folder), "")[:200]}
+        lines = str(error).splitlines()
+        cause = next((line for line in reversed(lines) if re.match(r"[\w.]*[Ee]rror:", line)), lines[-1])
+        return result | {"failure": cause.replace(str(folder), "")[:200]}
 
 
 def install(lock, folder, emulator_home, mirrors):
