@@ -77,8 +77,12 @@ def is_for_single_chips(build: Build) -> bool:
 
 def main_libraries(build: Build) -> list[str]:
     """Return the libraries with code for the most chips. They are the ones that are meant to run everywhere."""
-    widths = {path: len({entry.capability for entry in entries_of(code)}) for path, code in build.code.items()}
-    return [path for path, width in widths.items() if width == max(widths.values())]
+    widths = {
+        path: len({entry.capability for container in containers for entry in container.entries})
+        for path, containers in build.code.items()
+    }
+    widest = max(widths.values(), default=0)
+    return [path for path, width in widths.items() if width == widest]
 
 
 def entries_of(containers: Iterable[GpuContainers]) -> list[GpuCode]:

@@ -43,7 +43,8 @@ class Choice:
 def choose_files(files: Iterable[IndexFile], platform: Platform, project: str | None = None) -> Choice:
     """Choose each version's best wheel, or its source package if it has no wheel at all.
 
-    With `project`, files whose names belong to another project are passed over.
+    With `project`, files whose names belong to another project are passed over. A change here needs a new number
+    in `choice_cache.py`.
     """
     best: dict[str, tuple[tuple[object, ...], IndexFile]] = {}
     sources: dict[str, IndexFile] = {}

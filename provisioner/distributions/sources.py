@@ -11,6 +11,7 @@ from provisioner._base.typed_json import from_json
 from provisioner.catalog.known_issues import BuildLabel
 from provisioner.distributions.archive import Directory, WheelArchive
 from provisioner.distributions.candidates import Choice, choose_files
+from provisioner.distributions.choice_cache import choose_from_page
 from provisioner.distributions.libraries import LibraryReader
 from provisioner.distributions.metadata import Metadata, wheel_metadata
 from provisioner.distributions.sdist import sdist_metadata
@@ -41,8 +42,9 @@ class Sources:
         """Return the file of each version that the platform would install from this index."""
 
         def choose() -> Choice:
-            files = self.client.linked_files(name) if index == LINKS else self.client.files(name, index)
-            return choose_files(files, platform, name)
+            if index == LINKS:
+                return choose_files(self.client.linked_files(name), platform, name)
+            return choose_from_page(self.client.page(name, index), platform, name)
 
         return self._choices.get((name, index, platform), choose)
 

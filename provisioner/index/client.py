@@ -2,16 +2,19 @@
 
 from __future__ import annotations
 
+import hashlib
 import re
 from collections.abc import Mapping
+from functools import partial
+from pathlib import Path
 from urllib.parse import quote, unquote, urlsplit
 
 from provisioner._base.errors import OutsideError, unknown_name
 from provisioner._base.masking import hide_url
 from provisioner._base.parallel import Once
 from provisioner.index.discovery import find_mirror, page_url
-from provisioner.index.http import Http, HttpError, local_path
-from provisioner.index.pages import ACCEPT, IndexFile, parse_page
+from provisioner.index.http import Http, HttpError, Reply, local_path
+from provisioner.index.pages import ACCEPT, IndexFile, Page, parse_page
 from provisioner.index.settings import DEFAULT_INDEX, Indexes, as_url, discover_connection
 
 _ARCHIVES = (".whl", ".tar.gz", ".tgz", ".tar.bz2", ".zip")
@@ -33,14 +36,18 @@ class IndexClient:
         self._may_be_flat = {*mirrors, *([DEFAULT_INDEX] if connection.index_is_flat else [])}
         self._turned_off = urls.keys() - mirrors.keys() if connection.no_index else set()
         self._find_links = [self._address(place) for place in indexes.find_links]
-        self._pages: Once[list[IndexFile]] = Once()
+        self._pages: Once[Page] = Once()
 
     def files(self, project: str, index: str = DEFAULT_INDEX) -> list[IndexFile]:
         """Return the project's files on that index, or none if it does not have the project."""
+        return self.page(project, index).files
+
+    def page(self, project: str, index: str = DEFAULT_INDEX) -> Page:
+        """Fetch the project's page. It is parsed only when its files are asked for."""
         if index in self._turned_off:
-            return []
+            return Page(list)
         try:
-            return self._project_files(project, index)
+            return self._project_page(project, index)
         except HttpError as error:
             is_blocked = error.status == 403 and not error.sent_login
             if index != DEFAULT_INDEX and (error.hint is None or is_blocked):
@@ -49,7 +56,7 @@ class IndexClient:
 
     def linked_files(self, project: str) -> list[IndexFile]:
         """Return the project's files in the `--find-links` places."""
-        return [file for place in self._find_links for file in _of_project(project, self._page(place))]
+        return [file for place in self._find_links for file in _of_project(project, self._page(place).files)]
 
     def locate(self, project: str, file_name: str, index: str = DEFAULT_INDEX, sha256: str | None = None) -> IndexFile:
         """Find a known file by name: in the `--find-links` places first, so that they work offline."""
@@ -65,7 +72,7 @@ class IndexClient:
     def _address(self, location: str) -> str:
         return self.http.remember_credentials(as_url(location))
 
-    def _project_files(self, project: str, index: str) -> list[IndexFile]:
+    def _project_page(self, project: str, index: str) -> Page:
         try:
             return self._page(page_url(self.urls[index], project))
         except HttpError as error:
@@ -75,41 +82,46 @@ class IndexClient:
                 raise
             denial = error if may_be_absent else None
         if not denial and index not in self._may_be_flat:
-            return []
+            return Page(list)
         try:
-            return _of_project(project, self._page(page_url(self.urls[index])))
+            flat = self._page(page_url(self.urls[index]))
         except HttpError as error:
             if denial and error.status != 404:  # Its own page is denied too, as by a firewall.
                 raise denial from None
             if error.status not in (403, 404):
                 raise
-            return []
+            return Page(list)
+        return Page(lambda: _of_project(project, flat.files))
 
-    def _page(self, url: str) -> list[IndexFile]:
+    def _page(self, url: str) -> Page:
         return self._pages.get(url, lambda: self._read_page(url))
 
-    def _read_page(self, url: str) -> list[IndexFile]:
+    def _read_page(self, url: str) -> Page:
         path = local_path(url)
         if path is not None and not path.exists():
             raise HttpError(url, "no such folder", 404)
         name = unquote(urlsplit(url).path).rpartition("/")[2]
         if name.endswith(_ARCHIVES):  # As in pip, a place may be one file.
-            return [IndexFile(name, url, url)]
-        if path is None:
-            return self._fetch_page(url)
-        page = path / "index.html" if path.is_dir() else path
-        if page.is_file():
-            return parse_page(page.as_uri(), "text/html", page.read_bytes())
-        entries = sorted(entry for entry in path.iterdir() if entry.is_file())
-        return [IndexFile(e.name, path.as_uri() + "/", quote(e.name), size=e.stat().st_size) for e in entries]
-
-    def _fetch_page(self, url: str) -> list[IndexFile]:
+            return Page(lambda: [IndexFile(name, url, url)])
+        if path is not None:
+            return Page(partial(_local_files, path))
         reply = self.http.get(url, {"Accept": ACCEPT, "Accept-Encoding": "gzip"})
+        return Page(partial(self._parse, reply), reply.url, hashlib.sha256(reply.body).hexdigest())
+
+    def _parse(self, reply: Reply) -> list[IndexFile]:
         files = parse_page(reply.url, reply.headers.get("Content-Type", ""), reply.body)
         for file in files:
             if file.other_hash:
                 self.http.expect_hash(file.url, file.other_hash)
         return files
+
+
+def _local_files(path: Path) -> list[IndexFile]:
+    page = path / "index.html" if path.is_dir() else path
+    if page.is_file():
+        return parse_page(page.as_uri(), "text/html", page.read_bytes())
+    entries = sorted(entry for entry in path.iterdir() if entry.is_file())
+    return [IndexFile(e.name, path.as_uri() + "/", quote(e.name), size=e.stat().st_size) for e in entries]
 
 
 def _of_project(project: str, files: list[IndexFile]) -> list[IndexFile]:

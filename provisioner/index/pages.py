@@ -4,7 +4,8 @@ from __future__ import annotations
 
 import json
 import re
-from collections.abc import Iterable
+import threading
+from collections.abc import Callable, Iterable
 from html.parser import HTMLParser
 from typing import Any, NamedTuple
 from urllib.parse import unquote, urljoin, urlsplit
@@ -48,6 +49,24 @@ class IndexFile(NamedTuple):
         """Where the index keeps the file's metadata, if `has_metadata`."""
         path, mark, query = self.url.partition("?")
         return f"{path}.metadata{mark}{query}"
+
+
+class Page:
+    """A list of files that is made when it is first asked for. Safe to share between threads."""
+
+    def __init__(self, parse: Callable[[], list[IndexFile]], url: str = "", sha256: str | None = None) -> None:
+        self.url = url
+        self.sha256 = sha256  # of the bytes that a server sent
+        self._content: Callable[[], list[IndexFile]] | list[IndexFile] = parse
+        self._mutex = threading.Lock()
+
+    @property
+    def files(self) -> list[IndexFile]:
+        """The files that the page lists."""
+        with self._mutex:
+            if not isinstance(self._content, list):
+                self._content = self._content()
+            return self._content
 
 
 def parse_page(url: str, content_type: str, body: bytes) -> list[IndexFile]:

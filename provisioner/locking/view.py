@@ -74,6 +74,7 @@ class View:
         self.remarks: dict[str, str] = {}  # by package: what the view hid, which may explain a failure
         self.undeclared: dict[Candidate, str] = {}  # source packages that an engine wanted and could not have
         self.excluded: set[str] = set()
+        self._requirements: dict[tuple[Candidate, str], tuple[Requirement, ...]] = {}
         self._candidates: dict[str, dict[str, Candidate]] = {}
 
     def candidates(self, name: str) -> dict[str, Candidate]:
@@ -188,14 +189,19 @@ class View:
             self.rejected[candidate] = reason
         return reason
 
-    def requirements(self, candidate: Candidate, extra: str = "") -> list[Requirement]:
+    def requirements(self, candidate: Candidate, extra: str = "") -> tuple[Requirement, ...]:
         """Return what a release requires on this target. With an extra, return what that adds."""
+        if (candidate, extra) not in self._requirements:
+            self._requirements[candidate, extra] = self._parse_requirements(candidate, extra)
+        return self._requirements[candidate, extra]
+
+    def _parse_requirements(self, candidate: Candidate, extra: str) -> tuple[Requirement, ...]:
         markers = {**self.policy.platform.markers, "extra": extra}
         # Most lines belong to extras, and parsing them is most of the cost.
         lines = [line for line in self.metadata(candidate).requires if not extra or "extra" in line]
         if not extra:
             lines = [line for line in lines if not _is_only_for_an_extra(line)]
-        return [r for r in map(parse_dependency, lines) if r and _applies(r, markers)]
+        return tuple(r for r in map(parse_dependency, lines) if r and _applies(r, markers))
 
     def for_engine(self, line: str) -> str:
         """Spell a requirement as the engine must see it."""

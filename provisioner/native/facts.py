@@ -8,6 +8,7 @@ from __future__ import annotations
 import re
 from collections.abc import Mapping
 from dataclasses import dataclass, field
+from functools import lru_cache
 from typing import Any, Literal, TypeVar
 
 T = TypeVar("T")
@@ -36,8 +37,7 @@ class GpuCode:
     @property
     def capability(self) -> tuple[int, int] | None:
         """The compute capability that the code was built for, or None if the target is not NVIDIA's."""
-        match = _TARGET.fullmatch(self.target)
-        return (int(match[1]), int(match[2])) if match else None
+        return _capability_of(self.target)
 
     @property
     def suffix(self) -> str:
@@ -59,6 +59,12 @@ class GpuCode:
     def from_json(cls, data: Any) -> GpuCode:
         """Read what `to_json` wrote."""
         return cls(_get(data, "target", str), _pair(data, "ptx_isa"), _pair(data, "toolkit"))
+
+
+@lru_cache(maxsize=1024)
+def _capability_of(target: str) -> tuple[int, int] | None:
+    match = _TARGET.fullmatch(target)
+    return (int(match[1]), int(match[2])) if match else None
 
 
 @dataclass(frozen=True)

@@ -1,0 +1,57 @@
+"""Remembers which files of a page fit a target, for as long as the index sends the same bytes.
+
+The page is still fetched each time. Parsing the pages of a large lock costs more than resolving it.
+"""
+
+from __future__ import annotations
+
+import hashlib
+from collections.abc import Mapping
+from typing import Any
+
+from provisioner._base.masking import needs_secret
+from provisioner.distributions.candidates import Choice, choose_files
+from provisioner.distributions.store import read_fact, write_fact
+from provisioner.index.pages import IndexFile, Page
+from provisioner.model.platform import Platform
+
+_KIND = "choice-1"
+
+
+def choose_from_page(page: Page, platform: Platform, project: str) -> Choice:
+    """Return what `choose_files` gives for the page's files."""
+    if page.sha256 is None:
+        return choose_files(page.files, platform, project)
+    # A newer page takes the place of the older one.
+    key = hashlib.sha256(repr((page.url, platform, project)).encode()).hexdigest()
+    choice = read_fact(key, _KIND, lambda data: _from_json(data, page))
+    if choice is None:
+        choice = choose_files(page.files, platform, project)
+        if _may_be_kept(page):
+            write_fact(key, _KIND, _to_json(choice, page))
+    return choice
+
+
+def _may_be_kept(page: Page) -> bool:
+    """A link may hold a secret. A hash of another kind than SHA-256 is only checked if the page was parsed."""
+    if any(file.page != page.url or file.other_hash or "?" in file.link or "@" in file.link for file in page.files):
+        return False
+    return not any(needs_secret(file.link) for file in page.files[:1])
+
+
+def _to_json(choice: Choice, page: Page) -> dict[str, Any]:
+    def rows(files: Mapping[str, IndexFile]) -> dict[str, Any]:
+        # The page's address may hold a token, so it is left out.
+        return {version: (file.name, *file[2:]) for version, file in files.items()}
+
+    return {"page": page.sha256, "files": rows(choice.files), "sources": rows(choice.sources), "unfit": [*choice.unfit]}
+
+
+def _from_json(data: Any, page: Page) -> Choice | None:
+    def files(rows: Any) -> dict[str, IndexFile]:
+        return {version: IndexFile(name, page.url, *rest) for version, (name, *rest) in rows.items()}
+
+    if data["page"] != page.sha256:
+        return None
+    sources = files(data["sources"])
+    return Choice(files(data["files"]), {version: sources.get(version) for version in data["unfit"]}, sources)
