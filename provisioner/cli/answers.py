@@ -2,15 +2,12 @@
 
 from __future__ import annotations
 
-import shutil
-import sys
-import textwrap
 from collections.abc import Iterable, Mapping
 from typing import Any
 
 from provisioner._base.errors import ExitStatus
 from provisioner._base.events import Event
-from provisioner.cli.output import show, show_json, tell
+from provisioner.cli.output import show, show_json, tell, wrapped
 from provisioner.model.reason import HeldBack
 from provisioner.solver.answer import Answer, Fix, Reason
 
@@ -93,17 +90,6 @@ def _fix_json(fix: Fix) -> dict[str, Any]:
         "stack": dict(fix.stack),
         "warnings": [reason_json(warning) for warning in fix.warnings],
     }
-
-
-def wrapped(text: str, first: str = "", indent: int | None = None) -> str:
-    """Folded to the terminal. Output that is piped keeps its sentences on one line, for grep."""
-    if not sys.stdout.isatty():
-        return first + text
-    width = min(shutil.get_terminal_size().columns, 120)
-    rest = " " * (len(first) if indent is None else indent)
-    return textwrap.fill(
-        text, width, initial_indent=first, subsequent_indent=rest, break_long_words=False, break_on_hyphens=False
-    )
 
 
 def show_row(label: str, text: str) -> None:

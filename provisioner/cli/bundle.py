@@ -7,7 +7,7 @@ from typing import Any
 
 import click
 
-from provisioner._base.text import counted
+from provisioner._base.text import counted, size_text
 from provisioner.api.bundle import BundleResult, bundle
 from provisioner.cli.options import PATH, catalog_option, index_options, json_option
 from provisioner.cli.output import progress, show, show_json, tell
@@ -30,14 +30,14 @@ def command(
     as_json: bool,
 ) -> None:
     """Fetch every file of a lock into a folder that installs offline."""
-    with progress() as report:
+    with progress("making the bundle") as report:
         indexes = Indexes(index_url, find_links, mirrors)
         result = bundle(lock, out=out, indexes=indexes, catalogs=catalogs, report=report)
     if as_json:
         show_json(_json(result))
         return
     files = counted(len(result.files), "file")
-    show(f"bundled {files} ({result.size / 1e6:,.1f} MB) in {result.folder}, all hashes checked")
+    show(f"bundled {files} ({size_text(result.size)}) in {result.folder}, all hashes checked")
     tell("On the target, run its install.sh, or build its Dockerfile.")
 
 

@@ -5,7 +5,7 @@ from __future__ import annotations
 import click
 
 from provisioner._base.storage import cache_folder
-from provisioner.cli.findings import size_text
+from provisioner._base.text import size_text
 from provisioner.cli.options import json_option
 from provisioner.cli.output import show, show_json
 from provisioner.repair.caching import measure_cache, prune_cache

@@ -2,13 +2,11 @@
 
 from __future__ import annotations
 
-from contextlib import nullcontext
 from pathlib import Path
 
 import click
 
 from provisioner._base.errors import ExitStatus, InputError
-from provisioner._base.events import ignore
 from provisioner._base.text import counted
 from provisioner.api.doctor import Diagnosis, diagnose
 from provisioner.cli.findings import finding_json, show_findings
@@ -47,7 +45,7 @@ def command(
     """Find what is broken in an environment. It changes nothing and uses no network."""
     if more_snapshots and not snapshots:
         raise InputError(f"what is `{more_snapshots[0]}`?", hint="Put `--env` or `--snapshot` before it.")
-    with progress() if image else nullcontext(ignore) as report:
+    with progress("checking the environment") as report:
         diagnosis = diagnose(
             env,
             image=image,

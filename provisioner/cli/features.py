@@ -8,8 +8,8 @@ from typing import Any
 import click
 
 from provisioner.api.solve import features
-from provisioner.cli.answers import reason_json, warn, wrapped
-from provisioner.cli.output import show, show_json
+from provisioner.cli.answers import reason_json, warn
+from provisioner.cli.output import show, show_json, wrapped
 from provisioner.cli.stack_options import stack_options
 from provisioner.solver.answer import FeatureAnswer
 from provisioner.solver.request import Target

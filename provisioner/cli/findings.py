@@ -2,17 +2,20 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterable
+import sys
+from collections.abc import Iterable, Sequence
 from typing import TYPE_CHECKING, Any
 
-from provisioner._base.text import counted
-from provisioner.cli.output import show, tell
+from provisioner._base.text import size_text
+from provisioner.cli.output import show, tell, wrapped
 
 if TYPE_CHECKING:
     from provisioner.doctor.findings import Finding
     from provisioner.repair.changes import Action, Changes
 
 _COLOURS = {"error": "red", "warning": "yellow", "info": None}
+_MOST_STEPS = 20
+_MOST_NAMED = 5
 
 
 def finding_json(found: Finding) -> dict[str, Any]:
@@ -75,21 +78,53 @@ def _action_json(action: Action) -> dict[str, Any]:
 
 
 def plan_lines(changes: Changes) -> list[str]:
-    """Return the numbered steps of a plan, and then the size of its download."""
+    """Return the numbered steps of a plan, and then the size of its download.
+
+    On a terminal, a long plan joins its ordinary steps. A pipe or a log gets every step.
+    """
+    is_long = len(changes.actions) > _MOST_STEPS and sys.stdout.isatty()
+    groups: dict[str | int, list[Action]] = {}
+    for position, action in enumerate(changes.actions):
+        group = _ordinary_verb(action) if is_long else None
+        groups.setdefault(group or position, []).append(action)
     lines = []
-    for number, action in enumerate(changes.actions, 1):
-        line = f"{number:3}. {_one_line(action.description)}"
-        if action.download_bytes is None:
-            line += " (size not known)"
-        elif action.download_bytes:
-            line += f" ({size_text(action.download_bytes)})"
-        lines.append(line)
-    return [*lines, f"Download: {_download_size(changes)}"]
+    for number, (verb, actions) in enumerate(groups.items(), 1):
+        if len(actions) == 1:
+            lines.append(f"{number:3}. {_with_size(_one_line(actions[0].description), actions)}")
+        else:
+            lines.append(f"{number:3}. {_with_size(f'{verb} {len(actions)} packages', actions)}")
+            lines.append(wrapped(_one_line(_names(actions)), "       "))
+    lines.append(f"Download: {_download_size(changes.actions)}")
+    if len(groups) < len(changes.actions):
+        lines.append("This is a summary. `--json` lists every step, and so does a pipe, as in `| less`.")
+    return lines
 
 
-def _download_size(changes: Changes) -> str:
-    known = changes.download_bytes
-    if any(action.download_bytes is None for action in changes.actions):
+def _ordinary_verb(action: Action) -> str | None:
+    """Return None for a step that always keeps its own line: a slow build, or one that speaks of single files."""
+    if action.kind == "install" and not action.is_built:
+        return "replace" if action.replaces else "install"
+    return "remove" if action.kind == "remove" else None
+
+
+def _names(actions: Sequence[Action]) -> str:
+    """Name every package that the user has now, and of new ones only the largest downloads."""
+    if actions[0].kind == "remove" or actions[0].replaces or len(actions) <= _MOST_NAMED:
+        return ", ".join(str(action.package) for action in actions)
+    largest = sorted(actions, key=lambda action: -(action.download_bytes or 0))[:_MOST_NAMED]
+    names = ", ".join(_with_size(str(action.package), [action]) for action in largest)
+    return f"{names}, and {len(actions) - _MOST_NAMED} more"
+
+
+def _with_size(text: str, actions: Sequence[Action]) -> str:
+    if all(action.download_bytes == 0 for action in actions):
+        return text
+    return f"{text} ({_download_size(actions)})"
+
+
+def _download_size(actions: Sequence[Action]) -> str:
+    known = sum(action.download_bytes or 0 for action in actions)
+    if any(action.download_bytes is None for action in actions):
         return f"at least {size_text(known)}" if known else "size not known"
     return size_text(known) if known else "nothing"
 
@@ -108,11 +143,3 @@ def tell_warnings(changes: Changes) -> None:
     """Print the warnings of a plan, on standard error."""
     for warning in changes.warnings:
         tell(f"warning: {warning}", colour="yellow")
-
-
-def size_text(count: int) -> str:
-    """Write a number of bytes for people."""
-    for unit, scale in (("GB", 1e9), ("MB", 1e6), ("kB", 1e3)):
-        if count >= scale:
-            return f"{count / scale:.1f} {unit}"
-    return counted(count, "byte")

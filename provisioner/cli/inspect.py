@@ -52,7 +52,7 @@ def command(
     also say whether it works there.
     """
     indexes = Indexes(index_url, find_links, mirrors)
-    with progress() as report:
+    with progress("reading the wheel") as report:
         found = inspect_wheel(
             wheel, target, quick=quick, waive=waive, indexes=indexes, catalogs=catalogs, report=report
         )

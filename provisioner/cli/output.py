@@ -3,9 +3,12 @@
 from __future__ import annotations
 
 import json
+import os
+import shutil
 import sys
+import textwrap
 from collections.abc import Iterator, Mapping, Sequence
-from contextlib import contextmanager
+from contextlib import closing, contextmanager
 from typing import Any
 
 import click
@@ -13,6 +16,7 @@ import click
 from provisioner._base.errors import ProvisionerError
 from provisioner._base.events import Event, Reporter
 from provisioner._base.text import hide_secrets, printable
+from provisioner.cli.live import LiveRows, event_line
 
 
 def show(text: str = "", *, colour: str | None = None) -> None:
@@ -23,6 +27,17 @@ def show(text: str = "", *, colour: str | None = None) -> None:
 def tell(text: str = "", *, colour: str | None = None) -> None:
     """Print a line for the person at the terminal, on standard error."""
     click.secho(printable(text), fg=colour, err=True)
+
+
+def wrapped(text: str, first: str = "", indent: int | None = None) -> str:
+    """Fold a text to the terminal's width. Output that is piped keeps its sentences on one line, for grep."""
+    if not sys.stdout.isatty():
+        return first + text
+    width = min(shutil.get_terminal_size().columns, 120)
+    rest = " " * (len(first) if indent is None else indent)
+    return textwrap.fill(
+        text, width, initial_indent=first, subsequent_indent=rest, break_long_words=False, break_on_hyphens=False
+    )
 
 
 def show_json(data: Any) -> None:
@@ -78,39 +93,29 @@ def show_table(header: Sequence[str], rows: Sequence[Sequence[str]], *, markdown
 
 
 @contextmanager
-def progress() -> Iterator[Reporter]:
-    """Live bars on a terminal; elsewhere one line for each new status."""
-    if not sys.stderr.isatty():
+def progress(first_step: str = "") -> Iterator[Reporter]:
+    """Show live rows on a terminal, starting with `first_step`. Elsewhere write one line for each new status."""
+    if not sys.stderr.isatty() or os.environ.get("TERM") == "dumb":
         # Downloads run side by side, so their statuses take turns. Each is written once.
-        written: set[tuple[str, str]] = set()
+        written: set[str] = set()
 
         def write_line(event: Event) -> None:
-            if event.kind != "status" or (event.task, event.message) not in written:
-                written.add((event.task, event.message))
-                tell(_line(event))
+            line = event_line(event)
+            if event.kind != "status" or line not in written:
+                written.add(line)
+                tell(line)
 
         yield write_line
         return
 
-    from rich.console import Console
-    from rich.progress import BarColumn, Progress, SpinnerColumn, TaskID, TaskProgressColumn, TextColumn
-
-    columns = (SpinnerColumn(), TextColumn("{task.description}", markup=False), BarColumn(), TaskProgressColumn())
-    tasks: dict[str, TaskID] = {}
-    with Progress(*columns, console=Console(stderr=True), transient=True, redirect_stdout=False) as display:
+    with closing(LiveRows()) as rows:
 
         def update(event: Event) -> None:
-            line = printable(_line(event))
-            if event.kind != "status":
-                display.console.print(line, markup=False, highlight=False, emoji=False)
-                return
-            if event.task not in tasks:
-                tasks[event.task] = display.add_task(line, total=None)
-            display.update(tasks[event.task], description=line, completed=event.done, total=event.total)
+            if event.kind == "status":
+                rows.update(event)
+            else:
+                rows.write(event_line(event))
 
+        if first_step:
+            rows.update(Event("status", first_step))
         yield update
-
-
-def _line(event: Event) -> str:
-    parts = ("warning" if event.kind == "warning" else "", event.task, event.message)
-    return ": ".join(part for part in parts if part)

@@ -72,7 +72,7 @@ def command(
     asks = not (yes or dry_run) and sys.stdin is not None and sys.stdin.isatty()
     with ExitStack() as display:
         dialogue = _Dialogue(display, asks=asks, as_json=as_json)
-        offer = dialogue.start_search if change_versions else dialogue.offer_search
+        dialogue.show_progress("checking the environment")
         changes = mend(
             env,
             lock=lock,
@@ -82,7 +82,7 @@ def command(
             deep=deep,
             approve=dialogue.approve if asks or (yes and not dry_run) else False,
             choose=dialogue.choose if asks else None,
-            change_versions=change_versions if lock else offer,
+            change_versions=change_versions or (not lock and dialogue.offer_search),
             indexes=Indexes(index_url, find_links, mirrors),
             catalogs=catalogs,
             report=dialogue.report,
@@ -105,12 +105,15 @@ def command(
 
 
 class _Dialogue:
-    """The progress display runs only after a yes, since it would draw over a question."""
+    """Asks the questions of a repair. The progress display stops for each, since it would draw over it."""
 
     def __init__(self, display: ExitStack, *, asks: bool, as_json: bool) -> None:
         self._display, self._asks, self._say = display, asks, tell if as_json else show
         self._reporter: Reporter | None = None
         self.shown = False
+
+    def show_progress(self, step: str) -> None:
+        self._reporter = self._display.enter_context(progress(step))
 
     def report(self, event: Event) -> None:
         if self._reporter:
@@ -126,7 +129,8 @@ class _Dialogue:
         self.show_plan(changes)
         self.shown = True
         agreed = not self._asks or click.confirm("Go ahead?", err=True)
-        self._reporter = self._display.enter_context(progress()) if agreed else None
+        if agreed:
+            self.show_progress("preparing the new files")
         return agreed
 
     def choose(self, found: Finding, names: Sequence[str]) -> str | None:
@@ -134,7 +138,9 @@ class _Dialogue:
         for line in (found.message, *(f"    {line}" for line in found.evidence)):
             tell(line)
         options = click.Choice([*map(printable, names), "skip"])
-        return str(click.prompt("Keep which?", type=options, default="skip", err=True))
+        answer = click.prompt("Keep which?", type=options, default="skip", err=True)
+        self.show_progress("making the plan")
+        return str(answer)
 
     def offer_search(self, faults: Sequence[Finding]) -> bool:
         """Ask whether to look for other versions, if there is a terminal."""
@@ -143,12 +149,9 @@ class _Dialogue:
         self._pause()
         for found in faults:
             tell(found.message)
-        return click.confirm("Other versions may cure this. Look for some?", err=True) and self.start_search(faults)
-
-    def start_search(self, _faults: Sequence[Finding]) -> bool:
-        """Show progress, since the search comes before the plan."""
-        self._reporter = self._display.enter_context(progress())
-        return True
+        agreed = click.confirm("Other versions may cure this. Look for some?", err=True)
+        self.show_progress("making the plan")
+        return agreed
 
     def _pause(self) -> None:
         self._display.close()

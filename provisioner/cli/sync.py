@@ -46,7 +46,7 @@ def command(
     as_json: bool,
 ) -> ExitStatus:
     """Create or update an environment from a lock or a bundle."""
-    with progress() as report:
+    with progress("checking the environment") as report:
         changes = sync(
             lock,
             env,

@@ -7,11 +7,12 @@ import logging
 import re
 import threading
 from collections.abc import Collection, Iterable, Iterator, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from typing import TYPE_CHECKING, Any
 
 from provisioner._base.events import Event
 from provisioner._base.parallel import Once, map_in_threads
+from provisioner._base.text import size_text
 from provisioner.distributions.archive import DamagedWheelError, Member, WheelArchive
 from provisioner.distributions.ranges import RangesUnsupportedError, Span, join_spans
 from provisioner.distributions.store import Download, Store, fact, read_fact, write_fact
@@ -127,7 +128,7 @@ class LibraryReader:
         def read(file: Download) -> WheelFacts:
             facts = self.start(file)
             done.append(file)
-            self._store.report(Event("status", f"reading wheels: {len(done)} of {len(files)}", task="inspect"))
+            self._store.report(Event("status", "reading wheels", task="inspect", done=len(done), total=len(files)))
             return facts
 
         return map_in_threads(read, files, threads=_PARALLEL_WHEELS, cancel=self._store.cancel)
@@ -200,13 +201,15 @@ class LibraryReader:
 
     def _read_members(self, archive: WheelArchive, members: list[Member], defined: bool) -> dict[str, LibraryFacts]:
         done, total = 0, sum(member.size for member in members)
+        # Several wheels are read at once, so each is a task of its own.
+        release = " ".join(archive.file.name.split("-")[:2])
+        status = Event("status", f"reading {size_text(total)} of libraries", task=release, total=total, in_bytes=True)
 
         def counted(member: Member) -> Iterator[bytes]:
             nonlocal done
             for chunk in archive.chunks(member):
                 done += len(chunk)
-                message = f"reading the libraries of {archive.file.name}"
-                self._store.report(Event("status", message, task="inspect", done=done, total=total))
+                self._store.report(replace(status, done=done))
                 yield chunk
 
         _prefetch(archive, [member.span() for member in members if member.packed_size <= _LONGEST_START])

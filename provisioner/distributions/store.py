@@ -16,6 +16,7 @@ from provisioner._base.errors import OutsideError, ProvisionerError
 from provisioner._base.events import Event, Reporter, ignore
 from provisioner._base.parallel import Once
 from provisioner._base.storage import cache_folder, sha256_of, write_atomically
+from provisioner._base.text import size_text
 from provisioner.index.client import IndexClient
 from provisioner.index.http import local_path
 from provisioner.index.pages import IndexFile
@@ -144,6 +145,8 @@ class Store:
         # A lock fetches hundreds of small files, and a log needs no line for each.
         is_small = file.sha256 and file.size and file.size < _SMALL_FILE_BYTES
         subject = "small files" if is_small else file.name
+        if file.size and not is_small:
+            subject += f" ({size_text(file.size)})"
         message = f"downloading {subject}" + ("" if file.sha256 else ", since no hash is listed for it")
         unannounced = file.size or 0
 
@@ -154,7 +157,8 @@ class Store:
                 self._received_bytes += size
                 unannounced = 0
                 done, total = self._received_bytes, max(self.expected_bytes, self._started_bytes)
-            self.report(Event("status", message, task="fetch", done=done, total=total if total >= done else None))
+            known_total = total if total >= done else None
+            self.report(Event("status", message, task="fetch", done=done, total=known_total, in_bytes=True))
 
         return count
 

@@ -95,7 +95,9 @@ class TarStream:
             with path.open("rb") as stream:
                 while chunk := stream.read(_CHUNK_BYTES):
                     done += len(chunk)
-                    self._report(Event("status", "sending the context", task="build", done=done, total=total))
+                    self._report(
+                        Event("status", "sending the context", task="build", done=done, total=total, in_bytes=True)
+                    )
                     yield chunk
             yield bytes(_padding(size))
         yield bytes(2 * tarfile.BLOCKSIZE)

@@ -84,7 +84,7 @@ def follow(messages: Iterable[dict[str, Any]], work: str, report: Reporter) -> N
         if (detail := message.get("progressDetail") or {}).get("total"):
             layers[message.get("id", "")] = (detail.get("current", 0), detail["total"])
         done, total = (sum(sizes[part] for sizes in layers.values()) for part in (0, 1))
-        report(Event("status", work, task="registry", done=done, total=total or None))
+        report(Event("status", work, task="registry", done=done, total=total or None, in_bytes=True))
 
 
 def error_in(message: dict[str, Any]) -> str | None:

@@ -12,6 +12,7 @@ from provisioner._base.errors import ProvisionerError
 from provisioner._base.events import Event, Reporter
 from provisioner._base.parallel import map_in_threads
 from provisioner._base.storage import sha256_of
+from provisioner._base.text import counted
 from provisioner.distributions.store import Download, Store, stored_path, writing
 from provisioner.index.client import IndexClient
 from provisioner.index.settings import DEFAULT_INDEX
@@ -76,6 +77,7 @@ def fetch_all(
     store = Store(lambda: client)
     packages = sorted(installed_packages(lock), key=lambda package: -_size(package))
     total = sum(map(_size, packages))
+    message = f"getting {counted(len(packages), 'file')}"
     received: dict[str, int] = {}
     mutex = threading.Lock()
 
@@ -86,7 +88,7 @@ def fetch_all(
             with mutex:
                 received[name] = min(received.get(name, 0) + size, _size(package))
                 done = sum(received.values())
-                report(Event("status", f"{len(packages)} files", task="fetch", done=done, total=total or None))
+                report(Event("status", message, task="fetch", done=done, total=total or None, in_bytes=True))
 
         if destination:
             path = destination(package)

@@ -58,7 +58,7 @@ class Builds:
         stand_in.mkdir(parents=True)
         if step.match_runtime:
             self._lay_out(future(), stand_in)
-        self._report(Event("status", "building from source", task=name))
+        self._report(Event("status", f"building {name} from source"))
         place = scratch if self._lock.by_name[name].project else self._cache(name)
         place.mkdir(parents=True, exist_ok=True)
         with tempfile.TemporaryDirectory(dir=place) as out:

@@ -17,6 +17,8 @@ class Action:
     package: str | None = None
     description: str
     download_bytes: int | None = 0  # None: the index does not say
+    replaces: str | None = None  # the installed version that an `install` takes the place of
+    is_built: bool = False  # an `install` from source
 
 
 @dataclass(frozen=True, kw_only=True)

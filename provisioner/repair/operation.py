@@ -156,10 +156,10 @@ class Operation:
         """Return the findings afterwards, and the folder of the copies that were kept."""
         if not _is_as_seen(self.case.snapshot):
             raise OutsideError("something else installed or removed a package meanwhile", hint="Run this again.")
-        self.report(Event("status", f"changing {counted(len(edits.files), 'file')}", task="stage"))
+        self.report(Event("status", f"changing {counted(len(edits.files), 'file')}"))
         try:
             kept = workspace.run.apply(self.boundary, edits, [action.description for action in proposal.actions])
-            self.report(Event("status", "checking again", task="stage"))
+            self.report(Event("status", "checking again"))
             after = self.examine_again()
             if fault := self._still_wrong(plan, after):
                 raise ProvisionerError(f"the check afterwards failed: {fault.message}")

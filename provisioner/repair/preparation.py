@@ -52,7 +52,14 @@ class Prepared:
             words = f"{'build and install' if install.built else 'install'} {name} {install.planned.version}"
             words += f" in place of {old.full_version}" if (old := replaced.get(name)) else ""
             size = file.size if file and not file.local_path else 0
-            yield Action(kind="install", package=name, description=words, download_bytes=size)
+            yield Action(
+                kind="install",
+                package=name,
+                description=words,
+                download_bytes=size,
+                replaces=old.full_version if old else None,
+                is_built=bool(install.built),
+            )
         for entry in self.restorations:
             words = f"restore {counted(len(entry.wanted), 'file')} of {entry.package}"
             words += " by range request" if entry.spans else ""

@@ -101,7 +101,7 @@ class Stager:
             index=file.index if file else "",
             built_with=self._builds.key(name) if is_built else "",
         )
-        self._report(Event("status", f"unpacking {name}", task="stage"))
+        self._report(Event("status", "unpacking the wheels", item=name))
         metadata = {
             "INSTALLER": b"provisioner\n",
             RECEIPT_NAME: json.dumps({"format": RECEIPT_FORMAT, **vars(receipt)}).encode(),

@@ -172,7 +172,7 @@ class Sync:
         installer = Installer(Path(interpreter.executable), self.lock, self.folder)
         failures = []
         for module in self.lock.imports if self.probe else ():
-            self.report(Event("status", f"importing {module}", task="stage"))
+            self.report(Event("status", f"importing {module}"))
             if error := installer.import_error(module):
                 failures.append(_import_failure(module, error))
         return replace(changes, remaining=(*failures, *changes.remaining))

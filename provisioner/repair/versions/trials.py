@@ -133,7 +133,7 @@ class Trials:
         return Cure(scope=scope, moves=moves, after=after, doubts=(*resolved.doubts, *_lost_gpu_code(state, resolved)))
 
     def _resolve(self, state: Prediction, scope: Scope, limits: Limits) -> Resolved:
-        self._report(Event("status", f"trying other versions for {listed(scope.fault.packages, 'and')}", task="stage"))
+        self._report(Event("status", f"trying other versions for {listed(scope.fault.packages, 'and')}"))
         try:
             return self._resolver.resolve(state, scope, limits)
         except NoStackError as error:
