@@ -171,7 +171,7 @@ class _InstalledBinaries:
         ways = []
         if missing.requirements:
             wheels = listed([f"`{line}`" for line in missing.requirements], "and")
-            ways.append(f"Install {wheels}, and if need be put their `lib` folders on LD_LIBRARY_PATH.")
+            ways.append(f"Install {wheels}, and if necessary put their `lib` folders on LD_LIBRARY_PATH.")
         if missing.without_wheel:
             ways.append(f"No wheel has {listed(missing.without_wheel)}: put the folder that does on LD_LIBRARY_PATH.")
         yield finding(
@@ -202,7 +202,8 @@ class _InstalledBinaries:
         if not lacking or not all(lacking.values()) or is_waived or self._may_get_more(package):
             return
         absent = min(lacking.values(), key=len)
-        runtimes = [found.runtime for name in absent if (found := names.runtime_library(self._binaries, name))]
+        runtime_libraries = (names.runtime_library(self._binaries, name) for name in absent)
+        runtimes = [library.runtime for library in runtime_libraries if library]
         known = [entry for entry in self._binaries.system_libraries if any(matches(n, entry.names) for n in absent)]
         debs = [deb for entry in known for deb in entry.deb]
         fix = "Install it on the system, or put its folder on LD_LIBRARY_PATH."

@@ -1,8 +1,8 @@
-"""All that the checks look at: one snapshot, the catalog, and what the user wants."""
+"""What the checks work on: one snapshot, the catalog, and the user's options."""
 
 from __future__ import annotations
 
-from collections.abc import Collection
+from collections.abc import Collection, Iterable
 from dataclasses import dataclass
 from functools import cached_property
 from typing import TYPE_CHECKING
@@ -22,7 +22,7 @@ if TYPE_CHECKING:
 
 @dataclass(frozen=True)
 class Need:
-    """`by` requires `name`. `extra` is set if it does so only because another package asks for that extra."""
+    """A requirement of the installed package `by` on `name`. `extra` is the extra that brings it, if any."""
 
     by: Package
     name: str
@@ -32,6 +32,8 @@ class Need:
 
 @dataclass(frozen=True, kw_only=True)
 class Case:
+    """The input of every check, with the facts that several checks derive from it."""
+
     snapshot: Snapshot
     catalog: Catalog
     lock: Lock | None = None
@@ -42,16 +44,21 @@ class Case:
 
     @cached_property
     def detection(self) -> Detection:
+        """The hardware that the snapshot shows."""
         python = self.snapshot.interpreter
         return read_machine(self.catalog.hardware, self.snapshot.machine, arch=python.arch, glibc=python.glibc)
 
     @cached_property
     def vendor(self) -> str | None:
-        """Whose hardware the environment is for: as given, else as found, else as its packages show."""
-        named = self.profile.vendor if self.profile else self.lock.target.vendor if self.lock else None
-        own = (c for name in self.snapshot.installed if (c := self.catalog.of_package(name, None)))
-        vendors = {component.vendor for component in own if component.vendor}
-        return named or self.detection.vendor or (vendors.pop() if len(vendors) == 1 else None)
+        """The vendor of the hardware: the profile's or the lock's, else the detected one, else that of the packages."""
+        hardware = self.profile or (self.lock.target if self.lock else None)
+        if hardware and hardware.vendor:
+            return hardware.vendor
+        if self.detection.vendor:
+            return self.detection.vendor
+        components = (self.catalog.of_package(name, None) for name in self.snapshot.installed)
+        vendors = {component.vendor for component in components if component and component.vendor}
+        return vendors.pop() if len(vendors) == 1 else None
 
     @cached_property
     def recipes(self) -> Recipes:
@@ -62,7 +69,7 @@ class Case:
 
     @cached_property
     def needs(self) -> list[Need]:
-        """The requirements in force here."""
+        """The requirements of the installed packages that apply here, with those of the extras in use."""
         installed, markers = self.snapshot.installed, self._markers()
         asked = [(name, "") for name in installed]
         found: dict[tuple[str, str], Need] = {}
@@ -77,11 +84,17 @@ class Case:
                 asked += [pair for pair in extras if target in installed and pair not in asked]
         return list(found.values())
 
+    def installed_among(self, numbers: Iterable[int]) -> list[Package]:
+        """Return the packages with these numbers in the snapshot, without stale or hidden copies."""
+        packages = (self.snapshot.packages[number] for number in numbers)
+        return [package for package in packages if self.snapshot.installed.get(package.name) is package]
+
     def required_by(self, name: str) -> list[str]:
+        """Return the installed packages that require `name` directly."""
         return sorted({need.by.name for need in self.needs if need.name == name} - {name})
 
     def needed_by(self, name: str, beyond: Collection[str] = ()) -> list[str]:
-        """All that `name` requires, at any depth, without looking at what those in `beyond` require."""
+        """Return all that `name` requires, at any depth. The requirements of packages in `beyond` are not followed."""
         reached = [name]
         for current in reached:
             if current not in beyond:
@@ -89,7 +102,7 @@ class Case:
         return reached[1:]
 
     def harmless(self, path: str, *, edited: bool = False, missing: bool = False) -> Harmless | None:
-        """The catalog's reason why the state of this file does not matter."""
+        """Return the catalog's reason why the state of this file does not matter, if it has one."""
         return self.catalog.known_issues.harmless_entry(path, edited=edited, missing=missing)
 
     def _markers(self) -> dict[str, str]:

@@ -45,7 +45,10 @@ def examine_environment(
     held: bool,
     linking: bool = True,
 ) -> tuple[Case, list[Finding]]:
-    """Examine an environment. With `held`, an open journal is this run's own. `linking` checks native libraries."""
+    """Collect and examine an environment, and return the checks' input with the findings.
+
+    With `held`, an open journal is this run's own and is not reported. `linking` checks native libraries.
+    """
 
     def make_case(seen: Snapshot) -> Case:
         snapshot = replace(seen, interrupted=False) if held else seen
@@ -54,6 +57,7 @@ def examine_environment(
     with Collection(python, depth) as collection:
         wanted = wishes(catalog, linking=linking, cache=cache_folder(LIBRARY_CACHE))
         case, findings = examine_collection(collection, wanted, make_case)
-    if closed := next((found for found in findings if found.code == "unreadable"), None):
-        raise OutsideError(closed.message, hint=closed.fix)
+    for found in findings:
+        if found.code == "unreadable":
+            raise OutsideError(found.message, hint=found.fix)
     return case, findings

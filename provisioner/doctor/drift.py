@@ -1,4 +1,4 @@
-"""An environment against a lock."""
+"""How an environment differs from a lock."""
 
 from __future__ import annotations
 
@@ -19,49 +19,92 @@ if TYPE_CHECKING:
 
 
 def check_lock(case: Case) -> Iterator[Finding]:
-    lock, installed = case.lock, case.snapshot.installed
-    if lock is None:
+    """Report how the environment differs from the lock, if one was given."""
+    if case.lock is None:
         return
-    if problems := misfits(lock, case.snapshot.interpreter):
+    yield from _wrong_target(case, case.lock)
+    yield from _drifted_packages(case, case.lock)
+    yield from _builds_not_compared(case, case.lock)
+    yield from _packages_not_locked(case, case.lock)
+
+
+def _wrong_target(case: Case, lock: Lock) -> Iterator[Finding]:
+    problems = misfits(lock, case.snapshot.interpreter)
+    if problems:
         yield finding(
-            "lock-target", "error", [], problems[0], evidence=problems[1:], source="the lock",
-            cause="A lock holds the files of one Python and one CPU.", fix="Lock again for this machine.",
-        )  # fmt: skip
+            "lock-target",
+            "error",
+            [],
+            problems[0],
+            evidence=problems[1:],
+            source="the lock",
+            cause="A lock holds the files of one Python and one CPU.",
+            fix="Lock again for this machine.",
+        )
+
+
+def _drifted_packages(case: Case, lock: Lock) -> Iterator[Finding]:
     for locked in lock.packages:
-        if problem := difference(case, locked, installed.get(locked.name)):
-            provided = locked.origin == "provided"
-            yield finding(
-                "lock-drift", "error", [locked.name], problem,
-                *([] if provided else [Install(locked.name, locked.version)]), source="the lock",
-                cause="The environment was not made from this lock, or was changed since.",
-                fix="The lock expects the base image or the site to provide it." if provided
-                else "Run `provisioner sync` or `provisioner repair` with this lock.",
-            )  # fmt: skip
-    unproven = [
-        have
-        for locked in lock.packages
-        if locked.identity and (have := installed.get(locked.name)) and not difference(case, locked, have)
-        if not (have.receipt and have.receipt.identity)
-    ]
+        problem = difference(case, locked, case.snapshot.installed.get(locked.name))
+        if not problem:
+            continue
+        if locked.origin == "provided":
+            remedies = []
+            fix = "The lock expects the base image or the site to provide it."
+        else:
+            remedies = [Install(locked.name, locked.version)]
+            fix = "Run `provisioner sync` or `provisioner repair` with this lock."
+        yield finding(
+            "lock-drift",
+            "error",
+            [locked.name],
+            problem,
+            *remedies,
+            source="the lock",
+            cause="The environment was not made from this lock, or was changed since.",
+            fix=fix,
+        )
+
+
+def _builds_not_compared(case: Case, lock: Lock) -> Iterator[Finding]:
+    unproven = []
+    for locked in lock.packages:
+        have = case.snapshot.installed.get(locked.name)
+        if not locked.identity or not have or difference(case, locked, have):
+            continue
+        if not (have.receipt and have.receipt.identity):
+            unproven.append(have)
     if unproven:
         yield finding(
-            "not-checked", "info", unproven,
+            "not-checked",
+            "info",
+            unproven,
             f"the builds of {counted(len(unproven), 'package')} were not compared with the lock; `sync --dry-run` does",
-            evidence=[str(package) for package in unproven], source="the lock",
+            evidence=[str(package) for package in unproven],
+            source="the lock",
             cause="Another installer put them there, and left no hash of the file that it took.",
             fix="Run `provisioner sync --dry-run` with this lock.",
-        )  # fmt: skip
-    own = [p for p in installed.values() if case.snapshot.site_of(p).kind == "environment"]
-    if extra := [package for package in own if package.name not in lock.by_name]:
+        )
+
+
+def _packages_not_locked(case: Case, lock: Lock) -> Iterator[Finding]:
+    own = [p for p in case.snapshot.installed.values() if case.snapshot.site_of(p).kind == "environment"]
+    extra = [package for package in own if package.name not in lock.by_name]
+    if extra:
         yield finding(
-            "not-locked", "info", extra, f"the lock does not list {counted(len(extra), 'installed package')}",
-            evidence=[str(package) for package in extra], cause="They were installed by other means.",
-            fix="`provisioner sync --prune` removes them.", source="the lock",
-        )  # fmt: skip
+            "not-locked",
+            "info",
+            extra,
+            f"the lock does not list {counted(len(extra), 'installed package')}",
+            evidence=[str(package) for package in extra],
+            cause="They were installed by other means.",
+            fix="`provisioner sync --prune` removes them.",
+            source="the lock",
+        )
 
 
 def misfits(lock: Lock, python: Interpreter) -> list[str]:
-    """Why the locked files cannot be installed for this interpreter."""
+    """Return the reasons why the locked files cannot be installed for this interpreter."""
     from provisioner.install.portable import machine  # Only a check against a lock pays for this import.
 
     version = python.python + ("t" if "t" in python.abi_flags else "")
@@ -70,7 +113,7 @@ def misfits(lock: Lock, python: Interpreter) -> list[str]:
 
 
 def hardware_differences(case: Case) -> list[str]:
-    """How this machine differs from the one that the lock is for."""
+    """Return a sentence for each way in which this machine differs from the lock's target."""
     assert case.lock
     target, found = case.lock.target, case.detection
     if found.problems:
@@ -79,11 +122,12 @@ def hardware_differences(case: Case) -> list[str]:
     if found.vendor != target.vendor or not found.profile or not set(found.profile.chips) <= set(target.chips):
         return [f"the lock is for {target.profile}, and this machine has {here}"]
     present = {**found.site, "driver": found.driver, case.catalog.hardware.vendors[target.vendor].driver: found.driver}
-    return [
-        f"the lock needs {name} {wanted}, and this machine has {version}"
-        for name, wanted in case.lock.needs.items()
-        if (version := present.get(name)) and not wanted.is_met_by(version)
-    ]
+    differences = []
+    for name, wanted in case.lock.needs.items():
+        version = present.get(name)
+        if version and not wanted.is_met_by(version):
+            differences.append(f"the lock needs {name} {wanted}, and this machine has {version}")
+    return differences
 
 
 def _project_difference(project: LocalProject, have: Package) -> str | None:
@@ -96,11 +140,12 @@ def _project_difference(project: LocalProject, have: Package) -> str | None:
 
 
 def same_version(one: str, other: str) -> bool:
+    """Say whether two texts name the same version, as `1.0` and `1.0.0` do."""
     return canonicalize_version(one) == canonicalize_version(other)
 
 
 def difference(case: Case, locked: LockedPackage, have: Package | None) -> str | None:
-    """How the installed package differs from the locked one, as far as that shows without the locked file."""
+    """Say how the installed package differs from the locked one, as far as that shows without the locked file."""
     assert case.lock
     if have is None:
         return f"{locked.name} {locked.version} is locked, and is not installed"

@@ -1,4 +1,4 @@
-"""Every check, in one call."""
+"""Runs every check, and reports what could not be checked."""
 
 from __future__ import annotations
 
@@ -19,15 +19,28 @@ from provisioner.doctor.version_faults import with_pointer_to_repair
 
 
 def examine(case: Case) -> list[Finding]:
-    """Errors first."""
+    """Run every check, and return the findings with the errors first."""
     access = list(_check_access(case))
     if any(found.code == "unreadable" for found in access):
         return access
     checks = (
-        check_metadata, check_files, check_imports, check_lock, check_stack, check_parts, check_builds,
-        check_requirements, check_copies, check_binaries, check_symbols, check_probes, _check_hardware,
-        _check_coverage, check_broken_imports, check_incompatible,
-    )  # fmt: skip
+        check_metadata,
+        check_files,
+        check_imports,
+        check_lock,
+        check_stack,
+        check_parts,
+        check_builds,
+        check_requirements,
+        check_copies,
+        check_binaries,
+        check_symbols,
+        check_probes,
+        _check_hardware,
+        _check_coverage,
+        check_broken_imports,
+        check_incompatible,
+    )
     findings = dict.fromkeys(with_pointer_to_repair(case, found) for check in checks for found in check(case))
     return sorted([*findings, *access], key=lambda found: SEVERITIES.index(found.severity))
 
@@ -37,29 +50,45 @@ def _check_access(case: Case) -> Iterator[Finding]:
     sites = [site for site in snapshot.sites if not site.readable]
     packages = [package for package in snapshot.packages if package.record == "unreadable"]
     paths = [*(site.path for site in sites), *map(snapshot.folder_of, packages)]
-    own = [p.record != "unreadable" for p in snapshot.packages if snapshot.site_of(p).kind == "environment"]
-    if not any(own) and (own or any(site.kind == "environment" for site in sites)):
+    own = [package for package in snapshot.packages if snapshot.site_of(package).kind == "environment"]
+    none_is_readable = all(package.record == "unreadable" for package in own)
+    if none_is_readable and (own or any(site.kind == "environment" for site in sites)):
         yield finding(
-            "unreadable", "error", [], f"no package of {snapshot.interpreter.prefix} can be read", evidence=paths,
-            cause="This user lacks the permission.", fix=fix, source="the file system",
-        )  # fmt: skip
+            "unreadable",
+            "error",
+            [],
+            f"no package of {snapshot.interpreter.prefix} can be read",
+            evidence=paths,
+            cause="This user does not have the permission.",
+            fix=fix,
+            source="the file system",
+        )
     if paths:
         more = f" and {len(paths) - 1} more" if paths[1:] else ""
         yield finding(
-            "not-checked", "info", packages, f"this user may not read {paths[0]}{more}", evidence=paths, fix=fix,
+            "not-checked",
+            "info",
+            packages,
+            f"this user may not read {paths[0]}{more}",
+            evidence=paths,
+            fix=fix,
             source="the file system",
-        )  # fmt: skip
+        )
 
 
 def _check_hardware(case: Case) -> Iterator[Finding]:
     found = case.detection
     if found.problems:
         yield finding(
-            "hardware-unreadable", "warning", [], f"the hardware is not known: {found.problems[0]}",
-            evidence=found.problems[1:], source="the vendor's tool",
+            "hardware-unreadable",
+            "warning",
+            [],
+            f"the hardware is not known: {found.problems[0]}",
+            evidence=found.problems[1:],
+            source="the vendor's tool",
             cause="The vendor's tool failed. That does not mean that there is no accelerator.",
-            fix="Mend the driver (a reboot often does after an upgrade), or name the hardware with `--profile`.",
-        )  # fmt: skip
+            fix="Fix the driver (after an upgrade, a reboot often helps), or name the hardware with `--profile`.",
+        )
     values = case.snapshot.machine.variables
     for variable in case.catalog.known_issues.variables:
         if variable.vendor == case.vendor and variable.name in values:
@@ -75,10 +104,14 @@ def _check_hardware(case: Case) -> Iterator[Finding]:
     if not (found.profile or case.profile):
         why = "no accelerator is visible here" if not (found.devices or found.problems) else "the hardware is not known"
         yield finding(
-            "not-checked", "info", [], f"the driver and the device's architecture were not checked: {why}",
-            evidence=found.warnings, fix="Run this where the device is, or give `--profile`.",
+            "not-checked",
+            "info",
+            [],
+            f"the driver and the device's architecture were not checked: {why}",
+            evidence=found.warnings,
+            fix="Run this where the device is, or give `--profile`.",
             source="the vendor's tool",
-        )  # fmt: skip
+        )
 
 
 def _check_coverage(case: Case) -> Iterator[Finding]:

@@ -14,21 +14,29 @@ from provisioner.environment.snapshot import Package
 
 
 class _File(NamedTuple):
-    shown: str
+    """A file whose bytes are not those that each of its owners recorded."""
+
+    shown: str  # the path as a message gives it
     path: str
-    state: str
-    holders: tuple[Package, ...]
+    state: str  # as in the snapshot, where `held` means that it has the bytes of some of its owners
+    holders: tuple[Package, ...]  # the installed owners whose bytes it has
     is_stray: bool = False
+
+    @property
+    def damage(self) -> str:
+        """The state, where a file that matches only stale metadata counts as changed."""
+        return "changed" if self.state == "held" and not self.holders else self.state
 
 
 def check_files(case: Case) -> Iterator[Finding]:
+    """Report files that are missing, changed or unreadable, and files that several packages claim."""
     snapshot = case.snapshot
     own: dict[tuple[str, Harmless | None, tuple[Package, ...]], list[_File]] = {}
     contested: dict[tuple[Package, ...], list[_File]] = {}
     scripts: dict[tuple[Package, ...], list[_File]] = {}
     for group in snapshot.files:
-        # Stale metadata has no say; another check reports it.
-        owners = tuple(p for n in group.owners if snapshot.installed.get((p := snapshot.packages[n]).name) is p)
+        # Stale metadata is left out here; another check reports it.
+        owners = tuple(case.installed_among(group.owners))
         holders = tuple(owner for owner in owners if any(snapshot.packages[n] is owner for n in group.holders))
         if holders == owners or (group.kind == "stub" and holders):
             continue
@@ -39,7 +47,8 @@ def check_files(case: Case) -> Iterator[Finding]:
             if group.kind == "script":
                 scripts.setdefault(owners, []).append(file)
             elif group.state in ("outside", "unreadable") or not group.contested or len(owners) == 1:
-                own.setdefault(("changed" if group.state == "held" else group.state, harmless, owners), []).append(file)
+                state: str = "changed" if group.state == "held" else group.state
+                own.setdefault((state, harmless, owners), []).append(file)
             elif not harmless:
                 contested.setdefault(owners, []).append(file)
     for owners, files in contested.items():
@@ -60,16 +69,26 @@ def _damage(state: str, owners: tuple[Package, ...], files: list[_File], harmles
         return finding("not-checked", "info", owners, f"{what} cannot be read", evidence=shown, cause=cause, fix=fix)
     if state == "outside":
         return finding(
-            "record-escapes", "warning", owners, f"{what} {verb} recorded outside the environment", evidence=shown,
+            "record-escapes",
+            "warning",
+            owners,
+            f"{what} {verb} recorded outside the environment",
+            evidence=shown,
             cause="The package was installed elsewhere and moved here, or its RECORD was edited.",
             fix="provisioner never reads or changes these paths. Look at them before pip uninstalls the package.",
-        )  # fmt: skip
+        )
     code, message = f"{state}-files", f"{what} {verb} {'missing' if state == 'missing' else 'not as installed'}"
     if harmless:
         return finding(
-            code, "warning", owners, message, evidence=shown, cause=f"{harmless.reason}.", source=harmless.source,
+            code,
+            "warning",
+            owners,
+            message,
+            evidence=shown,
+            cause=f"{harmless.reason}.",
+            source=harmless.source,
             fix="repair leaves them as they are. If that was not meant, reinstall the package.",
-        )  # fmt: skip
+        )
     cause = (
         "They were deleted: by hand, by an interrupted install, or with another package that shared them."
         if state == "missing"
@@ -84,13 +103,17 @@ def _severity(files: list[_File]) -> Severity:
 
 
 def _twins(case: Case, owners: tuple[Package, ...], files: list[_File], scripts: list[_File]) -> Iterator[Finding]:
-    """Unrelated packages may offer one command, so `scripts` count only where a winner is known."""
+    """Report on packages that claim the same files with different contents.
+
+    Unrelated packages may install the same command, so `scripts` count only where a winner is known.
+    """
     first = preferred_owners(case, [owner.name for owner in owners])
     if len(first) > 1:
         yield _conflict(case, owners, files, first)
         return
     winner = case.snapshot.installed[first[0]]
-    reasons = {owner: why for owner in owners if owner != winner and (why := preference(case, winner.name, owner.name))}
+    preferences = {owner: preference(case, winner.name, owner.name) for owner in owners if owner != winner}
+    reasons = {loser: why for loser, why in preferences.items() if why}
     removals = [Remove(loser, winner.name) for loser, why in reasons.items() if why.evicts]
     why = next(iter(reasons.values()), None)
     cause, source = (f"{why.reason}.", why.source) if why else ("", "")
@@ -100,34 +123,44 @@ def _twins(case: Case, owners: tuple[Package, ...], files: list[_File], scripts:
         yield _conflict(case, owners, files, first)
         return
     wrong = [file for file in (*files, *scripts) if winner not in file.holders]
-    if overwritten := [file for file in wrong if file.holders]:
+    overwritten = [file for file in wrong if file.holders]
+    if overwritten:
         culprits = list(dict.fromkeys(holder for file in overwritten for holder in file.holders))
         yield finding(
-            "wrong-twin", _severity(overwritten), [winner, *owners],
+            "wrong-twin",
+            _severity(overwritten),
+            [winner, *owners],
             f"{_names(culprits)} overwrote {counted(len(overwritten), 'file')} of {winner}",
-            Restore((winner,), tuple(file.path for file in overwritten)), *removals,
+            Restore((winner,), tuple(file.path for file in overwritten)),
+            *removals,
             evidence=[*_who_requires(case, [c.name for c in culprits]), *(file.shown for file in overwritten)],
-            cause=cause, source=source, fix=RUN_REPAIR,
-        )  # fmt: skip
+            cause=cause,
+            source=source,
+            fix=RUN_REPAIR,
+        )
     elif removals:
         losers = [removal.package for removal in removals]
         yield finding(
-            "twin-left", "warning", [*losers, winner],
-            f"{_names(losers)} is still listed, but its files are those of {winner}", *removals,
-            evidence=_who_requires(case, [loser.name for loser in losers]), cause=cause, source=source,
+            "twin-left",
+            "warning",
+            [*losers, winner],
+            f"{_names(losers)} is still listed, but its files are those of {winner}",
+            *removals,
+            evidence=_who_requires(case, [loser.name for loser in losers]),
+            cause=cause,
+            source=source,
             fix="`provisioner repair` removes it. `pip uninstall` would delete the shared files.",
-        )  # fmt: skip
+        )
     elif guessed and not wrong:
         yield _overlay(winner, guessed, files, cause)
     for state in ("missing", "changed"):
-        if damaged := [file for file in wrong if file.state == state or (state, file.state, file.holders) == _NOBODYS]:
+        damaged = [file for file in wrong if file.damage == state]
+        if damaged:
             yield _damage(state, (winner,), damaged)
 
 
-_NOBODYS = ("changed", "held", ())  # held by stale metadata alone
-
-
 def _conflict(case: Case, owners: tuple[Package, ...], files: list[_File], candidates: list[str]) -> Finding:
+    """Describe shared files for which no winner is known."""
     for top in owners:
         beneath = [owner for owner in owners if owner != top]
         if all(top in file.holders for file in files) and all(_only_needs(case, top, owner) for owner in beneath):
@@ -145,14 +178,16 @@ def _conflict(case: Case, owners: tuple[Package, ...], files: list[_File], candi
                 fix=f"It works. Uninstalling either deletes the shared files, so use {keep_commands(candidates)}.",
                 source=known.source,
             )
-    evidence = [
-        f"on disk: {counted(count, 'file')} of {owner}"
-        for owner in owners
-        if (count := sum(owner in file.holders for file in files))
-    ]
-    if nobodys := sum(not file.holders for file in files):
-        evidence.append(f"missing or of neither: {counted(nobodys, 'file')}")
+    counts = {owner: sum(owner in file.holders for file in files) for owner in owners}
+    evidence = [f"on disk: {counted(count, 'file')} of {owner}" for owner, count in counts.items() if count]
+    unmatched = sum(not file.holders for file in files)
+    if unmatched:
+        evidence.append(f"missing or of neither: {counted(unmatched, 'file')}")
     code = [file.shown for file in files if is_code(file.shown) and not file.is_stray]
+    if code:
+        fix = f"Choose one: {keep_commands(candidates)}."
+    else:
+        fix = "None of them is code that these packages use, so this is often harmless."
     return finding(
         "file-conflict",
         "error" if code else "warning",
@@ -161,9 +196,7 @@ def _conflict(case: Case, owners: tuple[Package, ...], files: list[_File], candi
         *([Choose(tuple(candidates))] if code else []),
         evidence=[*evidence, *_who_requires(case, candidates), *(code or [file.shown for file in files])],
         cause="The one installed last overwrote the other, and uninstalling either deletes the files.",
-        fix=f"Choose one: {keep_commands(candidates)}."
-        if code
-        else "None of them is code that these packages use, so this is often harmless.",
+        fix=fix,
     )
 
 
@@ -172,17 +205,23 @@ def _only_needs(case: Case, package: Package, other: Package) -> bool:
 
 
 def _overlay(top: Package, beneath: list[Package], files: list[_File], cause: str) -> Finding:
+    """Warn that `top` has replaced files of the packages `beneath` it, which may be intended."""
     return finding(
-        "file-conflict", "warning", [top, *beneath],
+        "file-conflict",
+        "warning",
+        [top, *beneath],
         f"{top} has its own contents in {counted(len(files), 'file')} of {_names(beneath)}",
-        evidence=[file.shown for file in files], cause=cause,
+        evidence=[file.shown for file in files],
+        cause=cause,
         fix=f"Check that {_names(beneath)} still works. Uninstalling either deletes the shared files.",
-    )  # fmt: skip
+    )
 
 
 def keep_commands(names: Sequence[str]) -> str:
+    """Return the `repair --keep` command for each package, as alternatives in a sentence."""
     return listed([f"`provisioner repair --keep {name}`" for name in names])
 
 
 def _who_requires(case: Case, names: Sequence[str]) -> list[str]:
-    return [f"{name} is required by {', '.join(by)}" for name in names if (by := case.required_by(name))]
+    dependents = {name: case.required_by(name) for name in names}
+    return [f"{name} is required by {', '.join(by)}" for name, by in dependents.items() if by]

@@ -11,13 +11,42 @@ from provisioner.environment.snapshot import Package
 Severity = Literal["error", "warning", "info"]
 SEVERITIES = ("error", "warning", "info")
 CODES = (
-    "missing-files", "changed-files", "wrong-twin", "file-conflict", "twin-left", "record-escapes",
-    "duplicate-metadata", "damaged-metadata", "interrupted-install", "leftover", "interrupted-repair",
-    "import-shadowed", "missing-part", "missing-requirement", "requirement-conflict", "build-mismatch",
-    "stack-refused", "stack-warning", "lock-drift", "lock-target", "not-locked", "library-shadowed", "missing-symbols",
-    "probe-failed", "probe-passed", "hardware-unreadable", "nodes-differ", "not-checked", "path-gone", "unreadable",
-    "library-missing", "binary-unfit", "device-override", "missing-module", "kept-files",
-)  # fmt: skip
+    "missing-files",
+    "changed-files",
+    "wrong-twin",
+    "file-conflict",
+    "twin-left",
+    "record-escapes",
+    "duplicate-metadata",
+    "damaged-metadata",
+    "interrupted-install",
+    "leftover",
+    "interrupted-repair",
+    "import-shadowed",
+    "missing-part",
+    "missing-requirement",
+    "requirement-conflict",
+    "build-mismatch",
+    "stack-refused",
+    "stack-warning",
+    "lock-drift",
+    "lock-target",
+    "not-locked",
+    "library-shadowed",
+    "missing-symbols",
+    "probe-failed",
+    "probe-passed",
+    "hardware-unreadable",
+    "nodes-differ",
+    "not-checked",
+    "path-gone",
+    "unreadable",
+    "library-missing",
+    "binary-unfit",
+    "device-override",
+    "missing-module",
+    "kept-files",
+)
 RUN_REPAIR = "Run `provisioner repair`."
 _SHOWN = 5
 
@@ -30,27 +59,33 @@ class Restore(NamedTuple):
 
 
 class Remove(NamedTuple):
+    """Uninstall a package. `in_favour_of` names the package that takes its place, or is empty."""
+
     package: Package
     in_favour_of: str
 
 
 class Reinstall(NamedTuple):
-    """Install again the very build that this metadata describes."""
+    """Install again the same build that this package's metadata describes."""
 
     package: Package
 
 
 class Install(NamedTuple):
+    """Install this version of a package, in place of any other."""
+
     name: str
     version: str
 
 
 class Discard(NamedTuple):
+    """Delete a folder that an interrupted installer left."""
+
     path: str
 
 
 class Choose(NamedTuple):
-    """Only the user can say which of these is wanted."""
+    """Ask the user which of these packages to keep."""
 
     names: tuple[str, ...]
 
@@ -103,14 +138,16 @@ def finding(
     source: str = "the packages' own metadata",
     versions: VersionFault | None = None,
 ) -> Finding:
+    """Make a finding. Long evidence is cut after a few lines, and the rest is counted."""
     assert code in CODES
-    more = (f"and {len(evidence) - _SHOWN} more",) if len(evidence) > _SHOWN + 1 else tuple(evidence[_SHOWN:])
+    if len(evidence) > _SHOWN + 1:
+        evidence = [*evidence[:_SHOWN], f"and {len(evidence) - _SHOWN} more"]
     return Finding(
         code=code,
         severity=severity,
         packages=tuple(dict.fromkeys(p if isinstance(p, str) else p.name for p in packages)),
         message=message,
-        evidence=(*evidence[:_SHOWN], *more),
+        evidence=tuple(evidence),
         cause=cause,
         fix=fix,
         source=source,
@@ -120,7 +157,7 @@ def finding(
 
 
 def remedies_of(found: Finding) -> tuple[Remedy, ...]:
-    """For `repair` alone; they are no part of the public result."""
+    """Return what `repair` can do about a finding. It is no part of the public result."""
     return found._remedies
 
 
@@ -130,4 +167,5 @@ def version_fault_of(found: Finding) -> VersionFault | None:
 
 
 def with_remedies(found: Finding, remedies: Sequence[Remedy]) -> Finding:
+    """Return a copy of the finding with these remedies in place of its own."""
     return replace(found, _remedies=tuple(remedies))

@@ -3,7 +3,8 @@
 from __future__ import annotations
 
 from collections import Counter
-from collections.abc import Iterable
+from collections.abc import Hashable, Iterable, Iterator
+from dataclasses import dataclass, field
 
 from provisioner._base.errors import InputError
 from provisioner._base.text import counted
@@ -12,40 +13,73 @@ from provisioner.doctor.examination import examine
 from provisioner.doctor.findings import Finding, NodeGroup, finding, with_remedies
 
 
+@dataclass
+class _Group:
+    """Nodes with the same traits and the same faults."""
+
+    traits: dict[str, str]
+    findings: tuple[Finding, ...]
+    nodes: list[str] = field(default_factory=list)
+
+    @property
+    def error_count(self) -> int:
+        return sum(found.severity == "error" for found in self.findings)
+
+
 def group_nodes(cases: Iterable[tuple[str, Case]]) -> list[NodeGroup]:
-    """The largest first. Takes the nodes one at a time, and keeps only what tells groups apart."""
-    groups: dict[tuple[object, ...], tuple[dict[str, str], tuple[Finding, ...], list[str]]] = {}
-    examined: dict[tuple[object, ...], tuple[Finding, ...]] = {}
+    """Examine each node, and return the groups of equal nodes with the largest first.
+
+    Nodes are read one at a time, and only what tells groups apart is kept. Equal snapshots are examined once.
+    """
+    groups: dict[Hashable, _Group] = {}
+    examined: dict[Hashable, tuple[Finding, ...]] = {}
     packages: set[str] = set()
     for node, case in cases:
         packages.update(case.snapshot.installed)
         traits = _traits(case)
-        seen = (*sorted(traits.items()), _rest(case))
-        if seen not in examined:
-            examined[seen] = tuple(with_remedies(found, ()) for found in examine(case))
-        faults = {(found.code, found.message) for found in examined[seen] if found.severity != "info"}
-        groups.setdefault((seen[:-1], frozenset(faults)), (traits, examined[seen], []))[2].append(node)
-    ordered = sorted(groups.values(), key=lambda group: (-len(group[2]), sum(f.severity == "error" for f in group[1])))
-    usual_traits, usual_findings, usual_nodes = ordered[0]
-    result = [NodeGroup(nodes=tuple(usual_nodes), findings=usual_findings)]
-    for traits, findings, nodes in ordered[1:]:
-        differences = (*_differences(usual_traits, traits), *_other_faults(usual_findings, findings))
-        odd = finding(
-            "nodes-differ", "warning", sorted({name for name, _ in traits.items() ^ usual_traits.items()} & packages),
-            f"{nodes[0]}{f' and {len(nodes) - 1} more differ' if nodes[1:] else ' differs'} from "
-            f"{counted(len(usual_nodes), 'other node')}: {differences[0]}",
-            evidence=differences, cause="They were installed or changed apart.", source="the snapshots",
-            fix="Run `provisioner sync` with one lock on every node.",
-        )  # fmt: skip
-        result.append(NodeGroup(nodes=tuple(nodes), findings=(odd, *findings), differences=differences))
-    return result
+        traits_key = frozenset(traits.items())
+        snapshot_key = (traits_key, _hash_of_other_evidence(case))
+        if snapshot_key not in examined:
+            examined[snapshot_key] = tuple(with_remedies(found, ()) for found in examine(case))
+        findings = examined[snapshot_key]
+        faults = frozenset((found.code, found.message) for found in findings if found.severity != "info")
+        group = groups.setdefault((traits_key, faults), _Group(traits, findings))
+        group.nodes.append(node)
+    usual, *others = sorted(groups.values(), key=lambda group: (-len(group.nodes), group.error_count))
+    largest = NodeGroup(nodes=tuple(usual.nodes), findings=usual.findings)
+    return [largest, *(_compared(group, usual, packages) for group in others)]
+
+
+def _compared(group: _Group, usual: _Group, packages: set[str]) -> NodeGroup:
+    """Return a smaller group, with a finding that says how it differs from the largest."""
+    differences = (*_differences(usual.traits, group.traits), *_other_faults(usual.findings, group.findings))
+    differing_traits = {name for name, _ in group.traits.items() ^ usual.traits.items()}
+    first, *more = group.nodes
+    subject = f"{first} and {len(more)} more differ" if more else f"{first} differs"
+    summary = finding(
+        "nodes-differ",
+        "warning",
+        sorted(differing_traits & packages),
+        f"{subject} from {counted(len(usual.nodes), 'other node')}: {differences[0]}",
+        evidence=differences,
+        cause="They were installed or changed separately.",
+        source="the snapshots",
+        fix="Run `provisioner sync` with one lock on every node.",
+    )
+    return NodeGroup(nodes=tuple(group.nodes), findings=(summary, *group.findings), differences=differences)
 
 
 def unreadable_node(node: str, error: InputError) -> NodeGroup:
+    """Return a group of one node whose snapshot could not be read."""
     found = finding(
-        "unreadable", "error", [], str(error), cause="This node was not examined.", source="the snapshots",
+        "unreadable",
+        "error",
+        [],
+        str(error),
+        cause="This node was not examined.",
+        source="the snapshots",
         fix=error.hint or "Run the collector there again.",
-    )  # fmt: skip
+    )
     return NodeGroup(nodes=(node,), findings=(found,))
 
 
@@ -65,8 +99,8 @@ def _traits(case: Case) -> dict[str, str]:
     return {name: value for name, value in traits.items() if value}
 
 
-def _rest(case: Case) -> int:
-    """Stands for all else that the checks read, without what differs between equal nodes."""
+def _hash_of_other_evidence(case: Case) -> int:
+    """Hash all else that the checks read, except what differs between equal nodes."""
     snapshot = case.snapshot
     files = (
         snapshot.files,
@@ -82,14 +116,14 @@ def _rest(case: Case) -> int:
     return hash((snapshot.packages, snapshot.sites, files, state))
 
 
-def _differences(usual: dict[str, str], odd: dict[str, str]) -> list[str]:
-    return [
-        f"{name} {odd[name]} instead of {usual[name]}" if name in usual and name in odd
-        else f"has {name} {odd[name]}" if name in odd
-        else f"lacks {name} {usual[name]}"
-        for name in {**usual, **odd}
-        if usual.get(name) != odd.get(name)
-    ]  # fmt: skip
+def _differences(usual: dict[str, str], odd: dict[str, str]) -> Iterator[str]:
+    for name in {**usual, **odd}:
+        if name not in odd:
+            yield f"lacks {name} {usual[name]}"
+        elif name not in usual:
+            yield f"has {name} {odd[name]}"
+        elif odd[name] != usual[name]:
+            yield f"{name} {odd[name]} instead of {usual[name]}"
 
 
 def _other_faults(usual: tuple[Finding, ...], odd: tuple[Finding, ...]) -> list[str]:

@@ -1,4 +1,4 @@
-"""Metadata that is doubled or damaged, and what an interrupted installer left."""
+"""Duplicate or damaged metadata, and what an interrupted installer left."""
 
 from __future__ import annotations
 
@@ -15,13 +15,18 @@ _KILLED_PIP = "pypa/pip#11849"
 
 
 def check_metadata(case: Case) -> Iterator[Finding]:
+    """Report interrupted repairs and installs, packages that are listed twice, and damaged metadata."""
     snapshot = case.snapshot
     if snapshot.interrupted:
         yield finding(
-            "interrupted-repair", "error", [], "a repair or a sync is under way here, or was cut short",
-            cause="Its journal is not closed, so the environment may be half changed.", source="provisioner's journal",
+            "interrupted-repair",
+            "error",
+            [],
+            "a repair or a sync is running here, or was interrupted",
+            cause="Its journal is not closed, so the environment may be half changed.",
+            source="provisioner's journal",
             fix="Run the same command again, or `provisioner repair --undo`.",
-        )  # fmt: skip
+        )
     if snapshot.kept:
         yield finding(
             "kept-files",
@@ -41,21 +46,30 @@ def check_metadata(case: Case) -> Iterator[Finding]:
     unfinished = [old for old in stashed.values() if old.has_metadata and not _is_whole(snapshot, old.name)]
     for old in unfinished:
         yield finding(
-            "interrupted-install", "error", [old], f"pip set {old} aside and never finished", Reinstall(old),
-            evidence=[old.folder], cause="pip was killed while it replaced or removed the package.",
+            "interrupted-install",
+            "error",
+            [old],
+            f"pip set {old} aside and never finished",
+            Reinstall(old),
+            evidence=[old.folder],
+            cause="pip was killed while it replaced or removed the package.",
             fix=f"{RUN_REPAIR} Do not delete the `~` folders first: they may be the only whole copy.",
             source=_KILLED_PIP,
-        )  # fmt: skip
+        )
     yield from _records(snapshot, {old.name for old in unfinished})
     if snapshot.leftovers:
         paths = [posixpath.join(snapshot.sites[entry.site].path, entry.path) for entry in snapshot.leftovers]
         yield finding(
-            "leftover", "warning", sorted(name for name, old in stashed.items() if old.has_metadata),
-            f"an interrupted pip left {counted(len(paths), 'folder')}", *map(Discard, paths),
-            evidence=[entry.path for entry in snapshot.leftovers], source=_KILLED_PIP,
+            "leftover",
+            "warning",
+            sorted(name for name, old in stashed.items() if old.has_metadata),
+            f"an interrupted pip left {counted(len(paths), 'folder')}",
+            *map(Discard, paths),
+            evidence=[entry.path for entry in snapshot.leftovers],
+            source=_KILLED_PIP,
             cause="pip renames what it replaces to `~...`, and deletes that only when it is done.",
             fix="`provisioner repair` removes them once the packages are whole.",
-        )  # fmt: skip
+        )
 
 
 def _is_whole(snapshot: Snapshot, name: str) -> bool:
@@ -70,7 +84,8 @@ def _duplicates(kept: Package, stale: list[Package]) -> Finding:
     copies = [kept, *stale]
     alike = len({copy.version for copy in copies}) == 1
     removable = [Remove(old, kept.name) for old in stale if old.folder.endswith(".dist-info")]
-    if managed := next((old for old in stale if old.installer in SYSTEM_INSTALLERS), None):
+    managed = next((old for old in stale if old.installer in SYSTEM_INSTALLERS), None)
+    if managed:
         removable = []
         fix = f"Reinstall or remove {kept.name} with {managed.installer}, which still lists {managed.version}."
     else:
@@ -101,15 +116,22 @@ def _records(snapshot: Snapshot, reported: set[str]) -> Iterator[Finding]:
         elif damaged:
             lacks = f"its RECORD is {package.record}" if package.has_metadata else "it has no usable METADATA or RECORD"
             yield finding(
-                "damaged-metadata", "error", [package], f"{package.folder}: {lacks}", Reinstall(package),
-                cause="An install or an uninstall was cut short, or the folder was edited.",
+                "damaged-metadata",
+                "error",
+                [package],
+                f"{package.folder}: {lacks}",
+                Reinstall(package),
+                cause="An install or an uninstall was interrupted, or the folder was edited.",
                 fix="`provisioner repair --lock LOCK` installs the locked build. Without a lock, delete the folder and "
                 "install the build that you want.",
-            )  # fmt: skip
+            )
     if unchecked:
         yield finding(
-            "not-checked", "info", unchecked, f"the files of {counted(len(unchecked), 'package')} were not checked",
+            "not-checked",
+            "info",
+            unchecked,
+            f"the files of {counted(len(unchecked), 'package')} were not checked",
             evidence=[f"{package} ({package.installer or 'no RECORD'})" for package in unchecked],
             cause="They have no RECORD, or belong to conda or the system's package manager.",
             fix="Use `conda doctor`, `dpkg --verify` or `rpm --verify`.",
-        )  # fmt: skip
+        )

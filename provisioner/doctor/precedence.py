@@ -1,4 +1,4 @@
-"""Which of two packages that get in each other's way is the right one."""
+"""Which of two conflicting packages wins."""
 
 from __future__ import annotations
 
@@ -22,14 +22,15 @@ class Preference(NamedTuple):
 
 
 def preference(case: Case, name: str, other: str, *, rivals: bool = False) -> Preference | None:
-    """Why `name` goes before `other`: by `--keep`, the lock, an earlier choice or the catalog.
+    """Return why `name` wins over `other`, or None if it does not.
 
-    `rivals`: all of `other` is under an import name that `name` has too.
+    `--keep` decides first, then the lock, an earlier choice and the catalog. `rivals` says that all of `other` is under
+    an import name that `name` has too.
     """
     for decide in (_by_choice, partial(_by_lock, rivals=rivals), _by_notes, _by_catalog):
         mine, theirs = decide(case, name, other), decide(case, other, name)
         if bool(mine) != bool(theirs):
-            return mine and mine._replace(evicts=mine.evicts and _may_go(case, other, name))
+            return mine and mine._replace(evicts=mine.evicts and _may_be_removed(case, other, name))
     return None
 
 
@@ -39,10 +40,10 @@ def preferred_owners(case: Case, names: Collection[str]) -> list[str]:
     return sorted(unbeaten or names)
 
 
-def _may_go(case: Case, loser: str, winner: str) -> bool:
+def _may_be_removed(case: Case, loser: str, winner: str) -> bool:
     locked = case.lock is not None and loser in case.lock.by_name
-    shell = any(needed.package == loser for needed in case.catalog.known_issues.needed_files)
-    return not (locked or shell or loser in case.needed_by(winner))
+    is_front = any(needed.package == loser for needed in case.catalog.known_issues.needed_files)
+    return not (locked or is_front or loser in case.needed_by(winner))
 
 
 def _by_choice(case: Case, name: str, other: str) -> Preference | None:

@@ -36,7 +36,8 @@ def check_probes(case: Case) -> Iterator[Finding]:
                 yield finding("not-checked", "info", result.packages, message, source="--probe")
         for package in dict.fromkeys(library.package for library in result.libraries):
             yield from _late_libraries(case, package, [lib for lib in result.libraries if lib.package == package])
-    if passed := [result for result in results if result.status == 0]:
+    passed = [result for result in results if result.status == 0]
+    if passed:
         shown = [
             f"{r.name}: {line}" for r in passed if not r.plain for line in r.output if not line.startswith(_SKIPPED)
         ]
@@ -47,7 +48,8 @@ def check_probes(case: Case) -> Iterator[Finding]:
 
 def _not_tried(case: Case, results: tuple[ProbeResult, ...]) -> Iterator[Finding]:
     tried = {name for result in results for name in result.packages}
-    if rest := sorted(case.snapshot.installed.keys() - tried):
+    rest = sorted(case.snapshot.installed.keys() - tried)
+    if rest:
         yield finding(
             "not-checked",
             "info",
@@ -104,7 +106,7 @@ def _failure(case: Case, result: ProbeResult) -> Finding:
 
 
 def _severity(case: Case, result: ProbeResult, text: str) -> Severity:
-    """A package may raise for want of a display, a setting or a device, and a mere dependency may be unused."""
+    """Rate a failed probe. An import may fail only because a display, a setting or a device is missing."""
     if not result.plain or (result.status or 0) < 0:
         return "error"
     if result.why == "accelerator" and case.detection.devices and result.status is not None:
@@ -116,21 +118,31 @@ def _severity(case: Case, result: ProbeResult, text: str) -> Severity:
 def _explain(case: Case, package: str, text: str) -> tuple[str, str]:
     """Return the cause and the fix of an error that the catalog does not list."""
     installed = case.snapshot.installed
-    module, member = _NO_MODULE.search(text), _NO_NAME.search(text)
-    if module or member:
-        missing = module[1] if module else f"{member[2]}.{member[1]}" if member else ""
+    missing = _missing_import(text)
+    if missing:
         top = missing.partition(".")[0]
         supplier = installed.get(top.lower().replace("_", "-")) if top != missing else None
         if supplier or top == missing:
             return explain_absent_module(package, missing, supplier)
-    if library := _NO_LIBRARY.search(text):
+    library = _NO_LIBRARY.search(text)
+    if library:
         return f"Nothing on the loader's path supplies {library[1]}.", _how_to_supply(case, library[1])
     return "The catalog does not know this error.", "Fix the other findings first, and then run this again."
 
 
+def _missing_import(text: str) -> str | None:
+    """Return the dotted name that an import error says is not there."""
+    module = _NO_MODULE.search(text)
+    if module:
+        return module[1]
+    member = _NO_NAME.search(text)
+    return f"{member[2]}.{member[1]}" if member else None
+
+
 def _how_to_supply(case: Case, library: str) -> str:
     found = names.runtime_library(case.catalog.binaries, library)
-    if found and (wheel := names.supplier_of(found.runtime, library, None)):
+    wheel = names.supplier_of(found.runtime, library, None) if found else None
+    if found and wheel:
         return (
             f"It is part of {found.runtime.title} {wheel.version}. Install a release that is built for the "
             f"{found.runtime.title} that you have, or install `{wheel.requirement}` and put it on LD_LIBRARY_PATH."
@@ -142,7 +154,10 @@ def _how_to_supply(case: Case, library: str) -> str:
 
 
 def _late_libraries(case: Case, package: str, libraries: list[LateLibrary]) -> Iterator[Finding]:
-    """Of a group of variants, one must load. It is an error if none of the package's accelerated libraries does."""
+    """Report the libraries that a package loads only on use, and that failed to load.
+
+    Of a group of variants, one must load. It is an error if none of the package's accelerated libraries does.
+    """
     binaries = case.catalog.binaries
     notes = binaries.packages.get(package)
     needed = [library for library in libraries if not (notes and matches(library.path, notes.optional))]
@@ -153,19 +168,24 @@ def _late_libraries(case: Case, package: str, libraries: list[LateLibrary]) -> I
     if faulty:
         error = faulty[0].error or ""
         absent = _NO_LIBRARY.search(error)
+        if absent:
+            cause = f"Nothing supplies {absent[1]}, so work fails or moves to the CPU when this library is needed."
+            fix = _how_to_supply(case, absent[1])
+        else:
+            cause = "It was built against another version of the framework."
+            fix = f"Install the {package} that is built for yours."
         yield finding(
             "probe-failed",
             "warning" if working or unclear else "error",
             [package],
             f"{package} imports, but {faulty[0].path} does not load",
             evidence=[f"{library.path}: {library.error}" for library in faulty],
-            cause=f"Nothing supplies {absent[1]}, so work fails or moves to the CPU when this library is first needed."
-            if absent
-            else "It was built against another version of the framework.",
-            fix=_how_to_supply(case, absent[1]) if absent else f"Install the {package} that is built for yours.",
+            cause=cause,
+            fix=fix,
             source="--probe",
         )
-    if untried := [library for library in rest if library not in faulty]:
+    untried = [library for library in rest if library not in faulty]
+    if untried:
         yield finding(
             "not-checked",
             "info",
@@ -180,7 +200,8 @@ def _late_libraries(case: Case, package: str, libraries: list[LateLibrary]) -> I
 def _is_fault(case: Case, library: LateLibrary) -> bool:
     """Say whether the loader's error is one that the package's own loading would meet too."""
     binaries = case.catalog.binaries
-    if symbol := _NO_SYMBOL.search(library.error or ""):
+    symbol = _NO_SYMBOL.search(library.error or "")
+    if symbol:
         return any(re.match(framework.symbols, symbol[1]) for framework in binaries.frameworks.values())
     absent = _NO_LIBRARY.search(library.error or "")
     found = absent and names.runtime_library(binaries, absent[1])

@@ -12,45 +12,75 @@ from provisioner.environment.records import SYSTEM_INSTALLERS
 from provisioner.environment.snapshot import Package
 from provisioner.model.requirement import Requirement, required_name
 
+_IF_INTENDED = "Nothing, if that is what you want."
 _WITH_A_LOCK = "Lock what you need with `provisioner lock`, then run `provisioner sync`."
 
 
 def check_requirements(case: Case) -> Iterator[Finding]:
-    twins = {need.name: version for need in case.needs if (version := _twin_version(case, need))}
+    """Report each requirement of an installed package that is missing, or is installed at a version outside it."""
+    twin_versions = {}
+    for need in case.needs:
+        version = _twin_version(case, need)
+        if version:
+            twin_versions[need.name] = version
     for need in case.needs:
         have = case.snapshot.installed.get(need.name)
-        if have and _satisfies(have, need):
-            continue
-        wanted, excuse = f"{need.name}{need.requirement.specifier}", _excuse(case, need, have)
-        by = f"{need.by.name}[{need.extra}] {need.by.version}" if need.extra else str(need.by)
-        if have:
-            yield finding(
-                "requirement-conflict", "warning" if excuse else "error", [need.by, have],
-                f"{by} requires {wanted}, and {have.version} is installed", evidence=[str(need.requirement)],
-                cause=excuse or "One of them was installed or upgraded without regard to the other.",
-                fix="Nothing, if that is what you want." if excuse else _WITH_A_LOCK,
-                versions=None if excuse else VersionFault((need.by.name, have.name)),
-            )  # fmt: skip
-            continue
-        version = None if excuse or case.lock else twins.get(need.name)
-        remedies = [Install(need.name, version)] if version else []
-        yield finding(
-            "missing-requirement", "warning" if excuse else "error", [need.by, need.name],
-            f"{by} requires {wanted}, which is not installed", *remedies, evidence=[str(need.requirement)],
-            cause=excuse or "It was uninstalled, or left out with `--no-deps`.",
-            fix="Nothing, if that is what you want." if excuse else RUN_REPAIR if remedies else f"Install `{wanted}`.",
-            versions=None if excuse or remedies or need.requirement.url else _addition(need.requirement),
-        )  # fmt: skip
+        if have is None:
+            yield _missing_requirement(case, need, twin_versions.get(need.name))
+        elif not _satisfies(have, need):
+            yield _requirement_conflict(case, need, have)
 
 
-def _addition(requirement: Requirement) -> VersionFault:
-    return VersionFault(additions=(replace(requirement, marker=None).written(),))
+def _requirement_conflict(case: Case, need: Need, have: Package) -> Finding:
+    excuse = _excuse(case, need, have)
+    return finding(
+        "requirement-conflict",
+        "warning" if excuse else "error",
+        [need.by, have],
+        f"{_in_words(need)}, and {have.version} is installed",
+        evidence=[str(need.requirement)],
+        cause=excuse or "One of them was installed or upgraded without checking the other.",
+        fix=_IF_INTENDED if excuse else _WITH_A_LOCK,
+        versions=None if excuse else VersionFault((need.by.name, have.name)),
+    )
+
+
+def _missing_requirement(case: Case, need: Need, twin_version: str | None) -> Finding:
+    excuse = _excuse(case, need, None)
+    remedies = []
+    versions = None
+    if excuse:
+        fix = _IF_INTENDED
+    elif twin_version and not case.lock:
+        fix = RUN_REPAIR
+        remedies.append(Install(need.name, twin_version))
+    else:
+        fix = f"Install `{need.name}{need.requirement.specifier}`."
+        if not need.requirement.url:
+            versions = VersionFault(additions=(replace(need.requirement, marker=None).written(),))
+    return finding(
+        "missing-requirement",
+        "warning" if excuse else "error",
+        [need.by, need.name],
+        f"{_in_words(need)}, which is not installed",
+        *remedies,
+        evidence=[str(need.requirement)],
+        cause=excuse or "It was uninstalled, or left out with `--no-deps`.",
+        fix=fix,
+        versions=versions,
+    )
+
+
+def _in_words(need: Need) -> str:
+    by = f"{need.by.name}[{need.extra}] {need.by.version}" if need.extra else str(need.by)
+    return f"{by} requires {need.name}{need.requirement.specifier}"
 
 
 def _twin_version(case: Case, need: Need) -> str | None:
-    """The pinned version of a twin that must lie beneath the package that needs it, where pip would put it on top.
+    """Return the pinned version of a twin that must be installed before the package that needs it.
 
-    Any other requirement is pip's job. It may have been left out on purpose, and be gigabytes.
+    pip would install it on top, so `repair` does it. Any other missing requirement is left to pip: it may have been
+    left out on purpose, and may be gigabytes.
     """
     beneath = any(t.winner == need.by.name and need.name in t.losers for t in case.catalog.known_issues.twins)
     pins = [s.version for s in need.requirement.specifier if s.operator in ("==", "===") and "*" not in s.version]
@@ -67,47 +97,55 @@ def _satisfies(have: Package, need: Need) -> bool:
 
 
 def _excuse(case: Case, need: Need, have: Package | None) -> str | None:
-    """Why an unmet requirement is no error."""
+    """Return the reason why an unmet requirement is no error, if there is one."""
     installed, known, notes = case.snapshot.installed, case.catalog.known_issues, case.snapshot.notes
     stand_ins = [notes.kept.get(need.name), *(t.winner for t in known.twins if need.name in t.losers)]
     for name in () if have else stand_ins:
-        if name in installed and need.name not in case.needed_by(name) and not _is_shell(case, need.name):
-            return f"{name} stands in for it. Installing {need.name} would overwrite that again."
+        if name in installed and need.name not in case.needed_by(name) and not _is_front_package(case, need.name):
+            return f"{name} replaces it. Installing {need.name} would overwrite that again."
     if need.name in (*notes.overridden, *overridden_by_lock(case)):
         return "The lock overrides or excludes this requirement."
-    if recipe := case.recipes.changing(need.by.name, need.by.version, need.name):
+    recipe = case.recipes.changing(need.by.name, need.by.version, need.name)
+    if recipe:
         return f"{recipe.message} ({recipe.source})."
     for entry in known.tolerated:
         if have and entry.package == need.by.name and need.name in entry.needs and entry.beside in installed:
             return f"{entry.reason} ({entry.source})."
     if need.by.installer in SYSTEM_INSTALLERS or case.snapshot.site_of(need.by).kind == "base":
-        return "conda, the system or the base interpreter provides this package, and sees to its needs in its own way."
+        return "conda, the system or the base interpreter provides this package, and manages its requirements itself."
     if need.extra and have:
         return "Only an extra asks for this, and installers do not keep extras satisfied."
     return None
 
 
-def _is_shell(case: Case, name: str) -> bool:
+def _is_front_package(case: Case, name: str) -> bool:
+    """Say whether a package works only with a library that another package supplies."""
     return any(needed.package == name for needed in case.catalog.known_issues.needed_files)
 
 
 def overridden_by_lock(case: Case) -> list[str]:
+    """Return the packages whose requirements the lock overrides or excludes."""
     lines = (*case.lock.overrides, *case.lock.excludes) if case.lock else ()
     return sorted(set(map(required_name, lines)))
 
 
 def check_parts(case: Case) -> Iterator[Finding]:
+    """Report each package that is installed without the library that holds its core."""
     for needed in case.catalog.known_issues.needed_files:
         package = case.snapshot.installed.get(needed.package)
         listed_files = package and package.record == "sound" and package.origin != "editable"
         if package and listed_files and case.snapshot.supplied.get(needed.library) is False:
             requirement = needed.install.replace("{version}", package.version)
             yield finding(
-                "missing-part", "error", [package], f"{package} is installed without its core",
-                evidence=[f"no installed package has {needed.library}"], cause=f"{needed.reason}.",
+                "missing-part",
+                "error",
+                [package],
+                f"{package} is installed without its core",
+                evidence=[f"no installed package has {needed.library}"],
+                cause=f"{needed.reason}.",
                 source=needed.source,
                 fix=f"Run `provisioner lock --profile PROFILE {requirement} --out lock`, then `provisioner sync lock`.",
-            )  # fmt: skip
+            )
 
 
 def check_incompatible(case: Case) -> Iterator[Finding]:
@@ -133,6 +171,7 @@ def _installed_match(case: Case, requirement: Requirement) -> Package | None:
 
 
 def check_builds(case: Case) -> Iterator[Finding]:
+    """Report each package whose build does not match the build of the package that it follows."""
     installed = case.snapshot.installed
     for entry in case.catalog.known_issues.build_labels:
         follower, leader = installed.get(entry.package), installed.get(entry.follows or "")
@@ -141,11 +180,14 @@ def check_builds(case: Case) -> Iterator[Finding]:
         mine, theirs = re.match(entry.family, follower.build), re.match(entry.family, leader.build)
         if mine and theirs and mine[0] != theirs[0]:
             yield finding(
-                "build-mismatch", "warning" if follower.build in entry.neutral else "error", [follower, leader],
+                "build-mismatch",
+                "warning" if follower.build in entry.neutral else "error",
+                [follower, leader],
                 f"{follower} is a {follower.build} build, and {leader} a {leader.build} build",
-                evidence=[f"{entry.file} says +{follower.build}"], source=entry.source,
+                evidence=[f"{entry.file} says +{follower.build}"],
+                source=entry.source,
                 cause="They came from different indexes. Their version numbers do not show it.",
                 fix=f"Install the {leader.build} build of {follower.name} from the index that {leader.name} came from, "
                 "or lock both and run `provisioner sync`.",
                 versions=None if follower.build in entry.neutral else VersionFault((follower.name, leader.name)),
-            )  # fmt: skip
+            )

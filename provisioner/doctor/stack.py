@@ -30,7 +30,8 @@ _answers: dict[tuple[str, str], Answer] = {}
 def check_stack(case: Case) -> Iterator[Finding]:
     """Report what the catalog's rules say of the installed versions on this hardware."""
     known = _known_packages(case)
-    if unclear := [package for package in known if not is_judged(case, package)]:
+    unclear = [package for package in known if not is_judged(case, package)]
+    if unclear:
         yield finding(
             "not-checked",
             "info",
@@ -59,7 +60,8 @@ def check_stack(case: Case) -> Iterator[Finding]:
     yield from _undeclared_needs(case, answer)
     for reason in answer.warnings:
         # The solver completes a stack, and may warn of what is not installed.
-        if present := [name for name in reason.packages if name in case.snapshot.installed]:
+        present = [name for name in reason.packages if name in case.snapshot.installed]
+        if present:
             yield finding(
                 "stack-warning",
                 "warning",
@@ -100,13 +102,17 @@ def _known_packages(case: Case) -> list[Package]:
 
 
 def _answers_for(case: Case) -> list[Answer]:
-    """The last answer is the verdict. One before it is the refusal that holds only where the device is."""
+    """Return the solver's answers, of which the last is the verdict.
+
+    If there are two, the first is a refusal that holds only on a machine with the device.
+    """
     known = _known_packages(case)
     if not known:
         return []
     request = _request(case, [package for package in known if is_judged(case, package)])
     answers = [_answer(case.catalog, request)]
-    if device_rules := _rules_about_an_absent_device(case, request, answers[0]):
+    device_rules = _rules_about_an_absent_device(case, request, answers[0])
+    if device_rules:
         answers.append(_answer(case.catalog, replace(request, waivers=(*request.waivers, *device_rules))))
     return answers
 
@@ -125,7 +131,8 @@ def _undeclared_needs(case: Case, answer: Answer) -> Iterator[Finding]:
     names: list[str] = [required_name(line) for line in answer.requirements]
     # A stack's leading components are a matter of choice, not of need.
     declared = {need.name for need in case.needs} | {name for name, c in case.catalog.packages.items() if not c.open}
-    if absent := [name for name in names if name not in case.snapshot.installed and name not in declared]:
+    absent = [name for name in names if name not in case.snapshot.installed and name not in declared]
+    if absent:
         yield finding(
             "stack-warning",
             "warning",
@@ -164,9 +171,9 @@ def _request(case: Case, packages: Sequence[Package]) -> Request:
 
     python, found, profile, notes = case.snapshot.interpreter, case.detection, hardware_of(case), case.snapshot.notes
     pins = {package.name: f"{package.name}=={package.full_version}" for package in packages}
-    site = (
-        {} if profile else {n: v for n, v in found.site.items() if case.vendor and _vendor_of(case, n) == case.vendor}
-    )
+    site = {}
+    if case.vendor and not profile:
+        site = {name: version for name, version in found.site.items() if _vendor_of(case, name) == case.vendor}
     target = Target(
         profile=profile,
         python=python.python,
@@ -219,7 +226,7 @@ def _refusal(case: Case, answer: Answer) -> Finding:
 
 
 def _instructions(case: Case, fix: Fix) -> str:
-    """What only the user can change, in words; the packages, as commands."""
+    """Describe a fix: in words for what only the user can change, and as commands for the packages."""
     catalog, by_hand, in_packages = case.catalog, [], []
     for change in fix.changed_parts:
         component = catalog.find(change.name, case.vendor)
@@ -235,13 +242,13 @@ def _instructions(case: Case, fix: Fix) -> str:
             in_packages.append(change.text)
     if not in_packages:
         return " ".join(by_hand)
-    # What any version will do for is left to the lock, since a changed package may pin it otherwise.
+    # Open components are left to the lock, since a changed package may pin another version of them.
     as_published = {f"{p.name}=={p.full_version}": f"{p.name}=={p.version}" for p in case.snapshot.installed.values()}
-    wanted = [
-        as_published.get(text, text)
-        for text in fix.requirements
-        if text in fix.changes or not ((component := catalog.find(required_name(text), case.vendor)) and component.open)
-    ]
+    wanted = []
+    for text in fix.requirements:
+        component = catalog.find(required_name(text), case.vendor)
+        if text in fix.changes or not (component and component.open):
+            wanted.append(as_published.get(text, text))
     target = {"--profile": "", **dict(zip(fix.target[::2], fix.target[1::2], strict=True))}
     profile = hardware_of(case)
     built_in = profile and profile.name in catalog.hardware.profiles

@@ -1,4 +1,4 @@
-"""The findings that another version of a package can cure, and the packages whose version must stay."""
+"""The findings that another version of a package can fix, and the packages whose version must stay."""
 
 from __future__ import annotations
 
@@ -32,15 +32,15 @@ def why_it_stays(case: Case, package: Package) -> str | None:
     """Say why no release from an index may take this package's place, and what to do instead."""
     site = case.snapshot.site_of(package)
     if package.installer in SYSTEM_INSTALLERS:
-        return f"{package} belongs to {package.installer}. Change its version with that."
+        return f"{package} belongs to {package.installer}. Change its version with {package.installer}."
     if site.kind != "environment":
-        return f"{package} lies in {site.path}, outside this environment. Change its version there."
+        return f"{package} is in {site.path}, outside this environment. Change its version there."
     if package.origin == "editable":
         return f"{package} is an editable install. Check out another version, and build it again."
     if package.origin == "source":
         return f"{package} was built from source. Build it again, or build another version."
     if package.record != "sound" or not package.folder.endswith(".dist-info"):
-        return f"{package} has no sound RECORD, so its build is not known. Install it again yourself."
+        return f"{package} has no valid RECORD, so its build is not known. Install it again yourself."
     if package.name in case.snapshot.notes.overridden:
         return f"A lock's override chose {package}. Change that lock, and run `provisioner sync`."
     return None
