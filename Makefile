@@ -13,7 +13,9 @@ install: .venv/installed
 demo: install
 	$(BIN)/provisioner lock --profile b200 --python 3.12 --feature fused-grouped-mlp transformer-engine==2.15.0
 
+# The tests start provisioner many times, and Python may have been told not to keep what it compiles.
 test: install
+	$(BIN)/python -m compileall -q provisioner
 	$(BIN)/pytest -n 2 --dist loadgroup $(ARGS)
 
 lint: install

@@ -1,71 +1,78 @@
+"""`lock` beside `uv pip compile`, on PyPI and on a replay of it."""
+
 from __future__ import annotations
 
-import shutil
 from pathlib import Path
 
-from benchmarks.solving import STACK
-from benchmarks.timing import BIN, PIP, PROVISIONER, UV, Work, interleaved, row, run, within
+from benchmarks.replay import Replay
+from benchmarks.timing import (
+    EMPTY_CACHE,
+    PIP,
+    PROVISIONER,
+    UV,
+    Work,
+    cpu_within,
+    forget,
+    interleaved,
+    once,
+    share_within,
+    within,
+)
+from provisioner.lockfile.files import read_lock
 
-PINS = """\
-torch==2.15.0
-transformer-engine[core-cu13,pytorch]==2.15.0
-cuda-toolkit[curand]==13.2.2
-nvidia-cutlass-dsl[cu13]==4.4.1
-nvidia-cudnn-frontend[cutedsl]==1.23.0
-"""
+VLLM = ("--profile", "h100", "--python", "3.12", "vllm")
+VLLM_ON_AN_OLD_DRIVER = ("--profile", "a100", "--driver", "535", "--python", "3.12", "vllm")
 TARGETS = [("h100", "3.11"), ("h100", "3.12"), ("h200", "3.13"), ("a100", "3.12")]
 TARGETS += [("b200", "3.12"), ("rtx-4090", "3.11"), ("gh200", "3.12"), ("gb200", "3.13")]
-EMPTY_CACHE = {"PROVISIONER_CACHE_DIR": "empty-cache"}
-UV_COMPILE = (
-    UV,
-    "pip",
-    "compile",
-    "--python-version=3.12",
-    "--python-platform=x86_64-manylinux_2_35",
-    "--generate-hashes",
-)
+UV_COMPILE = (UV, "pip", "compile", "--python-version=3.12", "--python-platform=x86_64-manylinux_2_35")
 
 
-def forget(*paths: str) -> None:
-    for path in map(Path, paths):
-        shutil.rmtree(path) if path.is_dir() else path.unlink(missing_ok=True)
+def measure(rounds: int, replay: Replay) -> None:
+    Path("vllm.in").write_text("vllm\n")
+    replayed = f"--index-url={replay.url}/simple"
+    _beside_uv(rounds, "PyPI")
+    _beside_uv(rounds, "replay", replayed)
+    _bytes_read(replay, replayed)
 
-
-def measure(rounds: int, *, with_pip_compile: bool) -> None:
-    Path("pins.in").write_text(PINS)
-    Path("more.in").write_text(PINS + "tabulate\n")
-    run(PROVISIONER, "lock", *STACK, "--out", "first")
-    run(*UV_COMPILE, "pins.in", "-o", "first.txt")
+    new, old = interleaved(rounds, _cold(*VLLM), _cold(*VLLM_ON_AN_OLD_DRIVER), warm_up=False)
+    within("`lock --driver 535 vllm`, empty cache, PyPI", old, "with no driver", new, 2)
 
     # A request would fail, since no index is at this address.
-    unchanged = Work([PROVISIONER, "lock", *STACK, "--out", "first", "--index-url", Path("nowhere").resolve().as_uri()])
+    unchanged = Work([PROVISIONER, "lock", *VLLM, "--out", "warm", "--index-url", Path("nowhere").resolve().as_uri()])
     pip, ours = interleaved(rounds * 3, Work([PIP, "--version"]), unchanged)
-    within("`lock`, nothing changed", ours, "`pip --version`", pip, 1.5)
+    within("`lock vllm`, nothing changed", ours, "`pip --version`", pip, 1.5)
+    _eight_targets(rounds)
 
-    cold = Work([PROVISIONER, "lock", *STACK, "--out", "cold"], lambda: forget("cold", "empty-cache"), 0, EMPTY_CACHE)
-    ours, uv = interleaved(rounds, cold, Work([*UV_COMPILE, "--no-cache", "pins.in"]))
-    row("`lock`, empty cache", ours, "`uv pip compile`", uv, "the peer + 0.5 s", ours.seconds <= uv.seconds + 0.5)
-    if with_pip_compile:
-        plain = [
-            BIN / "pip-compile",
-            "--generate-hashes",
-            "--cache-dir=pip-cache",
-            "--pip-args=--no-cache-dir",
-            "pins.in",
-        ]
-        ours, peer = interleaved(1, cold, Work(plain), warm_up=False)
-        within("`lock`, empty cache", ours, "`pip-compile --generate-hashes`", peer, 1 / 20)
 
-    ours, uv = interleaved(
-        rounds,
-        Work(
-            [PROVISIONER, "lock", *STACK, "tabulate", "--out", "more"],
-            lambda: (forget("more"), shutil.copytree("first", "more")),
-        ),
-        Work([*UV_COMPILE, "more.in", "-o", "more.txt"], lambda: shutil.copy("first.txt", "more.txt")),
-    )
-    within("`lock`, one more requirement", ours, "`uv pip compile`", uv, 1)
+def _cold(*arguments: str) -> Work:
+    command = [PROVISIONER, "lock", *arguments, "--out", "cold"]
+    return Work(command, lambda: forget("cold", "empty-cache"), variables=EMPTY_CACHE)
 
+
+def _beside_uv(rounds: int, where: str, *index: str) -> None:
+    peer = [*UV_COMPILE, "--generate-hashes", *index, "vllm.in"]
+    warm = Work([PROVISIONER, "lock", *VLLM, *index, "--out", "warm"], lambda: forget("warm"))
+    ours, uv = interleaved(rounds, warm, Work(peer))
+    cpu_within(f"`lock vllm`, warm cache, {where}", ours, "`uv pip compile`", uv, 1.5, 200)
+    # The first round fills the replay.
+    ours, uv = interleaved(rounds, _cold(*VLLM, *index), Work([*peer, "--no-cache"]), warm_up=bool(index))
+    within(f"`lock vllm`, empty cache, {where}", ours, "`uv pip compile`", uv, 2)
+
+
+def _bytes_read(replay: Replay, index: str) -> None:
+    def sent_for(work: Work) -> int:
+        before = replay.file_bytes
+        once(work)
+        return replay.file_bytes - before
+
+    first = sent_for(_cold(*VLLM, index))
+    second = sent_for(Work([PROVISIONER, "lock", *VLLM, index, "--out", "second"], variables=EMPTY_CACHE))
+    whole = sum(package.file.size or 0 for package in read_lock(Path("cold")).packages if package.file)
+    share_within("`lock vllm`, empty cache, bytes of wheels read", first, "the lock's wheels", whole, 0.05)
+    share_within("The same for a second project", second, "the lock's wheels", whole, 0)
+
+
+def _eight_targets(rounds: int) -> None:
     targets = "".join(
         f'[targets.t{n}]\nprofile = "{p}"\npython = "{python}"\n' for n, (p, python) in enumerate(TARGETS)
     )
@@ -74,5 +81,6 @@ def measure(rounds: int, *, with_pip_compile: bool) -> None:
         Work([PROVISIONER, "lock", *only], lambda: forget("locks", "empty-cache"), 0, EMPTY_CACHE)
         for only in ((), ("--target", "t1"))
     )
-    eight, single = interleaved(rounds, every, one)
-    within("`lock`, eight targets, empty cache", eight, "one target", single, 3)
+    eight, single = interleaved(rounds, every, one, warm_up=False)
+    within("`lock` of Transformer Engine, eight targets, empty cache, PyPI", eight, "one target", single, 2.5)
+    forget("provisioner.toml")

@@ -1,9 +1,10 @@
 from __future__ import annotations
 
 import re
+import shutil
 from pathlib import Path
 
-from benchmarks.timing import PIP, PROVISIONER, Work, interleaved, scales, within
+from benchmarks.timing import PIP, PROVISIONER, Work, interleaved, within
 from provisioner._base.storage import data_folder
 from provisioner.catalog.loader import load_catalog
 
@@ -12,20 +13,38 @@ STACK = ("--profile", "b200", "--python", "3.12", "--feature", "fused-grouped-ml
 
 def measure(rounds: int) -> None:
     pins = ("transformer-engine==2.15.0", "transformer-engine-cu13==2.15.0")
-    pip, solve, check, features, refusal = interleaved(
+    pip, solve, check, features, solve_vllm, refusal = interleaved(
         rounds * 3,
         Work([PIP, "--version"]),
         Work([PROVISIONER, "solve", *STACK]),
         Work([PROVISIONER, "check", "--profile", "b200", *pins, "torch==2.15.0"]),
         Work([PROVISIONER, "features", "--profile", "b200"]),
+        Work([PROVISIONER, "solve", "--profile", "a100", "--driver", "535", "vllm"]),
         Work([PROVISIONER, "solve", "--profile", "b200", *pins, "torch==2.14.1"], status=1),
     )
     for name, result in (("`solve`", solve), ("`check`", check), ("`features`", features)):
         within(name, result, "`pip --version`", pip, 1.5, 100)
+    within("`solve --driver 535 vllm`", solve_vllm, "`pip --version`", pip, 1.5, 100)
     within("A refusal with its fixes", refusal, "`pip --version`", pip, 3, 100)
 
-    larger = Work([PROVISIONER, "solve", "--catalog", _nine_more_catalogs(), *STACK])
-    scales("`solve`, ten times the catalog", *interleaved(rounds, larger, Work([PROVISIONER, "solve", *STACK])))
+    more_packages, more_rules, plain = interleaved(
+        rounds,
+        Work([PROVISIONER, "solve", "--catalog", _nine_times_more_packages(), *STACK]),
+        Work([PROVISIONER, "solve", "--catalog", _nine_more_catalogs(), *STACK]),
+        Work([PROVISIONER, "solve", *STACK]),
+    )
+    within("`solve`, ten times the generated catalog", more_packages, "today's catalog", plain, 2)
+    within("`solve`, ten times the rules and releases that it reaches", more_rules, "today's catalog", plain, 2)
+
+
+def _nine_times_more_packages() -> Path:
+    """Nine copies of each package's wheel facts, under other names."""
+    folder = Path("more-packages", "releases")
+    folder.mkdir(parents=True)
+    for path in (data_folder("profiles") / "releases").glob("*.json"):
+        for copy in range(1, 10):
+            shutil.copy(path, folder / f"copy{copy}-{path.name}")
+    return folder.parent
 
 
 def _nine_more_catalogs() -> Path:

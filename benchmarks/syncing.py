@@ -8,11 +8,9 @@ from collections.abc import Callable, Iterator
 from itertools import count
 from pathlib import Path
 
-from benchmarks.locking import forget
-from benchmarks.timing import PROVISIONER, UV, Result, Work, interleaved, run, within
+from benchmarks.timing import PROVISIONER, PYTHON, UV, Work, cpu_within, forget, interleaved, run, share_within, within
 
 REQUIREMENTS = ("torch", "transformers")
-PYTHON = "{}.{}".format(*sys.version_info)
 OURS = (PROVISIONER, "sync", "sync-lock", "--env", "ours", "--no-probe")
 PEER = ("sh", "-c", f'"$0" venv -p {sys.executable} theirs && "$0" pip sync -p theirs sync-lock/pylock.toml', UV)
 OUR_CACHE, PEER_CACHE = {"PROVISIONER_CACHE_DIR": "sync-cache"}, {"UV_CACHE_DIR": "sync-uv"}
@@ -32,16 +30,14 @@ def measure(rounds: int) -> None:
             warm_up=False,
         )
         within(work, ours, "`uv pip sync`", peer, target)
-        _cpu_row(work, ours, peer, target)
+        cpu_within(work, ours, "`uv pip sync`", peer, target)
 
     compare("`sync`, empty cache", max(rounds // 3, 1), forget, 1.3)
     compare("`sync`, a further environment", rounds, lambda env, _: _set_aside(env, numbers), 3)
     whole, added = _kilobytes("ours")[0], _kilobytes("sync-cache", "ours")[1]
-    peer_added = _kilobytes("sync-uv", "theirs")[1]
-    verdict = "met" if added < 0.05 * whole else "missed"
-    sizes = f"{added / 1024:.0f} MB, {added / whole:.1%} of it | uv: {peer_added / 1024:.0f} MB"
-    print(f"| Disk for a further environment | {sizes} | | 5% | {verdict} |", flush=True)
-    compare("`sync`, after an environment was deleted", rounds, lambda env, _: forget(env), 3)
+    share_within("Disk for a further environment", added * 1024, "its size", whole * 1024, 0.05)
+    compare("`sync`, after an environment was deleted", 1, lambda env, _: forget(env), 3)
+    forget("sync-cache", "sync-uv", *map(str, Path().glob("ours*")), *map(str, Path().glob("theirs*")))
 
 
 def _set_aside(env: str, numbers: Iterator[int]) -> None:
@@ -52,10 +48,3 @@ def _kilobytes(*folders: str) -> list[int]:
     """`du` counts a hard-linked file only in the first folder that has it."""
     lines = subprocess.check_output(["du", "-sk", *folders], text=True).splitlines()
     return [int(line.split()[0]) for line in lines]
-
-
-def _cpu_row(work: str, ours: Result, peer: Result, target: float) -> None:
-    ratio = ours.cpu_seconds / peer.cpu_seconds
-    times = f"{ours.cpu_seconds:.2f} s | `uv pip sync`: {peer.cpu_seconds:.2f} s"
-    verdict = "met" if ratio <= target else "missed"
-    print(f"| {work}, CPU | {times} | {ratio:.2f} | {target:.2g} | {verdict} |", flush=True)

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import os
+import shutil
 import statistics
 import subprocess
 import sys
@@ -14,6 +15,8 @@ from pathlib import Path
 
 BIN = Path(sys.executable).parent
 PROVISIONER, PIP, UV = (str(BIN / name) for name in ("provisioner", "pip", "uv"))
+PYTHON = "{}.{}".format(*sys.version_info)
+EMPTY_CACHE = {"PROVISIONER_CACHE_DIR": "empty-cache"}
 Words = Sequence[str | Path]
 
 
@@ -77,6 +80,29 @@ def within(work: str, ours: Result, peer_name: str, peer: Result, factor: float,
     target = f"{factor:.2g}" + (f"; {megabytes} MB" if megabytes else "")
     met = ours.seconds <= factor * peer.seconds and (not megabytes or ours.megabytes < megabytes)
     row(work, ours, peer_name, peer, target, met)
+
+
+def cpu_within(
+    work: str, ours: Result, peer_name: str, peer: Result, factor: float, megabytes: int | None = None
+) -> None:
+    """Compare CPU time, which the index's speed does not move."""
+    ratio = ours.cpu_seconds / peer.cpu_seconds
+    target = f"{factor:.2g}" + (f"; {megabytes} MB" if megabytes else "")
+    met = ratio <= factor and (not megabytes or ours.megabytes < megabytes)
+    times = f"{ours.cpu_seconds:.2f} s, {ours.megabytes:.0f} MB | {peer_name}: {peer.cpu_seconds:.2f} s"
+    print(f"| {work}, CPU | {times} | {ratio:.2f} | {target} | {'met' if met else 'missed'} |", flush=True)
+
+
+def share_within(work: str, part: int, whole_name: str, whole: int, limit: float) -> None:
+    """Compare two sizes in bytes."""
+    sizes = f"{part / 1e6:.0f} MB | {whole_name}: {whole / 1e6:.0f} MB"
+    verdict = "met" if part <= limit * whole else "missed"
+    print(f"| {work} | {sizes} | {part / whole:.1%} | {limit:.0%} | {verdict} |", flush=True)
+
+
+def forget(*paths: str) -> None:
+    for path in map(Path, paths):
+        shutil.rmtree(path) if path.is_dir() else path.unlink(missing_ok=True)
 
 
 def scales(work: str, large: Result, small: Result) -> None:

@@ -44,10 +44,10 @@ from provisioner.hardware.listing import ProfileEntry as ProfileEntry
 from provisioner.hardware.model import Detection as Detection
 from provisioner.hardware.model import Device as Device
 from provisioner.images.image import BuildResult as BuildResult
-from provisioner.index.settings import Indexes as Indexes
 from provisioner.lockfile.changes import Change as Change
-from provisioner.lockfile.model import ImageSettings as ImageSettings
 from provisioner.locking.run import LockResult as LockResult
+from provisioner.model.image_settings import ImageSettings as ImageSettings
+from provisioner.model.indexes import Indexes as Indexes
 from provisioner.project.manifest import read_manifest as read_manifest
 from provisioner.project.model import Project as Project
 from provisioner.project.model import solve_project as solve_project

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from provisioner._base.events import Reporter
 from provisioner.catalog.model import Catalog
-from provisioner.index.settings import Indexes
+from provisioner.model.indexes import Indexes
 from provisioner.solver.request import Request
 
 

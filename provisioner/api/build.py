@@ -8,8 +8,9 @@ from pathlib import Path
 from provisioner._base.events import Reporter, ignore
 from provisioner.catalog.loader import load_catalog
 from provisioner.images.image import BuildOptions, BuildResult, build_image
-from provisioner.index.settings import Indexes, beside_lock
+from provisioner.index.settings import beside_lock
 from provisioner.lockfile.files import open_lock
+from provisioner.model.indexes import Indexes
 
 
 def build(

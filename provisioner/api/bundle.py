@@ -10,8 +10,9 @@ from provisioner._base.events import Reporter, ignore
 from provisioner.catalog.loader import load_catalog
 from provisioner.images.bundle import SBOM_FILE, write_bundle
 from provisioner.index.client import IndexClient
-from provisioner.index.settings import Indexes, beside_lock
+from provisioner.index.settings import beside_lock
 from provisioner.lockfile.files import open_lock
+from provisioner.model.indexes import Indexes
 
 
 @dataclass(frozen=True, kw_only=True)

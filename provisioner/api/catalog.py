@@ -13,7 +13,7 @@ from provisioner._base.storage import data_folder
 from provisioner.catalog.loader import load_catalog
 from provisioner.distributions.sources import Sources
 from provisioner.index.client import IndexClient
-from provisioner.index.settings import DEFAULT_INDEX, Indexes
+from provisioner.model.indexes import DEFAULT_INDEX, Indexes
 from provisioner.model.names import normalize_name
 from provisioner.model.versions import package_version
 from provisioner.refresh.update import Update

@@ -13,7 +13,7 @@ from provisioner.api._wheels import with_listed_wheels
 from provisioner.catalog.hardware import ARCHES
 from provisioner.catalog.loader import load_catalog
 from provisioner.catalog.model import Catalog
-from provisioner.index.settings import Indexes
+from provisioner.model.indexes import Indexes
 from provisioner.model.reason import Reason
 from provisioner.model.requirement import parse_requirement
 from provisioner.project.model import Project, request_of

@@ -15,7 +15,7 @@ from provisioner.binaries.summary import WheelNeed, summary_of
 from provisioner.catalog.loader import load_catalog
 from provisioner.catalog.model import Catalog
 from provisioner.distributions.listed_wheels import ANY_GLIBC, ListedWheel, ListedWheels
-from provisioner.index.settings import Indexes
+from provisioner.model.indexes import Indexes
 from provisioner.model.platform import Platform
 from provisioner.model.reason import Reason
 from provisioner.native.facts import LibraryFacts

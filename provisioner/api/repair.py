@@ -10,8 +10,9 @@ from provisioner._base.events import Reporter, ignore
 from provisioner.catalog.loader import load_catalog
 from provisioner.doctor.findings import Finding
 from provisioner.hardware.profile_file import load_profile
-from provisioner.index.settings import Indexes, beside_lock
+from provisioner.index.settings import beside_lock
 from provisioner.lockfile.files import open_lock
+from provisioner.model.indexes import Indexes
 from provisioner.model.names import normalize_name
 from provisioner.repair.changes import Changes
 from provisioner.repair.repairing import Repair, drop_kept_files, undo_last_change

@@ -7,8 +7,9 @@ from pathlib import Path
 
 from provisioner._base.events import Reporter, ignore
 from provisioner.catalog.loader import load_catalog
-from provisioner.index.settings import Indexes, announce_index, beside_lock
+from provisioner.index.settings import announce_index, beside_lock
 from provisioner.lockfile.files import open_lock
+from provisioner.model.indexes import Indexes
 from provisioner.repair.changes import Changes
 from provisioner.repair.syncing import Sync
 

@@ -12,7 +12,7 @@ from provisioner.api.build import build
 from provisioner.cli.options import PATH, catalog_option, index_options, json_option
 from provisioner.cli.output import progress, show, show_json, tell
 from provisioner.images.image import BuildResult
-from provisioner.index.settings import Indexes
+from provisioner.model.indexes import Indexes
 
 
 @click.command("build")

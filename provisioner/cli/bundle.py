@@ -11,7 +11,7 @@ from provisioner._base.text import counted, size_text
 from provisioner.api.bundle import BundleResult, bundle
 from provisioner.cli.options import PATH, catalog_option, index_options, json_option
 from provisioner.cli.output import progress, show, show_json, tell
-from provisioner.index.settings import Indexes
+from provisioner.model.indexes import Indexes
 
 
 @click.command("bundle")

@@ -11,7 +11,7 @@ from provisioner._base.text import counted
 from provisioner.api.catalog import refresh_catalog, verify_catalog
 from provisioner.cli.options import catalog_option, index_options, json_option
 from provisioner.cli.output import progress, show, show_json
-from provisioner.index.settings import Indexes
+from provisioner.model.indexes import Indexes
 
 
 @click.group("catalog", short_help="Compare the catalog with the index, or refresh it.")

@@ -12,7 +12,7 @@ from provisioner.cli.answers import answer_json, show_answer, status_of, warn
 from provisioner.cli.options import index_options
 from provisioner.cli.output import progress, show_json
 from provisioner.cli.stack_options import allow_unknown_option, stack_options
-from provisioner.index.settings import Indexes
+from provisioner.model.indexes import Indexes
 from provisioner.solver.request import Target
 
 

@@ -19,7 +19,7 @@ from provisioner.cli.answers import answer_json, show_answer, status_of
 from provisioner.cli.options import index_options
 from provisioner.cli.output import progress, show, show_json, show_table
 from provisioner.cli.stack_options import allow_unknown_option, target_options
-from provisioner.index.settings import Indexes
+from provisioner.model.indexes import Indexes
 from provisioner.solver.request import Target
 
 _MOST_PLAIN_ROWS = 6

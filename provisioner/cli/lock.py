@@ -16,11 +16,11 @@ from provisioner.cli.answers import answer_json, show_answer, show_targets_json
 from provisioner.cli.options import PATH, index_options
 from provisioner.cli.output import progress, show
 from provisioner.cli.stack_options import allow_unknown_option, manifest_options, stack_options, uses_manifest
-from provisioner.index.settings import Indexes
 from provisioner.lockfile.changes import Change
-from provisioner.lockfile.model import ImageSettings
 from provisioner.locking.job import ENGINES
 from provisioner.locking.run import LockResult
+from provisioner.model.image_settings import ImageSettings
+from provisioner.model.indexes import Indexes
 from provisioner.model.reason import HeldBack
 from provisioner.model.requirement import required_name
 from provisioner.project.manifest import find_manifest, read_manifest

@@ -48,7 +48,7 @@ markdown_option = click.option("--markdown", is_flag=True, help="Print Markdown.
 catalog_option = click.option(
     "--catalog", "catalogs", multiple=True, type=PATH, metavar="DIR", help="A folder of your own catalog files."
 )
-# Together they fill `provisioner.index.settings.Indexes(index_url, find_links, mirrors)`.
+# Together they fill `Indexes(index_url, find_links, mirrors)`.
 index_options = together(
     click.option("--index-url", metavar="URL", help="The main index. Default: your pip or uv setting, else PyPI."),
     click.option("--find-links", multiple=True, metavar="DIR|URL", help="Also look for files here."),

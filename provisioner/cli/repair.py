@@ -17,7 +17,7 @@ from provisioner.cli.findings import changes_json, plan_lines, show_rest, tell_w
 from provisioner.cli.options import PATH, catalog_option, index_options, json_option
 from provisioner.cli.output import progress, show, show_json, tell
 from provisioner.doctor.findings import Finding
-from provisioner.index.settings import Indexes
+from provisioner.model.indexes import Indexes
 from provisioner.repair.changes import Changes
 
 env_option = click.option("--env", required=True, metavar="PATH", help="A venv, a conda prefix or an interpreter.")

@@ -14,7 +14,7 @@ from provisioner.cli.findings import changes_json, plan_lines, show_rest, tell_w
 from provisioner.cli.options import PATH, catalog_option, index_options, json_option
 from provisioner.cli.output import progress, show, show_json
 from provisioner.cli.repair import dry_run_option, env_option, system_option
-from provisioner.index.settings import Indexes
+from provisioner.model.indexes import Indexes
 
 
 @click.command("sync")

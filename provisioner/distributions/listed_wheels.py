@@ -26,8 +26,8 @@ from provisioner.distributions.store import Download, Store
 from provisioner.index.client import IndexClient
 from provisioner.index.http import local_path
 from provisioner.index.pages import IndexFile
-from provisioner.index.settings import Indexes
 from provisioner.model.file_names import parse_file_name
+from provisioner.model.indexes import Indexes
 from provisioner.model.platform import Platform
 from provisioner.model.requirement import Requirement
 from provisioner.model.versions import package_version

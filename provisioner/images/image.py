@@ -29,10 +29,10 @@ from provisioner.images.hardware import (
     why_no_base,
 )
 from provisioner.index.client import IndexClient
-from provisioner.index.settings import Indexes
 from provisioner.install.folder import is_bundle
 from provisioner.lockfile.model import Lock
 from provisioner.lockfile.validation import checked
+from provisioner.model.indexes import Indexes
 
 _BUILDERS = ("docker", "buildx", "podman", "buildah")
 _PODMAN_NOTE = "These options are the vendor's for Docker. Podman may need others, such as a CDI device."

@@ -15,7 +15,8 @@ from provisioner._base.parallel import Once
 from provisioner.index.discovery import find_mirror, page_url
 from provisioner.index.http import Http, HttpError, Reply, local_path
 from provisioner.index.pages import ACCEPT, IndexFile, Page, parse_page
-from provisioner.index.settings import DEFAULT_INDEX, Indexes, as_url, discover_connection
+from provisioner.index.settings import as_url, discover_connection
+from provisioner.model.indexes import DEFAULT_INDEX, Indexes
 
 _ARCHIVES = (".whl", ".tar.gz", ".tgz", ".tar.bz2", ".zip")
 

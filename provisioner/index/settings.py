@@ -5,42 +5,21 @@ from __future__ import annotations
 import os
 import re
 import sys
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Iterator, Sequence
 from contextlib import contextmanager, suppress
-from dataclasses import dataclass, field, replace
+from dataclasses import replace
 from pathlib import Path
 
 from provisioner._base.errors import InputError, OutsideError
 from provisioner._base.events import Event, Reporter
-from provisioner._base.masking import hide_url, note_index_url
 from provisioner._base.storage import cache_folder, write_atomically
 from provisioner.index.discovery import Connection, discover, location_url
 from provisioner.index.discovery import mirror_variable as mirror_variable
 from provisioner.index.tool_settings import SettingsError
+from provisioner.model.indexes import Indexes
 
-DEFAULT_INDEX = "default"
 _INDEX_URL = r"https://[\w.:/-]+"
 _STATED_DEFAULT = re.compile(rf"--(?:default-index|index-url) <.*?\((?:by )?default:?\s+<?({_INDEX_URL})", re.DOTALL)
-
-
-@dataclass(frozen=True)
-class Indexes:
-    """The user's choice of sources. What is left out comes from their pip or uv settings."""
-
-    index_url: str | None = None
-    find_links: Sequence[str] = ()
-    mirrors: Mapping[str, str] = field(default_factory=dict)  # name of a vendor's index: address of its mirror
-    settings_folder: Path | None = field(default=None, compare=False)  # where to start looking for uv's settings
-
-    def __post_init__(self) -> None:
-        for url in filter(None, (self.index_url, *self.find_links, *self.mirrors.values())):
-            note_index_url(str(url))
-
-    def __repr__(self) -> str:
-        index_url = self.index_url and hide_url(str(self.index_url))
-        find_links = tuple(hide_url(str(place)) for place in self.find_links)
-        mirrors = {name: hide_url(str(url)) for name, url in self.mirrors.items()}
-        return f"Indexes({index_url!r}, {find_links!r}, {mirrors!r})"
 
 
 def as_url(location: str) -> str:

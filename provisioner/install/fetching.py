@@ -15,11 +15,11 @@ from provisioner._base.storage import sha256_of
 from provisioner._base.text import counted
 from provisioner.distributions.store import Download, Store, stored_path, writing
 from provisioner.index.client import IndexClient
-from provisioner.index.settings import DEFAULT_INDEX
 from provisioner.install.archives import archive_checkout, archive_project, project_folder
 from provisioner.install.folder import bundled_path, is_bundle, read_sums
 from provisioner.install.step_files import file_name, installed_packages
 from provisioner.lockfile.model import Lock, LockedPackage
+from provisioner.model.indexes import DEFAULT_INDEX
 
 
 def locate(package: LockedPackage, folder: Path, store: Store) -> Download:

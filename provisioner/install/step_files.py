@@ -8,10 +8,10 @@ from pathlib import Path
 from typing import Any
 
 from provisioner.catalog.images import Images
-from provisioner.index.settings import DEFAULT_INDEX
 from provisioner.install import portable
 from provisioner.install.portable.steps import FORMAT
 from provisioner.lockfile.model import Lock, LockedFile, LockedPackage, Step
+from provisioner.model.indexes import DEFAULT_INDEX
 from provisioner.model.requirement import required_name
 from provisioner.model.versions import package_version
 

@@ -16,8 +16,9 @@ from provisioner._base.errors import InputError
 from provisioner.catalog.hardware import Chip
 from provisioner.catalog.recipes import Recipe, Recipes
 from provisioner.catalog.source_builds import inner_path
-from provisioner.index.settings import DEFAULT_INDEX
 from provisioner.lockfile.validation import checked
+from provisioner.model.image_settings import ImageSettings
+from provisioner.model.indexes import DEFAULT_INDEX
 from provisioner.model.origin import GitSource, LocalProject, Origin
 from provisioner.model.reason import HeldBack, Reason
 from provisioner.model.versions import Need, package_version
@@ -170,16 +171,6 @@ class SystemLibrary:
     def __post_init__(self) -> None:
         for package in filter(None, (self.deb, self.rpm)):
             checked(package, "system package")
-
-
-@dataclass(frozen=True, kw_only=True)
-class ImageSettings:
-    """The user's settings for the Dockerfile."""
-
-    base: str | None = None
-    system_packages: tuple[str, ...] = ()
-    variables: Mapping[str, str] = field(default_factory=dict)
-    template: str | None = None  # the text of the user's own template
 
 
 @dataclass(frozen=True, kw_only=True)

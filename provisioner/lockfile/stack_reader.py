@@ -13,7 +13,6 @@ from provisioner.catalog.hardware import ARCHES, Chip
 from provisioner.lockfile.migration import from_format_1
 from provisioner.lockfile.model import (
     DecidedBy,
-    ImageSettings,
     Inspect,
     Layer,
     Lock,
@@ -25,6 +24,7 @@ from provisioner.lockfile.model import (
     StepKind,
     SystemLibrary,
 )
+from provisioner.model.image_settings import ImageSettings
 from provisioner.model.origin import GitSource, LocalProject, Origin
 from provisioner.model.reason import HeldBack, HeldBy
 from provisioner.model.versions import Need, version_range

@@ -8,16 +8,9 @@ from typing import Any
 import tomlkit
 from tomlkit.items import Array, InlineTable
 
-from provisioner.lockfile.model import (
-    ImageSettings,
-    Lock,
-    LockedPackage,
-    LockTarget,
-    Overlap,
-    Step,
-    SystemLibrary,
-)
+from provisioner.lockfile.model import Lock, LockedPackage, LockTarget, Overlap, Step, SystemLibrary
 from provisioner.lockfile.stack_reader import FORMAT
+from provisioner.model.image_settings import ImageSettings
 from provisioner.model.reason import HeldBack
 from provisioner.solver.answer import Reason
 

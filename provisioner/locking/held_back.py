@@ -8,11 +8,11 @@ from datetime import timedelta
 from provisioner._base.parallel import map_in_threads
 from provisioner._base.text import listed
 from provisioner.distributions.candidates import Candidate
-from provisioner.index.settings import DEFAULT_INDEX
 from provisioner.locking.completion import Found
 from provisioner.locking.job import Job
 from provisioner.locking.old_pins import old_pins
 from provisioner.locking.view import View, upload_time, without_label
+from provisioner.model.indexes import DEFAULT_INDEX
 from provisioner.model.reason import HeldBack, HeldBy
 from provisioner.model.requirement import Requirement
 from provisioner.model.versions import package_version

@@ -10,11 +10,11 @@ from provisioner._base.parallel import map_in_threads
 from provisioner._base.text import listed
 from provisioner.catalog.components import Component, Release
 from provisioner.distributions.sources import Sources
-from provisioner.index.settings import DEFAULT_INDEX
 from provisioner.locking.job import Job
 from provisioner.locking.new_releases import new_releases, prebuilt_release
 from provisioner.locking.policy import ResolverInput, resolver_input_for
 from provisioner.locking.view import Policy, View
+from provisioner.model.indexes import DEFAULT_INDEX
 from provisioner.model.reason import Reason
 from provisioner.solver.answer import Answer
 from provisioner.solver.request import YANKED_RULE, Request

@@ -11,10 +11,10 @@ from graphlib import TopologicalSorter
 from typing import get_args
 
 from provisioner.catalog.known_issues import WriteOrder
-from provisioner.index.settings import DEFAULT_INDEX
 from provisioner.lockfile.model import DecidedBy, Layer, LockedPackage, Overlap, Step
 from provisioner.lockfile.order import requirements_first, requirements_of, with_requirements
 from provisioner.locking.overlaps import SharedPaths
+from provisioner.model.indexes import DEFAULT_INDEX
 
 _PATHS_RECORDED = 3
 

@@ -16,9 +16,9 @@ from provisioner.catalog.model import Catalog
 from provisioner.distributions.candidates import Candidate
 from provisioner.distributions.metadata import Metadata
 from provisioner.distributions.sources import LINKS, Sources
-from provisioner.index.settings import DEFAULT_INDEX
 from provisioner.locking.view import Policy, Screen, View, without_label
 from provisioner.model.file_names import normal_version
+from provisioner.model.indexes import DEFAULT_INDEX
 from provisioner.model.reason import Reason
 from provisioner.model.requirement import parse_dependency, required_name
 

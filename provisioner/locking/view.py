@@ -23,8 +23,8 @@ from provisioner.distributions.metadata import Metadata
 from provisioner.distributions.sources import LINKS, Sources
 from provisioner.index.http import local_path
 from provisioner.index.pages import IndexFile
-from provisioner.index.settings import DEFAULT_INDEX
 from provisioner.model.file_names import normal_version
+from provisioner.model.indexes import DEFAULT_INDEX
 from provisioner.model.names import normalize_name
 from provisioner.model.origin import Origin
 from provisioner.model.platform import Platform

@@ -17,10 +17,10 @@ from provisioner.distributions.candidates import Candidate
 from provisioner.distributions.inspection import read_needs
 from provisioner.distributions.sources import Sources
 from provisioner.distributions.store import Download
-from provisioner.index.settings import DEFAULT_INDEX
 from provisioner.locking.job import Job
 from provisioner.locking.resolution import Resolution
 from provisioner.locking.view import View
+from provisioner.model.indexes import DEFAULT_INDEX
 from provisioner.model.reason import Reason
 from provisioner.model.requirement import Requirement
 from provisioner.model.versions import package_version

@@ -13,8 +13,8 @@ from provisioner._base.events import Event, Reporter
 from provisioner._base.text import hide_secrets
 from provisioner.catalog.components import Component
 from provisioner.catalog.model import Catalog, VendorIndex
-from provisioner.index.settings import DEFAULT_INDEX, Indexes, public_index
 from provisioner.inputs.declared import NamedIndex
+from provisioner.model.indexes import DEFAULT_INDEX, Indexes
 from provisioner.model.names import normalize_name
 from provisioner.model.requirement import Requirement, parse_requirement
 from provisioner.solver.request import BuildChoice, Request
@@ -59,6 +59,10 @@ def _without_public_index(named: Sequence[NamedIndex]) -> list[NamedIndex]:
 
     Beside it, another main index must be asked first, or a namesake on PyPI would win.
     """
+    if not named:
+        return []
+    from provisioner.index.settings import public_index  # It is slow to import, and few requests name an index.
+
     public = [index for index in named if _plain(index.url) == _plain(public_index())]
     others = [index for index in dict.fromkeys(named) if index not in public]
     if all(index.kind == "source" for index in public):

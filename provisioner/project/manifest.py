@@ -12,10 +12,10 @@ from provisioner._base.errors import InputError, unknown_name
 from provisioner._base.tables import Table
 from provisioner._base.text import read_text
 from provisioner.catalog.source_builds import read_source_build, read_variables
-from provisioner.index.settings import Indexes
 from provisioner.inputs.dates import read_cutoff
 from provisioner.inputs.locations import parse_location, split_editable
-from provisioner.lockfile.model import ImageSettings
+from provisioner.model.image_settings import ImageSettings
+from provisioner.model.indexes import Indexes
 from provisioner.model.requirement import parse_requirement
 from provisioner.project.model import INSPECTIONS, Project
 from provisioner.solver.request import Target

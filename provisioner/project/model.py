@@ -12,8 +12,8 @@ from provisioner._base.text import hide_secrets
 from provisioner.catalog.loader import load_catalog
 from provisioner.catalog.model import Catalog
 from provisioner.catalog.source_builds import SourceBuild
-from provisioner.index.settings import Indexes
-from provisioner.lockfile.model import ImageSettings
+from provisioner.model.image_settings import ImageSettings
+from provisioner.model.indexes import Indexes
 from provisioner.project.loading import load_project
 from provisioner.solver.answer import Answer
 from provisioner.solver.request import Request, Target

@@ -18,7 +18,7 @@ from provisioner.catalog.shipped import ShippedWheel
 from provisioner.catalog.tracking import TrackedPackage
 from provisioner.distributions.sources import Sources
 from provisioner.index.pages import IndexFile
-from provisioner.index.settings import DEFAULT_INDEX
+from provisioner.model.indexes import DEFAULT_INDEX
 from provisioner.model.platform import Platform
 from provisioner.model.requirement import Requirement, parse_dependency
 from provisioner.model.versions import package_version

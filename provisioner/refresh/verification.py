@@ -12,7 +12,7 @@ from provisioner.catalog.hardware import ARCHES
 from provisioner.catalog.model import Catalog
 from provisioner.catalog.shipped import ShippedWheel
 from provisioner.index.pages import IndexFile
-from provisioner.index.settings import DEFAULT_INDEX
+from provisioner.model.indexes import DEFAULT_INDEX
 from provisioner.model.versions import package_version
 from provisioner.refresh.observation import PYTHONS, files_by_version, observe
 

@@ -19,8 +19,8 @@ from provisioner.doctor.examination import examine
 from provisioner.doctor.findings import Choose, Finding, remedies_of, version_fault_of
 from provisioner.doctor.requirements import check_requirements
 from provisioner.environment.local import describe, find_interpreter
-from provisioner.index.settings import Indexes
 from provisioner.lockfile.model import Lock
+from provisioner.model.indexes import Indexes
 from provisioner.repair.boundary import Boundary
 from provisioner.repair.changes import Changes
 from provisioner.repair.operation import ROLL_BACK, Operation, require_consent_for_system

@@ -35,11 +35,11 @@ from provisioner.environment.local import describe, find_interpreter
 from provisioner.environment.records import SYSTEM_INSTALLERS, parse_record
 from provisioner.environment.snapshot import Interpreter, Package
 from provisioner.environment.state import state_folder
-from provisioner.index.settings import Indexes
 from provisioner.install.running import Installer
 from provisioner.lockfile.files import PYLOCK_FILE
 from provisioner.lockfile.folder import altered_files
 from provisioner.lockfile.model import Lock, LockedPackage
+from provisioner.model.indexes import Indexes
 from provisioner.repair.boundary import Boundary
 from provisioner.repair.builds import Builds
 from provisioner.repair.changes import Action, Changes

@@ -19,10 +19,10 @@ from provisioner.doctor.drift import same_version
 from provisioner.environment.snapshot import Package
 from provisioner.index.client import IndexClient
 from provisioner.index.pages import IndexFile
-from provisioner.index.settings import DEFAULT_INDEX, Indexes
 from provisioner.install.fetching import locate
 from provisioner.lockfile.model import LockedPackage
 from provisioner.model.file_names import parse_file_name
+from provisioner.model.indexes import DEFAULT_INDEX, Indexes
 from provisioner.model.platform import Platform
 from provisioner.repair.unpacked import UnpackedWheel
 

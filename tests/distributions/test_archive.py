@@ -16,8 +16,8 @@ from provisioner.distributions.sources import Sources
 from provisioner.distributions.store import Download, Store, fact
 from provisioner.index.client import IndexClient
 from provisioner.index.pages import IndexFile
-from provisioner.index.settings import Indexes
 from provisioner.model.file_names import parse_file_name
+from provisioner.model.indexes import Indexes
 from provisioner.model.platform import Platform
 from tests.support.lock_folders import locked, make_lock, step, write_lock
 from tests.support.wheels import Artifact, wheel
@@ -130,7 +130,7 @@ def test_a_damaged_fact_is_computed_again():
 FETCH_FOR_AN_IMAGE = """
 import pathlib, sys
 from provisioner.index.client import IndexClient
-from provisioner.index.settings import Indexes
+from provisioner.model.indexes import Indexes
 from provisioner.install.fetching import fetch_all
 from provisioner.lockfile.files import read_lock
 folder, client = pathlib.Path(sys.argv[1]), IndexClient(Indexes(index_url=sys.argv[2]), {})

@@ -3,7 +3,7 @@ import pytest
 from provisioner._base.storage import cache_folder
 from provisioner.distributions.sources import Sources
 from provisioner.index import client
-from provisioner.index.settings import DEFAULT_INDEX, Indexes
+from provisioner.model.indexes import DEFAULT_INDEX, Indexes
 from provisioner.model.platform import Platform
 from tests.support.wheels import sdist, wheel
 

@@ -7,7 +7,7 @@ from provisioner.catalog.loader import load_catalog
 from provisioner.distributions.libraries import Budget, LibraryReader
 from provisioner.distributions.store import Download, Store
 from provisioner.index.client import IndexClient
-from provisioner.index.settings import Indexes
+from provisioner.model.indexes import Indexes
 from tests.support.elf import shared_library
 from tests.support.wheels import wheel
 

@@ -6,7 +6,8 @@ import sys
 
 import pytest
 
-from provisioner.lockfile.model import ImageSettings, LockedPackage
+from provisioner.lockfile.model import LockedPackage
+from provisioner.model.image_settings import ImageSettings
 from provisioner.model.origin import LocalProject
 from tests.support.docker import BASE, BASE_PYTHON, DOCKER_MARKS, program
 from tests.support.lock_folders import EDITABLE_PROJECT, locked, make_lock, provided, step, twins, write_lock

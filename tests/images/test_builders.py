@@ -12,7 +12,7 @@ from provisioner._base import process
 from provisioner._base.errors import OutsideError
 from provisioner._base.events import ignore
 from provisioner.images.engine import connect, follow
-from provisioner.lockfile.model import ImageSettings
+from provisioner.model.image_settings import ImageSettings
 from tests.support.builders import own_store
 from tests.support.docker import DOCKER_MARKS, program
 from tests.support.lock_folders import locked, make_lock, step, write_lock

@@ -15,7 +15,7 @@ from provisioner.catalog.loader import load_catalog
 from provisioner.images.bake import render_bake
 from provisioner.images.context import render_context
 from provisioner.images.hardware import default_base, run_command
-from provisioner.lockfile.model import ImageSettings
+from provisioner.model.image_settings import ImageSettings
 from tests.support.docker import program
 from tests.support.lock_folders import locked, make_lock, provided, step, twins, write_lock
 from tests.support.wheels import sdist, wheel

@@ -9,7 +9,8 @@ from hypothesis import strategies as st
 from provisioner._base.errors import InputError
 from provisioner.images.apptainer import render_definition
 from provisioner.install import quoting
-from provisioner.lockfile.model import ImageSettings, LockedPackage
+from provisioner.lockfile.model import LockedPackage
+from provisioner.model.image_settings import ImageSettings
 from provisioner.model.origin import LocalProject
 from tests.support.lock_folders import locked, make_lock, provided, step, twins, write_lock
 from tests.support.wheels import sdist, wheel

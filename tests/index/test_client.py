@@ -13,7 +13,7 @@ from provisioner._base.parallel import map_in_threads
 from provisioner.index import transport
 from provisioner.index.client import IndexClient
 from provisioner.index.pages import parse_page
-from provisioner.index.settings import Indexes
+from provisioner.model.indexes import Indexes
 from tests.support.index import LoopbackIndex
 from tests.support.network import Authority
 from tests.support.wheels import wheel

@@ -9,7 +9,7 @@ from hypothesis import strategies as st
 
 from provisioner._base import masking
 from provisioner._base.masking import fingerprinted_url, hide_secrets, hide_url, note_index_url, recordable_url
-from provisioner.index.settings import Indexes
+from provisioner.model.indexes import Indexes
 from tests.support.wheels import wheel
 
 APP = wheel("app", "1.0")

@@ -9,7 +9,8 @@ from uv import find_uv_bin
 
 from provisioner._base.errors import InputError
 from provisioner.index import settings, tool_settings
-from provisioner.index.settings import Indexes, discover_connection
+from provisioner.index.settings import discover_connection
+from provisioner.model.indexes import Indexes
 from tests.support.index import LoopbackIndex
 from tests.support.lock_folders import PYTHON, locked, make_lock, step, write_lock
 from tests.support.wheels import wheel

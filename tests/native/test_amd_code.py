@@ -17,7 +17,7 @@ from provisioner.binaries.needs import needs_of
 from provisioner.catalog.loader import load_catalog
 from provisioner.distributions.store import Download, Store
 from provisioner.index.client import IndexClient
-from provisioner.index.settings import Indexes
+from provisioner.model.indexes import Indexes
 from provisioner.native import elf
 from provisioner.native.amd_code import BundleFinder, fits_target
 from provisioner.native.facts import GpuCode, WheelFacts

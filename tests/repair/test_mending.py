@@ -7,7 +7,7 @@ import sys
 import pytest
 
 from provisioner.api.repair import mend
-from provisioner.index.settings import Indexes
+from provisioner.model.indexes import Indexes
 from tests.support.environments import BASE, CU13, cute_twins, diagnosis, flavours, severities, torch_wheel
 from tests.support.lock_folders import locked, make_lock, step, write_lock
 from tests.support.wheels import wheel

@@ -10,7 +10,7 @@ import pytest
 from provisioner._base.storage import cache_folder
 from provisioner.index.client import IndexClient
 from provisioner.index.http import Http
-from provisioner.index.settings import Indexes
+from provisioner.model.indexes import Indexes
 from tests.support.environments import CU13, Venv, diagnosis, severities
 from tests.support.real_wheels import BREAKAGES, DSL, DSL_WORKS, broken, cpu_torch, healthy_dsl, make_venv
 from tests.support.wheels import Artifact

@@ -10,7 +10,7 @@ import pytest
 
 from provisioner._base.errors import OutsideError
 from provisioner.api.repair import mend
-from provisioner.index.settings import Indexes
+from provisioner.model.indexes import Indexes
 from tests.support.environments import Venv, flavours, tree
 from tests.support.lock_folders import locked, make_lock, step, write_lock
 from tests.support.wheels import wheel

@@ -14,9 +14,9 @@ from provisioner.doctor.case import Case
 from provisioner.doctor.findings import Finding, Install, Remedy, Remove, version_fault_of, with_remedies
 from provisioner.doctor.version_faults import without_pointer_to_repair
 from provisioner.environment.snapshot import Package
-from provisioner.index.settings import Indexes
 from provisioner.locking.engines import make_engine
 from provisioner.locking.view_server import ViewServer
+from provisioner.model.indexes import Indexes
 from provisioner.repair.changes import Changes
 from provisioner.repair.operation import Operation
 from provisioner.repair.versions.planning import Planner, Proposal

@@ -11,7 +11,7 @@ from provisioner.doctor.case import Case
 from provisioner.doctor.version_faults import why_it_stays
 from provisioner.environment.records import parse_record, record_path
 from provisioner.environment.snapshot import Package
-from provisioner.index.settings import DEFAULT_INDEX
+from provisioner.model.indexes import DEFAULT_INDEX
 from provisioner.repair.members import hashed_files, read_record
 from provisioner.repair.wheels import Wheels
 

@@ -18,13 +18,13 @@ from provisioner.doctor.case import Case
 from provisioner.doctor.drift import same_version
 from provisioner.doctor.findings import Finding
 from provisioner.doctor.stack import hardware_of, reported_rules, waivers_of
-from provisioner.index.settings import Indexes
 from provisioner.locking.completion import Found
 from provisioner.locking.engines import Engine
 from provisioner.locking.job import Job, LockOptions
 from provisioner.locking.search import Search
 from provisioner.locking.wheels import WheelJudge
 from provisioner.model.file_names import normal_version
+from provisioner.model.indexes import Indexes
 from provisioner.model.platform import Platform
 from provisioner.model.requirement import Requirement, requirement_on
 from provisioner.project.model import Project

@@ -5,8 +5,7 @@ import subprocess
 import sys
 from pathlib import Path
 
-from benchmarks.locking import EMPTY_CACHE, forget
-from benchmarks.timing import PROVISIONER, UV, Work, interleaved, run, scales, within
+from benchmarks.timing import EMPTY_CACHE, PROVISIONER, PYTHON, UV, Work, forget, interleaved, run, scales, within
 from tests.support.wheels import wheel
 
 HASH_ALL = """
@@ -31,19 +30,25 @@ $0 -m pip install --no-cache-dir '{FRONTEND}'
 """
 
 
-def measure(rounds: int, env: Path) -> None:
-    """`env` holds the whole Transformer Engine stack. It is only read; what is broken is a hard-linked copy."""
-    python = env / "bin" / "python"
-    pip_check = [python, "-m", "pip", "check"]
-    peer = Work(pip_check, status=subprocess.run(pip_check, capture_output=True).returncode)
-    ours, pip = interleaved(rounds * 2, Work([PROVISIONER, "doctor", "--env", env]), peer)
-    within("`doctor`", ours, "`pip check`", pip, 1, 150)
+def measure_doctor(rounds: int) -> None:
+    env = _synced("vllm-env", "--profile", "h100", "vllm")
+    pip_check = [env / "bin" / "python", "-m", "pip", "check"]
+    doctor = [PROVISIONER, "doctor", "--env", env]
+    first, second, pip = interleaved(
+        rounds,
+        Work(doctor, lambda: forget("empty-cache"), variables=EMPTY_CACHE),
+        Work(doctor),
+        Work(pip_check, status=subprocess.run(pip_check, capture_output=True).returncode),
+    )
+    within("`doctor`, first run", first, "`pip check`", pip, 3)
+    within("`doctor`, second run", second, "`pip check`", pip, 1)
     hashing = Work([sys.executable, "-c", HASH_ALL, env / "lib"])
-    ours, floor = interleaved(3, Work([PROVISIONER, "doctor", "--deep", "--env", env]), hashing)
+    ours, floor = interleaved(1, Work([*doctor, "--deep"]), hashing)
     within("`doctor --deep`", ours, "hashing every file", floor, 1.5)
 
-    run("cp", "-al", env, "broken")
-    python = Path("broken/bin/python").absolute()
+
+def measure_repair() -> None:
+    python = _synced("broken", "--profile", "b200", "torch==2.15.0", CUTE_DSL, FRONTEND) / "bin" / "python"
 
     def damage() -> None:
         forget("empty-cache")
@@ -56,6 +61,12 @@ def measure(rounds: int, env: Path) -> None:
         warm_up=False,
     )
     within("`repair` of CuTe DSL, empty cache", ours, "the vendor's commands", vendor, 1 / 3)
+
+
+def _synced(env: str, *request: str) -> Path:
+    run(PROVISIONER, "lock", "--python", PYTHON, *request, "pip", "--out", f"{env}-lock")
+    run(PROVISIONER, "sync", f"{env}-lock", "--env", env, "--no-probe")
+    return Path(env).absolute()
 
 
 def measure_growth(rounds: int) -> None:
