@@ -52,8 +52,8 @@ def diagnose(
         collection = python and running.enter_context(Collection(python, "deep" if deep else "quick"))
         # Imported while the collector is already at work.
         from provisioner.catalog.loader import load_catalog
-        from provisioner.doctor.case import Case
         from provisioner.doctor.collecting import examine_collection
+        from provisioner.doctor.context import CheckContext
         from provisioner.doctor.examination import examine
         from provisioner.doctor.fleet import group_nodes, unreadable_node
         from provisioner.environment.snapshot import Snapshot
@@ -68,28 +68,28 @@ def diagnose(
             locked = read_lock(lock)
         named = None if profile is None else load_profile(catalog.hardware, profile)
 
-        def make_case(snapshot: Snapshot) -> Case:
-            return Case(snapshot=snapshot, catalog=catalog, lock=locked, profile=named, deep=deep, probe=probe)
+        def make_context(snapshot: Snapshot) -> CheckContext:
+            return CheckContext(snapshot=snapshot, catalog=catalog, lock=locked, profile=named, deep=deep, probe=probe)
 
         imports = locked.imports if locked else ()
         asked = [required_name(line) for line in locked.requirements] if locked else []
         cache = cache_folder(LIBRARY_CACHE) if collection else None
         wanted = wishes(catalog, probe=probe, probe_seconds=probe_timeout, imports=imports, asked=asked, cache=cache)
         if collection:
-            _, found_here = examine_collection(collection, wanted, make_case)
+            _, found_here = examine_collection(collection, wanted, make_context)
             groups = [NodeGroup(nodes=(str(python),), findings=tuple(found_here))]
         elif image is not None:
             from provisioner.images.snapshot import collect_from_image
 
             options = ["--deep"] * deep + ["--probe"] * probe
             snapshot = collect_from_image(image, str(env or ""), standalone_script(wanted), options, report)
-            groups = [NodeGroup(nodes=(image,), findings=tuple(examine(make_case(snapshot))))]
+            groups = [NodeGroup(nodes=(image,), findings=tuple(examine(make_context(snapshot))))]
         else:
             from provisioner.environment.snapshot_files import read_snapshot_files
 
             failed: dict[str, InputError] = {}
             nodes = read_snapshot_files(map(Path, snapshots), failed)
-            groups = group_nodes((node, make_case(seen)) for node, seen in nodes)
+            groups = group_nodes((node, make_context(seen)) for node, seen in nodes)
             groups += [unreadable_node(node, error) for node, error in failed.items()]
     findings = dict.fromkeys(found for group in groups for found in group.findings)
     return Diagnosis(findings=tuple(sorted(findings, key=lambda f: SEVERITIES.index(f.severity))), groups=tuple(groups))

@@ -13,7 +13,7 @@ from provisioner.binaries.model import Machine, Needs
 from provisioner.binaries.names import KINDS, NOT_READ, rule_id
 from provisioner.binaries.needs import needs_of
 from provisioner.catalog.binaries import PackageNotes, matches
-from provisioner.doctor.case import Case
+from provisioner.doctor.context import CheckContext
 from provisioner.doctor.findings import Finding, Severity, VersionFault, finding
 from provisioner.doctor.stack import hardware_of, is_judged, reported_rules, waivers_of
 from provisioner.environment.snapshot import InstalledLibrary, Package
@@ -35,11 +35,11 @@ _WITH_A_LOCK = "`provisioner lock` finds releases that fit, and `provisioner syn
 _SOURCE = "the installed libraries"
 
 
-def check_binaries(case: Case) -> Iterator[Finding]:
+def check_binaries(context: CheckContext) -> Iterator[Finding]:
     """Report binaries that cannot run on this machine, and libraries that nothing supplies."""
-    if not case.snapshot.libraries:
+    if not context.snapshot.libraries:
         return
-    installed = _InstalledBinaries(case)
+    installed = _InstalledBinaries(context)
     yield from installed.unfit()
     yield from installed.without_accelerator()
     for missing in installed.audit.missing:
@@ -51,21 +51,21 @@ def check_binaries(case: Case) -> Iterator[Finding]:
 class _InstalledBinaries:
     """The libraries of one snapshot, by package."""
 
-    def __init__(self, case: Case) -> None:
-        self._case = case
-        self._binaries = case.catalog.binaries
-        self._installed = case.snapshot.installed
-        self._hardware = hardware_of(case)
+    def __init__(self, context: CheckContext) -> None:
+        self._context = context
+        self._binaries = context.catalog.binaries
+        self._installed = context.snapshot.installed
+        self._hardware = hardware_of(context)
         self.libraries: dict[Package, list[InstalledLibrary]] = {}
-        for library in case.snapshot.libraries or ():
-            package = case.snapshot.packages[library.package]
+        for library in context.snapshot.libraries or ():
+            package = context.snapshot.packages[library.package]
             if self._installed.get(package.name) is package:
                 self.libraries.setdefault(package, []).append(library)
 
     @cached_property
     def _needs(self) -> dict[str, Needs]:
         requirements: dict[str, list[Requirement]] = {}
-        for need in self._case.needs:
+        for need in self._context.needs:
             requirements.setdefault(need.by.name, []).append(need.requirement)
         needs = {}
         for name, package in self._installed.items():
@@ -74,7 +74,7 @@ class _InstalledBinaries:
             libraries = tuple(library.facts for library in self.libraries.get(package, ()))
             if libraries:
                 facts = WheelFacts(libraries=libraries, labels=labels)
-                needs[name] = needs_of(self._case.catalog, name, package.version, facts, wanted)
+                needs[name] = needs_of(self._context.catalog, name, package.version, facts, wanted)
             else:
                 needs[name] = Needs(
                     package=name, version=package.version, extent="whole", requirements=wanted, labels=labels
@@ -84,17 +84,17 @@ class _InstalledBinaries:
     @cached_property
     def audit(self) -> Audit:
         """The verdict on all packages."""
-        hardware, detection = self._hardware, self._case.detection
+        hardware, detection = self._hardware, self._context.detection
         machine = Machine(
             vendor=hardware.vendor if hardware else detection.vendor,
             chips=hardware.chips if hardware else (),
             driver=hardware.driver if hardware else detection.driver,
-            waivers=waivers_of(self._case),
+            waivers=waivers_of(self._context),
         )
-        found = (*self._case.snapshot.found_libraries, *self._deleted)
+        found = (*self._context.snapshot.found_libraries, *self._deleted)
         builds = {package.name: "cpu" for package in self._unlabelled_cpu_builds}
         packages = list(self._needs.values())
-        return audit(self._case.catalog, packages, machine, builds=builds, is_installed=True, on_system=found)
+        return audit(self._context.catalog, packages, machine, builds=builds, is_installed=True, on_system=found)
 
     @cached_property
     def _unlabelled_cpu_builds(self) -> list[Package]:
@@ -102,7 +102,7 @@ class _InstalledBinaries:
         found = []
         for package, libraries in self.libraries.items():
             framework = self._binaries.frameworks.get(package.name)
-            if framework is None or is_judged(self._case, package):
+            if framework is None or is_judged(self._context, package):
                 continue
             seen = {name for library in libraries for name in (library.facts.name, *library.facts.needed)}
             if seen.intersection(framework.libraries) and not seen.intersection(framework.accelerated_libraries):
@@ -112,12 +112,12 @@ class _InstalledBinaries:
     @cached_property
     def _deleted(self) -> set[str]:
         """The names of recorded files that are gone. `missing-files` is their finding."""
-        groups = (group for group in self._case.snapshot.files if group.state == "missing")
+        groups = (group for group in self._context.snapshot.files if group.state == "missing")
         return {posixpath.basename(path) for group in groups for path in group.paths}
 
     def unfit(self) -> Iterator[Finding]:
         """Yield what the judgement refuses or warns of, unless the check of the stack has said it."""
-        said, refused = reported_rules(self._case)
+        said, refused = reported_rules(self._context)
         verdicts: dict[Severity, Sequence[Reason]] = {"error": self.audit.refusals, "warning": self.audit.warnings}
         for severity, reasons in verdicts.items():
             for reason in reasons:
@@ -142,12 +142,12 @@ class _InstalledBinaries:
 
     def without_accelerator(self) -> Iterator[Finding]:
         """Yield each CPU build of a framework that has builds for this hardware, if no rule could tell."""
-        vendor = self._hardware.vendor if self._hardware else self._case.detection.vendor
+        vendor = self._hardware.vendor if self._hardware else self._context.detection.vendor
         runtimes = {runtime.name for runtime in self._binaries.runtimes.values() if runtime.vendor == vendor}
         for package in self._unlabelled_cpu_builds:
             accelerated = self._binaries.frameworks[package.name].accelerated_libraries
             wanted = [library for library, runtime in accelerated.items() if runtime in runtimes]
-            if not wanted or rule_id(package.name, "hardware") in waivers_of(self._case):
+            if not wanted or rule_id(package.name, "hardware") in waivers_of(self._context):
                 continue
             how = "with conda" if package.installer == "conda" else "from its makers"
             yield finding(
@@ -164,9 +164,9 @@ class _InstalledBinaries:
     def missing_runtime(self, missing: MissingLibraries) -> Iterator[Finding]:
         """Yield the finding for accelerator libraries that neither a package nor the system has."""
         package, needs = self._installed[missing.package], self._needs[missing.package]
-        if self._may_get_more(package) or missing.reason.rule in reported_rules(self._case)[0]:
+        if self._may_get_more(package) or missing.reason.rule in reported_rules(self._context)[0]:
             return
-        has_device = bool(self._hardware or self._case.detection.devices)
+        has_device = bool(self._hardware or self._context.detection.devices)
         wanted = listed(list(dict.fromkeys(use.name for use in missing.uses)), "and")
         ways = []
         if missing.requirements:
@@ -198,7 +198,7 @@ class _InstalledBinaries:
         modules = [library for library in own if is_extension_module(library.facts.path)]
         entries = modules or [library for library in own if not names.is_private_copy(library.facts.path)]
         lacking = {library.facts.path: list(filter(self._is_of_system, library.absent)) for library in entries}
-        is_waived = rule_id(package.name, "libraries") in waivers_of(self._case)
+        is_waived = rule_id(package.name, "libraries") in waivers_of(self._context)
         if not lacking or not all(lacking.values()) or is_waived or self._may_get_more(package):
             return
         absent = min(lacking.values(), key=len)
@@ -212,7 +212,7 @@ class _InstalledBinaries:
         elif debs:
             fix = f"Install it on the system. On Debian and Ubuntu: `apt-get install {' '.join(debs)}`."
         # A vendor's SDK is often present only where the device is.
-        is_error = modules and (not runtimes or self._case.detection.devices)
+        is_error = modules and (not runtimes or self._context.detection.devices)
         yield finding(
             "library-missing",
             "error" if is_error else "warning",
@@ -236,7 +236,7 @@ class _InstalledBinaries:
 
     def _may_get_more(self, package: Package) -> bool:
         """Say whether it requires a package that is not there, or whose files are not listed."""
-        for name in self._case.needed_by(package.name):
+        for name in self._context.needed_by(package.name):
             other = self._installed.get(name)
             if other is None:
                 return True

@@ -11,7 +11,7 @@ from provisioner._base.errors import OutsideError
 from provisioner._base.storage import cache_folder
 from provisioner.catalog.hardware import Profile
 from provisioner.catalog.model import Catalog
-from provisioner.doctor.case import Case
+from provisioner.doctor.context import CheckContext
 from provisioner.doctor.examination import examine
 from provisioner.doctor.findings import Finding
 from provisioner.doctor.stack import check_stack
@@ -24,14 +24,14 @@ if TYPE_CHECKING:
 
 
 def examine_collection(
-    collection: Collection, wanted: dict[str, Any], make_case: Callable[[Snapshot], Case]
-) -> tuple[Case, list[Finding]]:
+    collection: Collection, wanted: dict[str, Any], make_context: Callable[[Snapshot], CheckContext]
+) -> tuple[CheckContext, list[Finding]]:
     """Ask a running collector for its evidence, and return that with the findings."""
     collection.ask(wanted)
     # The solver's answer is remembered, so it is worked out now, while the collector hashes files.
-    list(check_stack(make_case(collection.snapshot(files=False))))
-    case = make_case(collection.snapshot())
-    return case, examine(case)
+    list(check_stack(make_context(collection.snapshot(files=False))))
+    context = make_context(collection.snapshot())
+    return context, examine(context)
 
 
 def examine_environment(
@@ -42,22 +42,22 @@ def examine_environment(
     *,
     profile: Profile | None = None,
     keep: tuple[str, ...] = (),
-    held: bool,
+    owns_journal: bool,
     linking: bool = True,
-) -> tuple[Case, list[Finding]]:
+) -> tuple[CheckContext, list[Finding]]:
     """Collect and examine an environment, and return the checks' input with the findings.
 
-    With `held`, an open journal is this run's own and is not reported. `linking` checks native libraries.
+    With `owns_journal`, an open journal is this run's own and is not reported. `linking` checks native libraries.
     """
 
-    def make_case(seen: Snapshot) -> Case:
-        snapshot = replace(seen, interrupted=False) if held else seen
-        return Case(snapshot=snapshot, catalog=catalog, lock=lock, profile=profile, keep=keep)
+    def make_context(seen: Snapshot) -> CheckContext:
+        snapshot = replace(seen, interrupted=False) if owns_journal else seen
+        return CheckContext(snapshot=snapshot, catalog=catalog, lock=lock, profile=profile, keep=keep)
 
     with Collection(python, depth) as collection:
         wanted = wishes(catalog, linking=linking, cache=cache_folder(LIBRARY_CACHE))
-        case, findings = examine_collection(collection, wanted, make_case)
+        context, findings = examine_collection(collection, wanted, make_context)
     for found in findings:
         if found.code == "unreadable":
             raise OutsideError(found.message, hint=found.fix)
-    return case, findings
+    return context, findings

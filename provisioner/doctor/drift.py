@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING
 from packaging.utils import canonicalize_version
 
 from provisioner._base.text import counted, listed
-from provisioner.doctor.case import Case
+from provisioner.doctor.context import CheckContext
 from provisioner.doctor.findings import Finding, Install, finding
 from provisioner.environment.records import SYSTEM_INSTALLERS
 from provisioner.environment.snapshot import Interpreter, Package
@@ -18,18 +18,18 @@ if TYPE_CHECKING:
     from provisioner.model.origin import LocalProject
 
 
-def check_lock(case: Case) -> Iterator[Finding]:
+def check_lock(context: CheckContext) -> Iterator[Finding]:
     """Report how the environment differs from the lock, if one was given."""
-    if case.lock is None:
+    if context.lock is None:
         return
-    yield from _wrong_target(case, case.lock)
-    yield from _drifted_packages(case, case.lock)
-    yield from _builds_not_compared(case, case.lock)
-    yield from _packages_not_locked(case, case.lock)
+    yield from _wrong_target(context, context.lock)
+    yield from _drifted_packages(context, context.lock)
+    yield from _builds_not_compared(context, context.lock)
+    yield from _packages_not_locked(context, context.lock)
 
 
-def _wrong_target(case: Case, lock: Lock) -> Iterator[Finding]:
-    problems = misfits(lock, case.snapshot.interpreter)
+def _wrong_target(context: CheckContext, lock: Lock) -> Iterator[Finding]:
+    problems = misfits(lock, context.snapshot.interpreter)
     if problems:
         yield finding(
             "lock-target",
@@ -43,9 +43,9 @@ def _wrong_target(case: Case, lock: Lock) -> Iterator[Finding]:
         )
 
 
-def _drifted_packages(case: Case, lock: Lock) -> Iterator[Finding]:
+def _drifted_packages(context: CheckContext, lock: Lock) -> Iterator[Finding]:
     for locked in lock.packages:
-        problem = difference(case, locked, case.snapshot.installed.get(locked.name))
+        problem = difference(context, locked, context.snapshot.installed.get(locked.name))
         if not problem:
             continue
         if locked.origin == "provided":
@@ -66,11 +66,11 @@ def _drifted_packages(case: Case, lock: Lock) -> Iterator[Finding]:
         )
 
 
-def _builds_not_compared(case: Case, lock: Lock) -> Iterator[Finding]:
+def _builds_not_compared(context: CheckContext, lock: Lock) -> Iterator[Finding]:
     unproven = []
     for locked in lock.packages:
-        have = case.snapshot.installed.get(locked.name)
-        if not locked.identity or not have or difference(case, locked, have):
+        have = context.snapshot.installed.get(locked.name)
+        if not locked.identity or not have or difference(context, locked, have):
             continue
         if not (have.receipt and have.receipt.identity):
             unproven.append(have)
@@ -87,8 +87,8 @@ def _builds_not_compared(case: Case, lock: Lock) -> Iterator[Finding]:
         )
 
 
-def _packages_not_locked(case: Case, lock: Lock) -> Iterator[Finding]:
-    own = [p for p in case.snapshot.installed.values() if case.snapshot.site_of(p).kind == "environment"]
+def _packages_not_locked(context: CheckContext, lock: Lock) -> Iterator[Finding]:
+    own = [p for p in context.snapshot.installed.values() if context.snapshot.site_of(p).kind == "environment"]
     extra = [package for package in own if package.name not in lock.by_name]
     if extra:
         yield finding(
@@ -112,18 +112,22 @@ def misfits(lock: Lock, python: Interpreter) -> list[str]:
     return machine.misfits(machine.Host(lock.target.python, lock.target.arch, lock.glibc_needed), found)
 
 
-def hardware_differences(case: Case) -> list[str]:
+def hardware_differences(context: CheckContext) -> list[str]:
     """Return a sentence for each way in which this machine differs from the lock's target."""
-    assert case.lock
-    target, found = case.lock.target, case.detection
+    assert context.lock
+    target, found = context.lock.target, context.detection
     if found.problems:
         return [f"the lock is for {target.profile}, and this machine's hardware is not known: {found.problems[0]}"]
     here = listed(sorted({device.name for device in found.devices}), "and") or "no accelerator"
     if found.vendor != target.vendor or not found.profile or not set(found.profile.chips) <= set(target.chips):
         return [f"the lock is for {target.profile}, and this machine has {here}"]
-    present = {**found.site, "driver": found.driver, case.catalog.hardware.vendors[target.vendor].driver: found.driver}
+    present = {
+        **found.site,
+        "driver": found.driver,
+        context.catalog.hardware.vendors[target.vendor].driver: found.driver,
+    }
     differences = []
-    for name, wanted in case.lock.needs.items():
+    for name, wanted in context.lock.needs.items():
         version = present.get(name)
         if version and not wanted.is_met_by(version):
             differences.append(f"the lock needs {name} {wanted}, and this machine has {version}")
@@ -144,9 +148,9 @@ def same_version(one: str, other: str) -> bool:
     return canonicalize_version(one) == canonicalize_version(other)
 
 
-def difference(case: Case, locked: LockedPackage, have: Package | None) -> str | None:
+def difference(context: CheckContext, locked: LockedPackage, have: Package | None) -> str | None:
     """Say how the installed package differs from the locked one, as far as that shows without the locked file."""
-    assert case.lock
+    assert context.lock
     if have is None:
         return f"{locked.name} {locked.version} is locked, and is not installed"
     if locked.project:
@@ -162,8 +166,8 @@ def difference(case: Case, locked: LockedPackage, have: Package | None) -> str |
     if built_here and locked.file and locked.file.is_wheel:
         kind = "an editable install" if have.origin == "editable" else "a build from source"
         return f"a wheel of {have} is locked, and {kind} is there"
-    component = case.catalog.of_package(locked.name, case.lock.target.vendor)
-    build = component and case.lock.builds.get(component.name)
+    component = context.catalog.of_package(locked.name, context.lock.target.vendor)
+    build = component and context.lock.builds.get(component.name)
     if build and have.label and have.label != build and locked.origin != "provided":
         return f"the {build} build of {have} is locked, and the {have.label} build is installed"
     if have.receipt and have.receipt.identity and locked.identity:

@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Iterator
 
 from provisioner.doctor.binaries import check_binaries
-from provisioner.doctor.case import Case
+from provisioner.doctor.context import CheckContext
 from provisioner.doctor.drift import check_lock
 from provisioner.doctor.files import check_files
 from provisioner.doctor.findings import SEVERITIES, Finding, finding
@@ -18,9 +18,9 @@ from provisioner.doctor.stack import check_stack
 from provisioner.doctor.version_faults import with_pointer_to_repair
 
 
-def examine(case: Case) -> list[Finding]:
+def examine(context: CheckContext) -> list[Finding]:
     """Run every check, and return the findings with the errors first."""
-    access = list(_check_access(case))
+    access = list(_check_access(context))
     if any(found.code == "unreadable" for found in access):
         return access
     checks = (
@@ -41,12 +41,12 @@ def examine(case: Case) -> list[Finding]:
         check_broken_imports,
         check_incompatible,
     )
-    findings = dict.fromkeys(with_pointer_to_repair(case, found) for check in checks for found in check(case))
+    findings = dict.fromkeys(with_pointer_to_repair(context, found) for check in checks for found in check(context))
     return sorted([*findings, *access], key=lambda found: SEVERITIES.index(found.severity))
 
 
-def _check_access(case: Case) -> Iterator[Finding]:
-    snapshot, fix = case.snapshot, "Run this as the environment's owner."
+def _check_access(context: CheckContext) -> Iterator[Finding]:
+    snapshot, fix = context.snapshot, "Run this as the environment's owner."
     sites = [site for site in snapshot.sites if not site.readable]
     packages = [package for package in snapshot.packages if package.record == "unreadable"]
     paths = [*(site.path for site in sites), *map(snapshot.folder_of, packages)]
@@ -76,8 +76,8 @@ def _check_access(case: Case) -> Iterator[Finding]:
         )
 
 
-def _check_hardware(case: Case) -> Iterator[Finding]:
-    found = case.detection
+def _check_hardware(context: CheckContext) -> Iterator[Finding]:
+    found = context.detection
     if found.problems:
         yield finding(
             "hardware-unreadable",
@@ -89,9 +89,9 @@ def _check_hardware(case: Case) -> Iterator[Finding]:
             cause="The vendor's tool failed. That does not mean that there is no accelerator.",
             fix="Fix the driver (after an upgrade, a reboot often helps), or name the hardware with `--profile`.",
         )
-    values = case.snapshot.machine.variables
-    for variable in case.catalog.known_issues.variables:
-        if variable.vendor == case.vendor and variable.name in values:
+    values = context.snapshot.machine.variables
+    for variable in context.catalog.known_issues.variables:
+        if variable.vendor == context.vendor and variable.name in values:
             yield finding(
                 "device-override",
                 "warning",
@@ -101,7 +101,7 @@ def _check_hardware(case: Case) -> Iterator[Finding]:
                 fix=f"{variable.fix}.",
                 source=variable.source,
             )
-    if not (found.profile or case.profile):
+    if not (found.profile or context.profile):
         why = "no accelerator is visible here" if not (found.devices or found.problems) else "the hardware is not known"
         yield finding(
             "not-checked",
@@ -114,10 +114,10 @@ def _check_hardware(case: Case) -> Iterator[Finding]:
         )
 
 
-def _check_coverage(case: Case) -> Iterator[Finding]:
+def _check_coverage(context: CheckContext) -> Iterator[Finding]:
     lacking = {
-        "--deep": case.deep and case.snapshot.depth != "deep",
-        "--probe": case.probe and case.snapshot.probes is None,
+        "--deep": context.deep and context.snapshot.depth != "deep",
+        "--probe": context.probe and context.snapshot.probes is None,
     }
     for option in filter(lacking.get, lacking):
         message = f"the snapshot was taken without `{option}`, so those checks were not made"

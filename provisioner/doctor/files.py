@@ -7,7 +7,7 @@ from typing import NamedTuple
 
 from provisioner._base.text import counted, listed
 from provisioner.catalog.known_issues import Harmless, is_code
-from provisioner.doctor.case import Case
+from provisioner.doctor.context import CheckContext
 from provisioner.doctor.findings import RUN_REPAIR, Choose, Finding, Remove, Restore, Severity, finding
 from provisioner.doctor.precedence import preference, preferred_owners
 from provisioner.environment.snapshot import Package
@@ -28,22 +28,22 @@ class _File(NamedTuple):
         return "changed" if self.state == "held" and not self.holders else self.state
 
 
-def check_files(case: Case) -> Iterator[Finding]:
+def check_files(context: CheckContext) -> Iterator[Finding]:
     """Report files that are missing, changed or unreadable, and files that several packages claim."""
-    snapshot = case.snapshot
+    snapshot = context.snapshot
     own: dict[tuple[str, Harmless | None, tuple[Package, ...]], list[_File]] = {}
     contested: dict[tuple[Package, ...], list[_File]] = {}
     scripts: dict[tuple[Package, ...], list[_File]] = {}
     for group in snapshot.files:
         # Stale metadata is left out here; another check reports it.
-        owners = tuple(case.installed_among(group.owners))
+        owners = tuple(context.installed_among(group.owners))
         holders = tuple(owner for owner in owners if any(snapshot.packages[n] is owner for n in group.holders))
         if holders == owners or (group.kind == "stub" and holders):
             continue
         for shown, path in zip(group.paths, snapshot.full_paths(group), strict=True):
             file = _File(shown, path, group.state, holders, is_stray=group.kind == "stray")
             edited = group.state == "changed" and not group.contested
-            harmless = case.harmless(shown, edited=edited, missing=group.state == "missing")
+            harmless = context.harmless(shown, edited=edited, missing=group.state == "missing")
             if group.kind == "script":
                 scripts.setdefault(owners, []).append(file)
             elif group.state in ("outside", "unreadable") or not group.contested or len(owners) == 1:
@@ -52,7 +52,7 @@ def check_files(case: Case) -> Iterator[Finding]:
             elif not harmless:
                 contested.setdefault(owners, []).append(file)
     for owners, files in contested.items():
-        yield from _twins(case, owners, files, scripts.get(owners, []))
+        yield from _twins(context, owners, files, scripts.get(owners, []))
     for (state, harmless, owners), files in own.items():
         yield _damage(state, owners, files, harmless)
 
@@ -102,25 +102,27 @@ def _severity(files: list[_File]) -> Severity:
     return "warning" if all(file.is_stray for file in files) else "error"
 
 
-def _twins(case: Case, owners: tuple[Package, ...], files: list[_File], scripts: list[_File]) -> Iterator[Finding]:
+def _twins(
+    context: CheckContext, owners: tuple[Package, ...], files: list[_File], scripts: list[_File]
+) -> Iterator[Finding]:
     """Report on packages that claim the same files with different contents.
 
     Unrelated packages may install the same command, so `scripts` count only where a winner is known.
     """
-    first = preferred_owners(case, [owner.name for owner in owners])
+    first = preferred_owners(context, [owner.name for owner in owners])
     if len(first) > 1:
-        yield _conflict(case, owners, files, first)
+        yield _conflict(context, owners, files, first)
         return
-    winner = case.snapshot.installed[first[0]]
-    preferences = {owner: preference(case, winner.name, owner.name) for owner in owners if owner != winner}
+    winner = context.snapshot.installed[first[0]]
+    preferences = {owner: preference(context, winner.name, owner.name) for owner in owners if owner != winner}
     reasons = {loser: why for loser, why in preferences.items() if why}
     removals = [Remove(loser, winner.name) for loser, why in reasons.items() if why.evicts]
     why = next(iter(reasons.values()), None)
     cause, source = (f"{why.reason}.", why.source) if why else ("", "")
     guessed = [loser for loser, reason in reasons.items() if reason.is_guess]
-    both_locked = case.lock and all(owner.name in case.lock.by_name for owner in owners)
+    both_locked = context.lock and all(owner.name in context.lock.by_name for owner in owners)
     if guessed and both_locked and not any(is_code(file.shown) for file in files):
-        yield _conflict(case, owners, files, first)
+        yield _conflict(context, owners, files, first)
         return
     wrong = [file for file in (*files, *scripts) if winner not in file.holders]
     overwritten = [file for file in wrong if file.holders]
@@ -133,7 +135,7 @@ def _twins(case: Case, owners: tuple[Package, ...], files: list[_File], scripts:
             f"{_names(culprits)} overwrote {counted(len(overwritten), 'file')} of {winner}",
             Restore((winner,), tuple(file.path for file in overwritten)),
             *removals,
-            evidence=[*_who_requires(case, [c.name for c in culprits]), *(file.shown for file in overwritten)],
+            evidence=[*_who_requires(context, [c.name for c in culprits]), *(file.shown for file in overwritten)],
             cause=cause,
             source=source,
             fix=RUN_REPAIR,
@@ -146,7 +148,7 @@ def _twins(case: Case, owners: tuple[Package, ...], files: list[_File], scripts:
             [*losers, winner],
             f"{_names(losers)} is still listed, but its files are those of {winner}",
             *removals,
-            evidence=_who_requires(case, [loser.name for loser in losers]),
+            evidence=_who_requires(context, [loser.name for loser in losers]),
             cause=cause,
             source=source,
             fix="`provisioner repair` removes it. `pip uninstall` would delete the shared files.",
@@ -159,21 +161,21 @@ def _twins(case: Case, owners: tuple[Package, ...], files: list[_File], scripts:
             yield _damage(state, (winner,), damaged)
 
 
-def _conflict(case: Case, owners: tuple[Package, ...], files: list[_File], candidates: list[str]) -> Finding:
+def _conflict(context: CheckContext, owners: tuple[Package, ...], files: list[_File], candidates: list[str]) -> Finding:
     """Describe shared files for which no winner is known."""
     for top in owners:
         beneath = [owner for owner in owners if owner != top]
-        if all(top in file.holders for file in files) and all(_only_needs(case, top, owner) for owner in beneath):
+        if all(top in file.holders for file in files) and all(_only_needs(context, top, owner) for owner in beneath):
             return _overlay(top, beneath, files, f"{top.name} requires what it overwrote, so this may be meant.")
     whole = next((owner for owner in owners if all(owner in file.holders for file in files)), None)
-    for known in case.catalog.known_issues.alternatives:
+    for known in context.catalog.known_issues.alternatives:
         if whole and all(owner.name in known.packages for owner in owners):
             return finding(
                 "file-conflict",
                 "warning",
                 owners,
                 f"{_names(owners)} are installed together, and the files are those of {whole.name}",
-                evidence=_who_requires(case, candidates),
+                evidence=_who_requires(context, candidates),
                 cause=f"{known.reason}.",
                 fix=f"It works. Uninstalling either deletes the shared files, so use {keep_commands(candidates)}.",
                 source=known.source,
@@ -194,14 +196,14 @@ def _conflict(case: Case, owners: tuple[Package, ...], files: list[_File], candi
         owners,
         f"{_names(owners)} claim {counted(len(files), 'file')} with different contents",
         *([Choose(tuple(candidates))] if code else []),
-        evidence=[*evidence, *_who_requires(case, candidates), *(code or [file.shown for file in files])],
+        evidence=[*evidence, *_who_requires(context, candidates), *(code or [file.shown for file in files])],
         cause="The one installed last overwrote the other, and uninstalling either deletes the files.",
         fix=fix,
     )
 
 
-def _only_needs(case: Case, package: Package, other: Package) -> bool:
-    return other.name in case.needed_by(package.name) and package.name not in case.needed_by(other.name)
+def _only_needs(context: CheckContext, package: Package, other: Package) -> bool:
+    return other.name in context.needed_by(package.name) and package.name not in context.needed_by(other.name)
 
 
 def _overlay(top: Package, beneath: list[Package], files: list[_File], cause: str) -> Finding:
@@ -222,6 +224,6 @@ def keep_commands(names: Sequence[str]) -> str:
     return listed([f"`provisioner repair --keep {name}`" for name in names])
 
 
-def _who_requires(case: Case, names: Sequence[str]) -> list[str]:
-    dependents = {name: case.required_by(name) for name in names}
+def _who_requires(context: CheckContext, names: Sequence[str]) -> list[str]:
+    dependents = {name: context.required_by(name) for name in names}
     return [f"{name} is required by {', '.join(by)}" for name, by in dependents.items() if by]

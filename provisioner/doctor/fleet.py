@@ -8,7 +8,7 @@ from dataclasses import dataclass, field
 
 from provisioner._base.errors import InputError
 from provisioner._base.text import counted
-from provisioner.doctor.case import Case
+from provisioner.doctor.context import CheckContext
 from provisioner.doctor.examination import examine
 from provisioner.doctor.findings import Finding, NodeGroup, finding, with_remedies
 
@@ -26,7 +26,7 @@ class _Group:
         return sum(found.severity == "error" for found in self.findings)
 
 
-def group_nodes(cases: Iterable[tuple[str, Case]]) -> list[NodeGroup]:
+def group_nodes(contexts: Iterable[tuple[str, CheckContext]]) -> list[NodeGroup]:
     """Examine each node, and return the groups of equal nodes with the largest first.
 
     Nodes are read one at a time, and only what tells groups apart is kept. Equal snapshots are examined once.
@@ -34,13 +34,13 @@ def group_nodes(cases: Iterable[tuple[str, Case]]) -> list[NodeGroup]:
     groups: dict[Hashable, _Group] = {}
     examined: dict[Hashable, tuple[Finding, ...]] = {}
     packages: set[str] = set()
-    for node, case in cases:
-        packages.update(case.snapshot.installed)
-        traits = _traits(case)
+    for node, context in contexts:
+        packages.update(context.snapshot.installed)
+        traits = _traits(context)
         traits_key = frozenset(traits.items())
-        snapshot_key = (traits_key, _hash_of_other_evidence(case))
+        snapshot_key = (traits_key, _hash_of_other_evidence(context))
         if snapshot_key not in examined:
-            examined[snapshot_key] = tuple(with_remedies(found, ()) for found in examine(case))
+            examined[snapshot_key] = tuple(with_remedies(found, ()) for found in examine(context))
         findings = examined[snapshot_key]
         faults = frozenset((found.code, found.message) for found in findings if found.severity != "info")
         group = groups.setdefault((traits_key, faults), _Group(traits, findings))
@@ -83,8 +83,8 @@ def unreadable_node(node: str, error: InputError) -> NodeGroup:
     return NodeGroup(nodes=(node,), findings=(found,))
 
 
-def _traits(case: Case) -> dict[str, str]:
-    python, machine = case.snapshot.interpreter, case.detection
+def _traits(context: CheckContext) -> dict[str, str]:
+    python, machine = context.snapshot.interpreter, context.detection
     devices = Counter(device.name for device in machine.devices)
     traits = {
         "Python": python.version,
@@ -94,14 +94,14 @@ def _traits(case: Case) -> dict[str, str]:
         "driver": machine.driver,
         **machine.site,
     }
-    for name, package in case.snapshot.installed.items():
+    for name, package in context.snapshot.installed.items():
         traits[name] = package.full_version
     return {name: value for name, value in traits.items() if value}
 
 
-def _hash_of_other_evidence(case: Case) -> int:
+def _hash_of_other_evidence(context: CheckContext) -> int:
     """Hash all else that the checks read, except what differs between equal nodes."""
-    snapshot = case.snapshot
+    snapshot = context.snapshot
     files = (
         snapshot.files,
         snapshot.leftovers,
@@ -112,7 +112,7 @@ def _hash_of_other_evidence(case: Case) -> int:
         snapshot.found_libraries,
         snapshot.probes,
     )
-    state = (snapshot.interrupted, repr(snapshot.notes), repr(snapshot.supplied), case.detection.problems)
+    state = (snapshot.interrupted, repr(snapshot.notes), repr(snapshot.supplied), context.detection.problems)
     return hash((snapshot.packages, snapshot.sites, files, state))
 
 

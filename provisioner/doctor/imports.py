@@ -8,30 +8,30 @@ from collections.abc import Iterator
 from packaging.utils import canonicalize_name
 
 from provisioner._base.text import listed
-from provisioner.doctor.case import Case
+from provisioner.doctor.context import CheckContext
 from provisioner.doctor.files import keep_commands
 from provisioner.doctor.findings import RUN_REPAIR, Choose, Finding, Remedy, Remove, Severity, VersionFault, finding
 from provisioner.doctor.precedence import Preference, preference
 from provisioner.environment.snapshot import Package, Shadow, Site, Snapshot
 
 
-def check_imports(case: Case) -> Iterator[Finding]:
+def check_imports(context: CheckContext) -> Iterator[Finding]:
     """Report modules and packages that are hidden by others on the import path, and import paths that are gone."""
-    snapshot = case.snapshot
+    snapshot = context.snapshot
     for shadow in snapshot.shadows:
-        if _is_stray(case, shadow.module):
+        if _is_stray(context, shadow.module):
             continue
-        first, hidden = case.installed_among(shadow.first.owners), case.installed_among(shadow.hidden.owners)
+        first, hidden = context.installed_among(shadow.first.owners), context.installed_among(shadow.hidden.owners)
         ahead, behind = snapshot.sites[shadow.first.site], snapshot.sites[shadow.hidden.site]
         # Overriding the base interpreter's or the user's packages is what an environment is for.
         if not hidden or (_is_own(snapshot, ahead) and not _is_own(snapshot, behind)) or behind.kind == "pythonpath":
             continue
         if first and (ahead == behind or _is_own(snapshot, ahead)):
-            yield _between_packages(case, shadow, first, hidden)
+            yield _between_packages(context, shadow, first, hidden)
         elif ahead.kind != "base":
             yield _from_outside(shadow, first, hidden, ahead)
     for package in snapshot.installed.values():
-        yield from _path_faults(case, package)
+        yield from _path_faults(context, package)
     for package in snapshot.packages:
         front = snapshot.installed.get(package.name)
         if front and package.state == "hidden" and snapshot.site_of(package).kind == "environment":
@@ -47,19 +47,19 @@ def check_imports(case: Case) -> Iterator[Finding]:
             )
 
 
-def check_broken_imports(case: Case) -> Iterator[Finding]:
+def check_broken_imports(context: CheckContext) -> Iterator[Finding]:
     """Report each package that the user asked for and that cannot be imported, unless another finding says why."""
-    snapshot = case.snapshot
+    snapshot = context.snapshot
     damaged = {
         snapshot.packages[number]
         for group in snapshot.files
-        if group.kind != "stray" and not all(case.harmless(path, missing=True) for path in group.paths)
+        if group.kind != "stray" and not all(context.harmless(path, missing=True) for path in group.paths)
         for number in set(group.owners) - set(group.holders)
     }
     for broken in snapshot.broken_imports:
         package = snapshot.packages[broken.package]
         supplier = None if broken.supplier is None else snapshot.packages[broken.supplier]
-        required = {need.name for need in case.needs if need.by is package}
+        required = {need.name for need in context.needs if need.by is package}
         is_explained = (
             not required <= snapshot.installed.keys()
             or any(other is package or other is supplier or other.name in required for other in damaged)
@@ -74,7 +74,7 @@ def check_broken_imports(case: Case) -> Iterator[Finding]:
         yield finding(
             "missing-module",
             # A plugin, for one, is imported only where its host is installed.
-            "warning" if case.required_by(package.name) else "error",
+            "warning" if context.required_by(package.name) else "error",
             [package, *filter(None, [supplier])],
             f"`import {broken.module}` fails, because there is no module `{broken.missing}`",
             evidence=[f"{broken.path}, line {broken.line}"],
@@ -98,12 +98,12 @@ def explain_absent_module(package: str, module: str, supplier: Package | None) -
     )
 
 
-def _is_stray(case: Case, module: str) -> bool:
+def _is_stray(context: CheckContext, module: str) -> bool:
     path = module.replace(".", "/")
-    return bool(case.harmless(f"{path}/") or case.harmless(f"{path}.py"))
+    return bool(context.harmless(f"{path}/") or context.harmless(f"{path}.py"))
 
 
-def _path_faults(case: Case, package: Package) -> Iterator[Finding]:
+def _path_faults(context: CheckContext, package: Package) -> Iterator[Finding]:
     if package.gone:
         editable = package.origin == "editable"
         yield finding(
@@ -118,7 +118,7 @@ def _path_faults(case: Case, package: Package) -> Iterator[Finding]:
         )
     for folder in package.hidden_by:
         module = posixpath.basename(folder)
-        if not _is_stray(case, module):
+        if not _is_stray(context, module):
             # A checkout may hold folders that are not meant to be imported.
             yield finding(
                 "import-shadowed",
@@ -142,17 +142,17 @@ def _message(shadow: Shadow, first: list[Package], hidden: list[Package]) -> str
     return f"`import {shadow.module}` gives {taken}, not {listed([str(package) for package in hidden], 'and')}"
 
 
-def _between_packages(case: Case, shadow: Shadow, first: list[Package], hidden: list[Package]) -> Finding:
+def _between_packages(context: CheckContext, shadow: Shadow, first: list[Package], hidden: list[Package]) -> Finding:
     """Describe a module that two installed packages provide, and say which of them to remove if that is known."""
-    known = next((entry for entry in case.catalog.known_issues.import_owners if entry.module == shadow.module), None)
+    known = next((entry for entry in context.catalog.known_issues.import_owners if entry.module == shadow.module), None)
     pairs = [(a, b) for a in first + hidden for b in first + hidden if (a in first) != (b in first)]
     whole = {p: not (shadow.first if p in first else shadow.hidden).has_more for p in first + hidden}
     removals: list[tuple[Remove, Preference]] = []
     for winner, loser in pairs:
-        why = preference(case, winner.name, loser.name, rivals=whole[loser])
+        why = preference(context, winner.name, loser.name, rivals=whole[loser])
         if why and why.evicts:
             removals.append((Remove(loser, winner.name), why))
-    locked = case.lock and any(package.name in case.lock.by_name for package in first)
+    locked = context.lock and any(package.name in context.lock.by_name for package in first)
     rightful = [package for package in hidden if known and package.name in known.packages]
     cause, source = "Both provide that name, and Python takes the first that it finds.", "the import path"
     evidence = [f"taken: {shadow.first.path}", f"hidden: {shadow.hidden.path}"]

@@ -9,7 +9,7 @@ from provisioner._base.text import counted, listed
 from provisioner.binaries.names import rule_id
 from provisioner.catalog.binaries import matches
 from provisioner.catalog.known_issues import LibraryRule
-from provisioner.doctor.case import Case
+from provisioner.doctor.context import CheckContext
 from provisioner.doctor.findings import Finding, Severity, VersionFault, finding
 from provisioner.doctor.stack import waivers_of
 from provisioner.environment.snapshot import OtherCopy, Package, Unresolved
@@ -19,17 +19,17 @@ _LOADER_MANUAL = "ld.so(8)"
 _SHOWN_FILES = 4
 
 
-def check_copies(case: Case) -> Iterator[Finding]:
+def check_copies(context: CheckContext) -> Iterator[Finding]:
     """Report each variable that leads the loader to another copy of a package's library."""
     groups: dict[tuple[str, int, str, LibraryRule | None], list[OtherCopy]] = {}
-    for copy in case.snapshot.copies:
+    for copy in context.snapshot.copies:
         folder, name = posixpath.split(copy.path)
-        rules = (rule for rule in case.catalog.known_issues.libraries if matches(name, rule.names))
+        rules = (rule for rule in context.catalog.known_issues.libraries if matches(name, rule.names))
         rule = next(rules, None)
-        if copy.variable in _LOADER_VARIABLES or (rule and case.snapshot.installed.keys() & rule.searched_by):
+        if copy.variable in _LOADER_VARIABLES or (rule and context.snapshot.installed.keys() & rule.searched_by):
             groups.setdefault((copy.variable, copy.package, folder, rule), []).append(copy)
     for (_, number, _, rule), copies in groups.items():
-        yield _shadowed(case.snapshot.packages[number], copies, rule)
+        yield _shadowed(context.snapshot.packages[number], copies, rule)
 
 
 def _shadowed(package: Package, copies: list[OtherCopy], rule: LibraryRule | None) -> Finding:
@@ -54,33 +54,35 @@ def _shadowed(package: Package, copies: list[OtherCopy], rule: LibraryRule | Non
     )
 
 
-def check_symbols(case: Case) -> Iterator[Finding]:
+def check_symbols(context: CheckContext) -> Iterator[Finding]:
     """Report each package with a library that cannot get its symbols from the libraries that it loads."""
     groups: dict[tuple[Package, bool], list[Unresolved]] = {}
-    for library in case.snapshot.unresolved:
-        package = case.snapshot.packages[library.package]
-        path = _short_path(case, library)
-        notes = case.catalog.binaries.packages.get(package.name)
+    for library in context.snapshot.unresolved:
+        package = context.snapshot.packages[library.package]
+        path = _short_path(context, library)
+        notes = context.catalog.binaries.packages.get(package.name)
         is_optional = notes is not None and matches(path, notes.optional)
-        if not case.harmless(path):
+        if not context.harmless(path):
             groups.setdefault((package, is_optional), []).append(library)
     for (package, is_optional), libraries in groups.items():
-        is_waived = rule_id(package.name, "symbols") in waivers_of(case)
-        yield _missing_symbols(case, package, libraries, "warning" if is_optional or is_waived else "error")
+        is_waived = rule_id(package.name, "symbols") in waivers_of(context)
+        yield _missing_symbols(context, package, libraries, "warning" if is_optional or is_waived else "error")
 
 
-def _missing_symbols(case: Case, package: Package, libraries: list[Unresolved], severity: Severity) -> Finding:
+def _missing_symbols(
+    context: CheckContext, package: Package, libraries: list[Unresolved], severity: Severity
+) -> Finding:
     numbers = sorted({number for library in libraries for number in library.suppliers})
-    suppliers = [case.snapshot.packages[number] for number in numbers]
+    suppliers = [context.snapshot.packages[number] for number in numbers]
     outside = sorted({path for library in libraries for path in library.outside})
     names = listed([*map(str, suppliers), *outside[:_SHOWN_FILES]], "and")
-    cause, fix, source = _explain(case, package, libraries, names, outside)
+    cause, fix, source = _explain(context, package, libraries, names, outside)
     if all(library.variants > 1 for library in libraries):
         cause += " It has several builds, and none fits."
     if severity == "warning":
         cause += " It can do without this library."
     evidence = [
-        f"{_short_path(case, library)} lacks {counted(library.count, 'symbol')}: {', '.join(library.symbols)}"
+        f"{_short_path(context, library)} lacks {counted(library.count, 'symbol')}: {', '.join(library.symbols)}"
         for library in libraries
     ]
     count = max(library.count for library in libraries)
@@ -101,20 +103,20 @@ def _missing_symbols(case: Case, package: Package, libraries: list[Unresolved], 
 
 
 def _explain(
-    case: Case, package: Package, libraries: list[Unresolved], names: str, outside: list[str]
+    context: CheckContext, package: Package, libraries: list[Unresolved], names: str, outside: list[str]
 ) -> tuple[str, str, str]:
     """Return the cause, the fix and their source."""
-    for copy in case.snapshot.copies:
+    for copy in context.snapshot.copies:
         # The collector gives a supplier's path with the links of its folder resolved.
         if copy.variable in _LOADER_VARIABLES and posixpath.basename(copy.path) in map(posixpath.basename, outside):
-            owner = case.snapshot.packages[copy.package]
+            owner = context.snapshot.packages[copy.package]
             return (
                 f"{copy.variable} makes the loader take {copy.path}, and not the copy of {owner}.",
                 f"Take {posixpath.dirname(copy.path)} out of {copy.variable}. No reinstall helps.",
                 _LOADER_MANUAL,
             )
     symbols = [symbol for library in libraries for symbol in library.symbols]
-    for entry in case.catalog.known_issues.error_lines:
+    for entry in context.catalog.known_issues.error_lines:
         if any(entry.text.endswith(f" {symbol}") for symbol in symbols):
             return f"{entry.cause}.", f"{entry.fix}.", entry.source
     fix = f"Install the release of {package.name} that is made for {names}, or rebuild it. Reinstalling cannot help."
@@ -126,6 +128,6 @@ def _explain(
     return f"It was built against another version or build of {names}.", fix, "the libraries' symbol tables"
 
 
-def _short_path(case: Case, library: Unresolved) -> str:
-    site = case.snapshot.site_of(case.snapshot.packages[library.package])
+def _short_path(context: CheckContext, library: Unresolved) -> str:
+    site = context.snapshot.site_of(context.snapshot.packages[library.package])
     return library.path.removeprefix(site.path + "/")

@@ -6,7 +6,7 @@ import posixpath
 from collections.abc import Iterator
 
 from provisioner._base.text import counted
-from provisioner.doctor.case import Case
+from provisioner.doctor.context import CheckContext
 from provisioner.doctor.findings import RUN_REPAIR, Discard, Finding, Reinstall, Remove, finding
 from provisioner.environment.records import SYSTEM_INSTALLERS
 from provisioner.environment.snapshot import Package, Snapshot
@@ -14,9 +14,9 @@ from provisioner.environment.snapshot import Package, Snapshot
 _KILLED_PIP = "pypa/pip#11849"
 
 
-def check_metadata(case: Case) -> Iterator[Finding]:
+def check_metadata(context: CheckContext) -> Iterator[Finding]:
     """Report interrupted repairs and installs, packages that are listed twice, and damaged metadata."""
-    snapshot = case.snapshot
+    snapshot = context.snapshot
     if snapshot.interrupted:
         yield finding(
             "interrupted-repair",

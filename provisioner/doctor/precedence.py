@@ -6,7 +6,7 @@ from collections.abc import Collection
 from functools import partial
 from typing import TYPE_CHECKING, NamedTuple
 
-from provisioner.doctor.case import Case
+from provisioner.doctor.context import CheckContext
 
 if TYPE_CHECKING:
     from provisioner.lockfile.model import Lock
@@ -21,44 +21,44 @@ class Preference(NamedTuple):
     is_guess: bool = False  # nobody knows whether the other works with these bytes
 
 
-def preference(case: Case, name: str, other: str, *, rivals: bool = False) -> Preference | None:
+def preference(context: CheckContext, name: str, other: str, *, rivals: bool = False) -> Preference | None:
     """Return why `name` wins over `other`, or None if it does not.
 
     `--keep` decides first, then the lock, an earlier choice and the catalog. `rivals` says that all of `other` is under
     an import name that `name` has too.
     """
     for decide in (_by_choice, partial(_by_lock, rivals=rivals), _by_notes, _by_catalog):
-        mine, theirs = decide(case, name, other), decide(case, other, name)
+        mine, theirs = decide(context, name, other), decide(context, other, name)
         if bool(mine) != bool(theirs):
-            return mine and mine._replace(evicts=mine.evicts and _may_be_removed(case, other, name))
+            return mine and mine._replace(evicts=mine.evicts and _may_be_removed(context, other, name))
     return None
 
 
-def preferred_owners(case: Case, names: Collection[str]) -> list[str]:
+def preferred_owners(context: CheckContext, names: Collection[str]) -> list[str]:
     """Return the packages that no other goes before. That is just one if the winner is clear."""
-    unbeaten = [name for name in names if not any(preference(case, other, name) for other in names if other != name)]
+    unbeaten = [name for name in names if not any(preference(context, other, name) for other in names if other != name)]
     return sorted(unbeaten or names)
 
 
-def _may_be_removed(case: Case, loser: str, winner: str) -> bool:
-    locked = case.lock is not None and loser in case.lock.by_name
-    is_front = any(needed.package == loser for needed in case.catalog.known_issues.needed_files)
-    return not (locked or is_front or loser in case.needed_by(winner))
+def _may_be_removed(context: CheckContext, loser: str, winner: str) -> bool:
+    locked = context.lock is not None and loser in context.lock.by_name
+    is_front = any(needed.package == loser for needed in context.catalog.known_issues.needed_files)
+    return not (locked or is_front or loser in context.needed_by(winner))
 
 
-def _by_choice(case: Case, name: str, other: str) -> Preference | None:
-    return Preference(f"you chose {name}", "--keep", evicts=True) if name in case.keep else None
+def _by_choice(context: CheckContext, name: str, other: str) -> Preference | None:
+    return Preference(f"you chose {name}", "--keep", evicts=True) if name in context.keep else None
 
 
-def _by_lock(case: Case, name: str, other: str, *, rivals: bool) -> Preference | None:
-    if case.lock is None or name not in case.lock.by_name:
+def _by_lock(context: CheckContext, name: str, other: str, *, rivals: bool) -> Preference | None:
+    if context.lock is None or name not in context.lock.by_name:
         return None
-    if other not in case.lock.by_name:
-        if _extends(case, other, name):
+    if other not in context.lock.by_name:
+        if _extends(context, other, name):
             return None
-        twin = rivals or _is_twin(case, other, name)
+        twin = rivals or _is_twin(context, other, name)
         return Preference(f"the lock has {name} and not {other}", "the lock", evicts=twin, is_guess=not twin)
-    return _by_install_order(case.lock, name, other)
+    return _by_install_order(context.lock, name, other)
 
 
 def _by_install_order(lock: Lock, name: str, other: str) -> Preference | None:
@@ -73,27 +73,27 @@ def _by_install_order(lock: Lock, name: str, other: str) -> Preference | None:
     return Preference(step.reason, "the lock", is_guess=is_guess)
 
 
-def _is_twin(case: Case, name: str, of: str) -> bool:
-    package = case.snapshot.installed.get(name)
-    return bool(_by_catalog(case, name, of) or _by_catalog(case, of, name) or (package and of in package.twin_of))
+def _is_twin(context: CheckContext, name: str, of: str) -> bool:
+    package = context.snapshot.installed.get(name)
+    return bool(_by_catalog(context, name, of) or _by_catalog(context, of, name) or (package and of in package.twin_of))
 
 
-def _extends(case: Case, name: str, base: str) -> bool:
+def _extends(context: CheckContext, name: str, base: str) -> bool:
     """Whether `name` is made to lie on top of the version of `base` that is locked."""
-    assert case.lock
-    needs = [need for need in case.needs if need.by.name == name and need.name == base]
-    version = case.lock.by_name[base].version
+    assert context.lock
+    needs = [need for need in context.needs if need.by.name == name and need.name == base]
+    version = context.lock.by_name[base].version
     fits = needs and all(need.requirement.specifier.contains(version, prereleases=True) for need in needs)
-    return bool(fits and _by_catalog(case, name, base))
+    return bool(fits and _by_catalog(context, name, base))
 
 
-def _by_notes(case: Case, name: str, other: str) -> Preference | None:
-    chosen = case.snapshot.notes.kept.get(other) == name
+def _by_notes(context: CheckContext, name: str, other: str) -> Preference | None:
+    chosen = context.snapshot.notes.kept.get(other) == name
     return Preference(f"{name} was chosen earlier", "an earlier repair or sync") if chosen else None
 
 
-def _by_catalog(case: Case, name: str, other: str) -> Preference | None:
-    for twins in case.catalog.known_issues.twins:
+def _by_catalog(context: CheckContext, name: str, other: str) -> Preference | None:
+    for twins in context.catalog.known_issues.twins:
         if twins.winner == name and other in twins.losers:
             return Preference(twins.reason, twins.source, twins.exclusive)
     return None

@@ -8,7 +8,7 @@ from collections.abc import Iterator
 from provisioner._base.text import counted, listed
 from provisioner.binaries import names
 from provisioner.catalog.binaries import matches
-from provisioner.doctor.case import Case
+from provisioner.doctor.context import CheckContext
 from provisioner.doctor.findings import Finding, Severity, finding
 from provisioner.doctor.imports import explain_absent_module
 from provisioner.environment.snapshot import LateLibrary, ProbeResult
@@ -21,21 +21,21 @@ _NO_LIBRARY = re.compile(r"([^\s/:]+): cannot open shared object")
 _NO_SYMBOL = re.compile(r"undefined symbol: (\w+)")
 
 
-def check_probes(case: Case) -> Iterator[Finding]:
+def check_probes(context: CheckContext) -> Iterator[Finding]:
     """Report each probe that failed, those that passed, and the packages that no probe tried."""
-    results = case.snapshot.probes
+    results = context.snapshot.probes
     if results is None:
         return
     for result in results:
         if result.status != 0:
-            yield _failure(case, result)
+            yield _failure(context, result)
             continue
         for line in result.output:
             if line.startswith(_SKIPPED) and not result.plain:
                 message = f"the {result.name} probe: {line.removeprefix(_SKIPPED)}"
                 yield finding("not-checked", "info", result.packages, message, source="--probe")
         for package in dict.fromkeys(library.package for library in result.libraries):
-            yield from _late_libraries(case, package, [lib for lib in result.libraries if lib.package == package])
+            yield from _late_libraries(context, package, [lib for lib in result.libraries if lib.package == package])
     passed = [result for result in results if result.status == 0]
     if passed:
         shown = [
@@ -43,12 +43,12 @@ def check_probes(case: Case) -> Iterator[Finding]:
         ]
         message = f"{counted(len(passed), 'probe')} passed: {', '.join(result.name for result in passed)}"
         yield finding("probe-passed", "info", [], message, evidence=shown, source="--probe")
-    yield from _not_tried(case, results)
+    yield from _not_tried(context, results)
 
 
-def _not_tried(case: Case, results: tuple[ProbeResult, ...]) -> Iterator[Finding]:
+def _not_tried(context: CheckContext, results: tuple[ProbeResult, ...]) -> Iterator[Finding]:
     tried = {name for result in results for name in result.packages}
-    rest = sorted(case.snapshot.installed.keys() - tried)
+    rest = sorted(context.snapshot.installed.keys() - tried)
     if rest:
         yield finding(
             "not-checked",
@@ -59,7 +59,7 @@ def _not_tried(case: Case, results: tuple[ProbeResult, ...]) -> Iterator[Finding
             source="--probe",
         )
     only_imported = [result.name for result in results if result.why == "accelerator" and result.status == 0]
-    if only_imported and case.detection.devices:
+    if only_imported and context.detection.devices:
         yield finding(
             "not-checked",
             "info",
@@ -70,12 +70,12 @@ def _not_tried(case: Case, results: tuple[ProbeResult, ...]) -> Iterator[Finding
         )
 
 
-def _failure(case: Case, result: ProbeResult) -> Finding:
+def _failure(context: CheckContext, result: ProbeResult) -> Finding:
     text = "\n".join(result.output)
-    known = next((entry for entry in case.catalog.known_issues.error_lines if entry.text in text), None)
+    known = next((entry for entry in context.catalog.known_issues.error_lines if entry.text in text), None)
     subject = f"importing {result.name}" if result.plain else f"the {result.name} probe"
     evidence = result.output[-5:]
-    if known and known.needs_device and not case.detection.devices:
+    if known and known.needs_device and not context.detection.devices:
         return finding(
             "not-checked",
             "info",
@@ -92,10 +92,10 @@ def _failure(case: Case, result: ProbeResult) -> Finding:
         what = f"was killed by signal {-result.status}"
     else:
         what = f"failed: {result.output[-1] if result.output else f'exit status {result.status}'}"
-    cause, fix = (f"{known.cause}.", f"{known.fix}.") if known else _explain(case, result.name, text)
+    cause, fix = (f"{known.cause}.", f"{known.fix}.") if known else _explain(context, result.name, text)
     return finding(
         "probe-failed",
-        "error" if known else _severity(case, result, text),
+        "error" if known else _severity(context, result, text),
         result.packages,
         f"{subject} {what}",
         evidence=evidence,
@@ -105,19 +105,19 @@ def _failure(case: Case, result: ProbeResult) -> Finding:
     )
 
 
-def _severity(case: Case, result: ProbeResult, text: str) -> Severity:
+def _severity(context: CheckContext, result: ProbeResult, text: str) -> Severity:
     """Rate a failed probe. An import may fail only because a display, a setting or a device is missing."""
     if not result.plain or (result.status or 0) < 0:
         return "error"
-    if result.why == "accelerator" and case.detection.devices and result.status is not None:
+    if result.why == "accelerator" and context.detection.devices and result.status is not None:
         return "error"
-    matters = result.why == "accelerator" or (result.why == "asked" and not case.required_by(result.name))
+    matters = result.why == "accelerator" or (result.why == "asked" and not context.required_by(result.name))
     return "error" if matters and _IMPORT_FAULT.search(text) else "warning"
 
 
-def _explain(case: Case, package: str, text: str) -> tuple[str, str]:
+def _explain(context: CheckContext, package: str, text: str) -> tuple[str, str]:
     """Return the cause and the fix of an error that the catalog does not list."""
-    installed = case.snapshot.installed
+    installed = context.snapshot.installed
     missing = _missing_import(text)
     if missing:
         top = missing.partition(".")[0]
@@ -126,7 +126,7 @@ def _explain(case: Case, package: str, text: str) -> tuple[str, str]:
             return explain_absent_module(package, missing, supplier)
     library = _NO_LIBRARY.search(text)
     if library:
-        return f"Nothing on the loader's path supplies {library[1]}.", _how_to_supply(case, library[1])
+        return f"Nothing on the loader's path supplies {library[1]}.", _how_to_supply(context, library[1])
     return "The catalog does not know this error.", "Fix the other findings first, and then run this again."
 
 
@@ -139,38 +139,38 @@ def _missing_import(text: str) -> str | None:
     return f"{member[2]}.{member[1]}" if member else None
 
 
-def _how_to_supply(case: Case, library: str) -> str:
-    found = names.runtime_library(case.catalog.binaries, library)
+def _how_to_supply(context: CheckContext, library: str) -> str:
+    found = names.runtime_library(context.catalog.binaries, library)
     wheel = names.supplier_of(found.runtime, library, None) if found else None
     if found and wheel:
         return (
             f"It is part of {found.runtime.title} {wheel.version}. Install a release that is built for the "
             f"{found.runtime.title} that you have, or install `{wheel.requirement}` and put it on LD_LIBRARY_PATH."
         )
-    for system in case.catalog.binaries.system_libraries:
+    for system in context.catalog.binaries.system_libraries:
         if matches(library, system.names) and system.deb:
             return f"Install {system.title}. On Debian and Ubuntu that is {listed(list(system.deb), 'and')}."
     return f"Install what supplies {library}, or put its folder on LD_LIBRARY_PATH."
 
 
-def _late_libraries(case: Case, package: str, libraries: list[LateLibrary]) -> Iterator[Finding]:
+def _late_libraries(context: CheckContext, package: str, libraries: list[LateLibrary]) -> Iterator[Finding]:
     """Report the libraries that a package loads only on use, and that failed to load.
 
     Of a group of variants, one must load. It is an error if none of the package's accelerated libraries does.
     """
-    binaries = case.catalog.binaries
+    binaries = context.catalog.binaries
     notes = binaries.packages.get(package)
     needed = [library for library in libraries if not (notes and matches(library.path, notes.optional))]
     working = {names.variant_group(binaries, library.path) for library in needed if library.error == ""}
     rest = [library for library in needed if names.variant_group(binaries, library.path) not in working]
-    unclear = {names.variant_group(binaries, library.path) for library in rest if not _is_fault(case, library)}
+    unclear = {names.variant_group(binaries, library.path) for library in rest if not _is_fault(context, library)}
     faulty = [library for library in rest if names.variant_group(binaries, library.path) not in unclear]
     if faulty:
         error = faulty[0].error or ""
         absent = _NO_LIBRARY.search(error)
         if absent:
             cause = f"Nothing supplies {absent[1]}, so work fails or moves to the CPU when this library is needed."
-            fix = _how_to_supply(case, absent[1])
+            fix = _how_to_supply(context, absent[1])
         else:
             cause = "It was built against another version of the framework."
             fix = f"Install the {package} that is built for yours."
@@ -197,9 +197,9 @@ def _late_libraries(case: Case, package: str, libraries: list[LateLibrary]) -> I
         )
 
 
-def _is_fault(case: Case, library: LateLibrary) -> bool:
+def _is_fault(context: CheckContext, library: LateLibrary) -> bool:
     """Say whether the loader's error is one that the package's own loading would meet too."""
-    binaries = case.catalog.binaries
+    binaries = context.catalog.binaries
     symbol = _NO_SYMBOL.search(library.error or "")
     if symbol:
         return any(re.match(framework.symbols, symbol[1]) for framework in binaries.frameworks.values())

@@ -6,7 +6,7 @@ import re
 from collections.abc import Iterator
 from dataclasses import replace
 
-from provisioner.doctor.case import Case, Need
+from provisioner.doctor.context import CheckContext, Need
 from provisioner.doctor.findings import RUN_REPAIR, Finding, Install, VersionFault, finding
 from provisioner.environment.records import SYSTEM_INSTALLERS
 from provisioner.environment.snapshot import Package
@@ -16,23 +16,23 @@ _IF_INTENDED = "Nothing, if that is what you want."
 _WITH_A_LOCK = "Lock what you need with `provisioner lock`, then run `provisioner sync`."
 
 
-def check_requirements(case: Case) -> Iterator[Finding]:
+def check_requirements(context: CheckContext) -> Iterator[Finding]:
     """Report each requirement of an installed package that is missing, or is installed at a version outside it."""
     twin_versions = {}
-    for need in case.needs:
-        version = _twin_version(case, need)
+    for need in context.needs:
+        version = _twin_version(context, need)
         if version:
             twin_versions[need.name] = version
-    for need in case.needs:
-        have = case.snapshot.installed.get(need.name)
+    for need in context.needs:
+        have = context.snapshot.installed.get(need.name)
         if have is None:
-            yield _missing_requirement(case, need, twin_versions.get(need.name))
+            yield _missing_requirement(context, need, twin_versions.get(need.name))
         elif not _satisfies(have, need):
-            yield _requirement_conflict(case, need, have)
+            yield _requirement_conflict(context, need, have)
 
 
-def _requirement_conflict(case: Case, need: Need, have: Package) -> Finding:
-    excuse = _excuse(case, need, have)
+def _requirement_conflict(context: CheckContext, need: Need, have: Package) -> Finding:
+    excuse = _excuse(context, need, have)
     return finding(
         "requirement-conflict",
         "warning" if excuse else "error",
@@ -45,13 +45,13 @@ def _requirement_conflict(case: Case, need: Need, have: Package) -> Finding:
     )
 
 
-def _missing_requirement(case: Case, need: Need, twin_version: str | None) -> Finding:
-    excuse = _excuse(case, need, None)
+def _missing_requirement(context: CheckContext, need: Need, twin_version: str | None) -> Finding:
+    excuse = _excuse(context, need, None)
     remedies = []
     versions = None
     if excuse:
         fix = _IF_INTENDED
-    elif twin_version and not case.lock:
+    elif twin_version and not context.lock:
         fix = RUN_REPAIR
         remedies.append(Install(need.name, twin_version))
     else:
@@ -76,13 +76,13 @@ def _in_words(need: Need) -> str:
     return f"{by} requires {need.name}{need.requirement.specifier}"
 
 
-def _twin_version(case: Case, need: Need) -> str | None:
+def _twin_version(context: CheckContext, need: Need) -> str | None:
     """Return the pinned version of a twin that must be installed before the package that needs it.
 
     pip would install it on top, so `repair` does it. Any other missing requirement is left to pip: it may have been
     left out on purpose, and may be gigabytes.
     """
-    beneath = any(t.winner == need.by.name and need.name in t.losers for t in case.catalog.known_issues.twins)
+    beneath = any(t.winner == need.by.name and need.name in t.losers for t in context.catalog.known_issues.twins)
     pins = [s.version for s in need.requirement.specifier if s.operator in ("==", "===") and "*" not in s.version]
     return pins[0] if beneath and pins else None
 
@@ -96,45 +96,45 @@ def _satisfies(have: Package, need: Need) -> bool:
         return True
 
 
-def _excuse(case: Case, need: Need, have: Package | None) -> str | None:
+def _excuse(context: CheckContext, need: Need, have: Package | None) -> str | None:
     """Return the reason why an unmet requirement is no error, if there is one."""
-    installed, known, notes = case.snapshot.installed, case.catalog.known_issues, case.snapshot.notes
+    installed, known, notes = context.snapshot.installed, context.catalog.known_issues, context.snapshot.notes
     stand_ins = [notes.kept.get(need.name), *(t.winner for t in known.twins if need.name in t.losers)]
     for name in () if have else stand_ins:
-        if name in installed and need.name not in case.needed_by(name) and not _is_front_package(case, need.name):
+        if name in installed and need.name not in context.needed_by(name) and not _is_front_package(context, need.name):
             return f"{name} replaces it. Installing {need.name} would overwrite that again."
-    if need.name in (*notes.overridden, *overridden_by_lock(case)):
+    if need.name in (*notes.overridden, *overridden_by_lock(context)):
         return "The lock overrides or excludes this requirement."
-    recipe = case.recipes.changing(need.by.name, need.by.version, need.name)
+    recipe = context.recipes.changing(need.by.name, need.by.version, need.name)
     if recipe:
         return f"{recipe.message} ({recipe.source})."
     for entry in known.tolerated:
         if have and entry.package == need.by.name and need.name in entry.needs and entry.beside in installed:
             return f"{entry.reason} ({entry.source})."
-    if need.by.installer in SYSTEM_INSTALLERS or case.snapshot.site_of(need.by).kind == "base":
+    if need.by.installer in SYSTEM_INSTALLERS or context.snapshot.site_of(need.by).kind == "base":
         return "conda, the system or the base interpreter provides this package, and manages its requirements itself."
     if need.extra and have:
         return "Only an extra asks for this, and installers do not keep extras satisfied."
     return None
 
 
-def _is_front_package(case: Case, name: str) -> bool:
+def _is_front_package(context: CheckContext, name: str) -> bool:
     """Say whether a package works only with a library that another package supplies."""
-    return any(needed.package == name for needed in case.catalog.known_issues.needed_files)
+    return any(needed.package == name for needed in context.catalog.known_issues.needed_files)
 
 
-def overridden_by_lock(case: Case) -> list[str]:
+def overridden_by_lock(context: CheckContext) -> list[str]:
     """Return the packages whose requirements the lock overrides or excludes."""
-    lines = (*case.lock.overrides, *case.lock.excludes) if case.lock else ()
+    lines = (*context.lock.overrides, *context.lock.excludes) if context.lock else ()
     return sorted(set(map(required_name, lines)))
 
 
-def check_parts(case: Case) -> Iterator[Finding]:
+def check_parts(context: CheckContext) -> Iterator[Finding]:
     """Report each package that is installed without the library that holds its core."""
-    for needed in case.catalog.known_issues.needed_files:
-        package = case.snapshot.installed.get(needed.package)
+    for needed in context.catalog.known_issues.needed_files:
+        package = context.snapshot.installed.get(needed.package)
         listed_files = package and package.record == "sound" and package.origin != "editable"
-        if package and listed_files and case.snapshot.supplied.get(needed.library) is False:
+        if package and listed_files and context.snapshot.supplied.get(needed.library) is False:
             requirement = needed.install.replace("{version}", package.version)
             yield finding(
                 "missing-part",
@@ -148,10 +148,10 @@ def check_parts(case: Case) -> Iterator[Finding]:
             )
 
 
-def check_incompatible(case: Case) -> Iterator[Finding]:
+def check_incompatible(context: CheckContext) -> Iterator[Finding]:
     """Report the pairs of releases that the catalog knows not to work together."""
-    for entry in case.catalog.known_issues.incompatible:
-        package, beside = _installed_match(case, entry.package), _installed_match(case, entry.beside)
+    for entry in context.catalog.known_issues.incompatible:
+        package, beside = _installed_match(context, entry.package), _installed_match(context, entry.beside)
         if package and beside:
             yield finding(
                 "requirement-conflict",
@@ -165,15 +165,15 @@ def check_incompatible(case: Case) -> Iterator[Finding]:
             )
 
 
-def _installed_match(case: Case, requirement: Requirement) -> Package | None:
-    package = case.snapshot.installed.get(requirement.name)
+def _installed_match(context: CheckContext, requirement: Requirement) -> Package | None:
+    package = context.snapshot.installed.get(requirement.name)
     return package if package and requirement.specifier.contains(package.version, prereleases=True) else None
 
 
-def check_builds(case: Case) -> Iterator[Finding]:
+def check_builds(context: CheckContext) -> Iterator[Finding]:
     """Report each package whose build does not match the build of the package that it follows."""
-    installed = case.snapshot.installed
-    for entry in case.catalog.known_issues.build_labels:
+    installed = context.snapshot.installed
+    for entry in context.catalog.known_issues.build_labels:
         follower, leader = installed.get(entry.package), installed.get(entry.follows or "")
         if not (follower and leader and follower.build and leader.build):
             continue

@@ -11,7 +11,7 @@ from provisioner._base.errors import InputError
 from provisioner._base.text import listed
 from provisioner.catalog.hardware import ARCHES, Profile
 from provisioner.catalog.model import Catalog
-from provisioner.doctor.case import Case
+from provisioner.doctor.context import CheckContext
 from provisioner.doctor.findings import Finding, VersionFault, finding
 from provisioner.doctor.requirements import overridden_by_lock
 from provisioner.environment.records import SYSTEM_INSTALLERS
@@ -27,10 +27,10 @@ _ON_A_DEVICE = "There is no accelerator here. On one, this would be an error."
 _answers: dict[tuple[str, str], Answer] = {}
 
 
-def check_stack(case: Case) -> Iterator[Finding]:
+def check_stack(context: CheckContext) -> Iterator[Finding]:
     """Report what the catalog's rules say of the installed versions on this hardware."""
-    known = _known_packages(case)
-    unclear = [package for package in known if not is_judged(case, package)]
+    known = _known_packages(context)
+    unclear = [package for package in known if not is_judged(context, package)]
     if unclear:
         yield finding(
             "not-checked",
@@ -41,7 +41,7 @@ def check_stack(case: Case) -> Iterator[Finding]:
             source="the catalog",
         )
     try:
-        answers = _answers_for(case)
+        answers = _answers_for(context)
     except InputError as error:
         yield finding("not-checked", "info", [], f"the catalog's rules were not applied: {error}", source="the catalog")
         return
@@ -49,18 +49,18 @@ def check_stack(case: Case) -> Iterator[Finding]:
         return
     *on_a_device, answer = answers
     for refused in on_a_device:
-        warning = replace(_refusal(case, refused), code="stack-warning", severity="warning", cause=_ON_A_DEVICE)
+        warning = replace(_refusal(context, refused), code="stack-warning", severity="warning", cause=_ON_A_DEVICE)
         yield replace(warning, _version_fault=None)
     if answer.verdict == "refused":
-        yield _refusal(case, answer)
+        yield _refusal(context, answer)
     elif answer.verdict == "unknown":
         packages = [name for reason in answer.reasons for name in reason.packages]
         message = f"the catalog does not cover this stack: {answer.reasons[0].message}"
         yield finding("not-checked", "info", packages, message, source=answer.reasons[0].source)
-    yield from _undeclared_needs(case, answer)
+    yield from _undeclared_needs(context, answer)
     for reason in answer.warnings:
         # The solver completes a stack, and may warn of what is not installed.
-        present = [name for name in reason.packages if name in case.snapshot.installed]
+        present = [name for name in reason.packages if name in context.snapshot.installed]
         if present:
             yield finding(
                 "stack-warning",
@@ -74,10 +74,10 @@ def check_stack(case: Case) -> Iterator[Finding]:
             )
 
 
-def reported_rules(case: Case) -> tuple[set[str], set[str]]:
+def reported_rules(context: CheckContext) -> tuple[set[str], set[str]]:
     """Return the rules that `check_stack` reports, and the packages that it refuses."""
     try:
-        answers = _answers_for(case)
+        answers = _answers_for(context)
     except InputError:
         answers = []
     refusals = [answer for answer in answers if answer.verdict == "refused"]
@@ -86,52 +86,55 @@ def reported_rules(case: Case) -> tuple[set[str], set[str]]:
     return rules, {part.name for answer in refusals for part in answer.conflict_parts}
 
 
-def waivers_of(case: Case) -> tuple[str, ...]:
+def waivers_of(context: CheckContext) -> tuple[str, ...]:
     """Return the rules that the user waived, in the lock or in the one that was last synced."""
-    return (*case.snapshot.notes.waivers, *(case.lock.waivers if case.lock else ()))
+    return (*context.snapshot.notes.waivers, *(context.lock.waivers if context.lock else ()))
 
 
-def _known_packages(case: Case) -> list[Package]:
+def _known_packages(context: CheckContext) -> list[Package]:
     """Return the installed packages that the catalog knows, or none if it has rules for none of them."""
     components = {
-        package: case.catalog.of_package(name, case.vendor) for name, package in case.snapshot.installed.items()
+        package: context.catalog.of_package(name, context.vendor)
+        for name, package in context.snapshot.installed.items()
     }
     if all(component.open for component in components.values() if component):
         return []
     return [package for package, component in components.items() if component]
 
 
-def _answers_for(case: Case) -> list[Answer]:
+def _answers_for(context: CheckContext) -> list[Answer]:
     """Return the solver's answers, of which the last is the verdict.
 
     If there are two, the first is a refusal that holds only on a machine with the device.
     """
-    known = _known_packages(case)
+    known = _known_packages(context)
     if not known:
         return []
-    request = _request(case, [package for package in known if is_judged(case, package)])
-    answers = [_answer(case.catalog, request)]
-    device_rules = _rules_about_an_absent_device(case, request, answers[0])
+    request = _request(context, [package for package in known if is_judged(context, package)])
+    answers = [_answer(context.catalog, request)]
+    device_rules = _rules_about_an_absent_device(context, request, answers[0])
     if device_rules:
-        answers.append(_answer(case.catalog, replace(request, waivers=(*request.waivers, *device_rules))))
+        answers.append(_answer(context.catalog, replace(request, waivers=(*request.waivers, *device_rules))))
     return answers
 
 
-def _rules_about_an_absent_device(case: Case, request: Request, answer: Answer) -> list[str]:
+def _rules_about_an_absent_device(context: CheckContext, request: Request, answer: Answer) -> list[str]:
     """A CPU build is no fault on a machine without an accelerator, whatever else is installed."""
-    neutral = {label for entry in case.catalog.known_issues.build_labels for label in entry.neutral}
-    if answer.verdict != "refused" or request.profile or case.detection.devices:
+    neutral = {label for entry in context.catalog.known_issues.build_labels for label in entry.neutral}
+    if answer.verdict != "refused" or request.profile or context.detection.devices:
         return []
-    on_hardware = {rule.id for rule in case.catalog.rules if any(c.variable == "vendor" for c in rule.when)}
+    on_hardware = {rule.id for rule in context.catalog.rules if any(c.variable == "vendor" for c in rule.when)}
     involves_cpu_build = any((part.version or "").partition("+")[2] in neutral for part in answer.conflict_parts)
     return [reason.rule for reason in answer.reasons if involves_cpu_build and reason.rule in on_hardware]
 
 
-def _undeclared_needs(case: Case, answer: Answer) -> Iterator[Finding]:
+def _undeclared_needs(context: CheckContext, answer: Answer) -> Iterator[Finding]:
     names: list[str] = [required_name(line) for line in answer.requirements]
     # A stack's leading components are a matter of choice, not of need.
-    declared = {need.name for need in case.needs} | {name for name, c in case.catalog.packages.items() if not c.open}
-    absent = [name for name in names if name not in case.snapshot.installed and name not in declared]
+    declared = {need.name for need in context.needs} | {
+        name for name, c in context.catalog.packages.items() if not c.open
+    }
+    absent = [name for name in names if name not in context.snapshot.installed and name not in declared]
     if absent:
         yield finding(
             "stack-warning",
@@ -144,51 +147,58 @@ def _undeclared_needs(case: Case, answer: Answer) -> Iterator[Finding]:
         )
 
 
-def is_judged(case: Case, package: Package) -> bool:
+def is_judged(context: CheckContext, package: Package) -> bool:
     """Say whether the rules apply. A version with no label stands for PyPI's build, not conda's or the user's."""
-    labelled = any(entry.package == package.name for entry in case.catalog.known_issues.build_labels)
+    labelled = any(entry.package == package.name for entry in context.catalog.known_issues.build_labels)
     published = package.installer not in SYSTEM_INSTALLERS and package.origin in ("index", "wheel")
     return published or (bool(package.build) if labelled else package.installer not in SYSTEM_INSTALLERS)
 
 
-def hardware_of(case: Case) -> Profile | None:
+def hardware_of(context: CheckContext) -> Profile | None:
     """Return the hardware to judge for: the given profile, completed by what was detected, or else that alone."""
-    found = case.detection
-    if case.profile is None:
+    found = context.detection
+    if context.profile is None:
         return found.profile
-    site = {name: version for name, version in found.site.items() if _vendor_of(case, name) == case.profile.vendor}
-    driver = found.driver if found.vendor == case.profile.vendor else None
-    return replace(case.profile, driver=case.profile.driver or driver, site={**site, **case.profile.site})
+    site = {
+        name: version for name, version in found.site.items() if _vendor_of(context, name) == context.profile.vendor
+    }
+    driver = found.driver if found.vendor == context.profile.vendor else None
+    return replace(context.profile, driver=context.profile.driver or driver, site={**site, **context.profile.site})
 
 
-def _vendor_of(case: Case, name: str) -> str | None:
-    component = case.catalog.find(name, case.vendor)
+def _vendor_of(context: CheckContext, name: str) -> str | None:
+    component = context.catalog.find(name, context.vendor)
     return component.vendor if component else None
 
 
-def _request(case: Case, packages: Sequence[Package]) -> Request:
+def _request(context: CheckContext, packages: Sequence[Package]) -> Request:
     from provisioner.solver.request import Target, make_request
 
-    python, found, profile, notes = case.snapshot.interpreter, case.detection, hardware_of(case), case.snapshot.notes
+    python, found, profile, notes = (
+        context.snapshot.interpreter,
+        context.detection,
+        hardware_of(context),
+        context.snapshot.notes,
+    )
     pins = {package.name: f"{package.name}=={package.full_version}" for package in packages}
     site = {}
-    if case.vendor and not profile:
-        site = {name: version for name, version in found.site.items() if _vendor_of(case, name) == case.vendor}
+    if context.vendor and not profile:
+        site = {name: version for name, version in found.site.items() if _vendor_of(context, name) == context.vendor}
     target = Target(
         profile=profile,
         python=python.python,
         arch=python.arch if python.arch in ARCHES else None,
         glibc=python.glibc,
-        driver=found.driver if not profile and found.vendor == case.vendor else None,
+        driver=found.driver if not profile and found.vendor == context.vendor else None,
     )
     return make_request(
-        case.catalog,
+        context.catalog,
         [*pins.values(), *(f"{name}=={version}" for name, version in site.items())],
         target,
         profile,
         existing=True,
-        overrides=[pins[name] for name in sorted({*notes.overridden, *overridden_by_lock(case)} & pins.keys())],
-        waivers=waivers_of(case),
+        overrides=[pins[name] for name in sorted({*notes.overridden, *overridden_by_lock(context)} & pins.keys())],
+        waivers=waivers_of(context),
     )
 
 
@@ -203,15 +213,15 @@ def _answer(catalog: Catalog, request: Request) -> Answer:
     return _answers[key]
 
 
-def _refusal(case: Case, answer: Answer) -> Finding:
-    installed = case.snapshot.installed
+def _refusal(context: CheckContext, answer: Answer) -> Finding:
+    installed = context.snapshot.installed
     named = [part.name for part in answer.conflict_parts]
     packages = [
         name for name in (*named, *(p for reason in answer.reasons for p in reason.packages)) if name in installed
     ]
     # Doing without a package is the last resort.
     fixes = [fix for fix in answer.fixes if not any(change.removed for change in fix.changed_parts)]
-    ways = [_instructions(case, fix) for fix in fixes or answer.fixes]
+    ways = [_instructions(context, fix) for fix in fixes or answer.fixes]
     return finding(
         "stack-refused",
         "error",
@@ -225,11 +235,11 @@ def _refusal(case: Case, answer: Answer) -> Finding:
     )
 
 
-def _instructions(case: Case, fix: Fix) -> str:
+def _instructions(context: CheckContext, fix: Fix) -> str:
     """Describe a fix: in words for what only the user can change, and as commands for the packages."""
-    catalog, by_hand, in_packages = case.catalog, [], []
+    catalog, by_hand, in_packages = context.catalog, [], []
     for change in fix.changed_parts:
-        component = catalog.find(change.name, case.vendor)
+        component = catalog.find(change.name, context.vendor)
         if change.removed:
             by_hand.append(f"Remove {change.name}=={change.version}." if change.version else f"Remove {change.name}.")
         elif change.kind == "target" and change.name == "driver":
@@ -243,14 +253,16 @@ def _instructions(case: Case, fix: Fix) -> str:
     if not in_packages:
         return " ".join(by_hand)
     # Open components are left to the lock, since a changed package may pin another version of them.
-    as_published = {f"{p.name}=={p.full_version}": f"{p.name}=={p.version}" for p in case.snapshot.installed.values()}
+    as_published = {
+        f"{p.name}=={p.full_version}": f"{p.name}=={p.version}" for p in context.snapshot.installed.values()
+    }
     wanted = []
     for text in fix.requirements:
-        component = catalog.find(required_name(text), case.vendor)
+        component = catalog.find(required_name(text), context.vendor)
         if text in fix.changes or not (component and component.open):
             wanted.append(as_published.get(text, text))
     target = {"--profile": "", **dict(zip(fix.target[::2], fix.target[1::2], strict=True))}
-    profile = hardware_of(case)
+    profile = hardware_of(context)
     built_in = profile and profile.name in catalog.hardware.profiles
     target["--profile"] = target["--profile"] if built_in else "PROFILE"
     if profile and profile.driver:
@@ -259,7 +271,7 @@ def _instructions(case: Case, fix: Fix) -> str:
     wanted += [
         f"{name}=={version}" for name, version in (profile.site if profile else {}).items() if name not in changed
     ]
-    python = case.snapshot.interpreter
+    python = context.snapshot.interpreter
     lock = ["provisioner", "lock", *(word for pair in target.items() for word in pair), *wanted, "--out", "lock"]
     place = [python.executable, "--system"] if python.kind == "system" else [python.prefix]
     commands = f"`{shlex.join(lock)}`, then `{shlex.join(['provisioner', 'sync', 'lock', '--env', *place])}`"

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from dataclasses import replace
 
-from provisioner.doctor.case import Case
+from provisioner.doctor.context import CheckContext
 from provisioner.doctor.findings import Finding, version_fault_of
 from provisioner.environment.records import SYSTEM_INSTALLERS
 from provisioner.environment.snapshot import Package
@@ -12,13 +12,13 @@ from provisioner.environment.snapshot import Package
 CHANGE_VERSIONS = "Run `provisioner repair --change-versions`."
 
 
-def with_pointer_to_repair(case: Case, found: Finding) -> Finding:
+def with_pointer_to_repair(context: CheckContext, found: Finding) -> Finding:
     """Name `repair --change-versions` as the first fix of a finding, if it has something that it may change."""
-    fault, installed = version_fault_of(found), case.snapshot.installed
-    if fault is None or case.lock:
+    fault, installed = version_fault_of(found), context.snapshot.installed
+    if fault is None or context.lock:
         return found
     suspects = [installed[name] for name in fault.suspects if name in installed]
-    if not fault.additions and all(why_it_stays(case, package) for package in suspects):
+    if not fault.additions and all(why_it_stays(context, package) for package in suspects):
         return found
     return replace(found, fix=f"{CHANGE_VERSIONS}\nOr: {found.fix}")
 
@@ -28,9 +28,9 @@ def without_pointer_to_repair(found: Finding) -> Finding:
     return replace(found, fix=found.fix.removeprefix(f"{CHANGE_VERSIONS}\nOr: "))
 
 
-def why_it_stays(case: Case, package: Package) -> str | None:
+def why_it_stays(context: CheckContext, package: Package) -> str | None:
     """Say why no release from an index may take this package's place, and what to do instead."""
-    site = case.snapshot.site_of(package)
+    site = context.snapshot.site_of(package)
     if package.installer in SYSTEM_INSTALLERS:
         return f"{package} belongs to {package.installer}. Change its version with {package.installer}."
     if site.kind != "environment":
@@ -41,6 +41,6 @@ def why_it_stays(case: Case, package: Package) -> str | None:
         return f"{package} was built from source. Build it again, or build another version."
     if package.record != "sound" or not package.folder.endswith(".dist-info"):
         return f"{package} has no valid RECORD, so its build is not known. Install it again yourself."
-    if package.name in case.snapshot.notes.overridden:
+    if package.name in context.snapshot.notes.overridden:
         return f"A lock's override chose {package}. Change that lock, and run `provisioner sync`."
     return None

@@ -30,7 +30,7 @@ class SystemOwner(NamedTuple):
 
 
 class Boundary:
-    """The edge of one environment."""
+    """Decides which paths belong to one environment, and may be changed."""
 
     def __init__(self, python: Interpreter) -> None:
         self.python = python
@@ -66,8 +66,9 @@ class Boundary:
 
     def refuse_foreign(self, paths: Collection[str]) -> None:
         """Raise an error if one of the paths may not be changed."""
-        if outside := next((path for path in paths if not self.holds(path)), None):
-            raise ProvisionerError(f"`{outside}` leads out of the environment or is its interpreter")
+        for path in paths:
+            if not self.holds(path):
+                raise ProvisionerError(f"`{path}` leads out of the environment or is its interpreter")
         for path, owner in self.system_owned(paths).items():
             if owner.tool == "conda":
                 hint = f"Leave the package that brings it out of the lock, or run `conda remove {owner.package}` first."
@@ -77,7 +78,7 @@ class Boundary:
             )
 
     def place(self, path: str) -> str:
-        """The absolute path for one of a journal."""
+        """Return the absolute path for a path that a journal gives relative to the prefix."""
         return f"{self.prefix.rstrip('/')}/{path}"
 
     def real(self, path: str) -> str:
@@ -90,7 +91,7 @@ class Boundary:
         return os.path.join(self._real_folders[folder], name)
 
     def is_fixture(self, folder: str) -> bool:
-        """A folder that stays even when it is empty."""
+        """Say whether a folder must stay even when it is empty."""
         return any(is_below(path + "/", folder) for path in (self.state, *self.python.paths.values()))
 
     def system_owned(self, paths: Collection[str]) -> dict[str, SystemOwner]:

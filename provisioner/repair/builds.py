@@ -13,7 +13,7 @@ from pathlib import Path
 from provisioner._base.events import Event, Reporter
 from provisioner._base.files import is_below
 from provisioner._base.storage import cache_folder, sha256_of
-from provisioner.doctor.case import Case
+from provisioner.doctor.context import CheckContext
 from provisioner.inputs.folders import PROJECT_FILES
 from provisioner.install.archives import project_folder, project_state
 from provisioner.install.fetching import fetch_file
@@ -27,9 +27,9 @@ from provisioner.repair.wheels import Wheels
 class Builds:
     """The wheels that a lock builds from source for one environment."""
 
-    def __init__(self, case: Case, wheels: Wheels, report: Reporter) -> None:
-        self._case, self._wheels, self._report = case, wheels, report
-        self._python = case.snapshot.interpreter
+    def __init__(self, context: CheckContext, wheels: Wheels, report: Reporter) -> None:
+        self._context, self._wheels, self._report = context, wheels, report
+        self._python = context.snapshot.interpreter
 
     def key(self, name: str) -> str:
         """Return a digest of all that this package's wheel is built from and against."""
@@ -47,9 +47,10 @@ class Builds:
         """Raise an error unless the system has what is needed to build these packages."""
         for name in names:
             self._identity(self._lock.by_name[name])  # This fails for a local project that is not there.
-        steps = [step for name in names if (step := self._lock.step_of(name)).tools]
+        all_steps = [self._lock.step_of(name) for name in names]
+        steps = [step for step in all_steps if step.tools]
         if steps:
-            self._installer.check_tools(steps, self._case.catalog.images)
+            self._installer.check_tools(steps, self._context.catalog.images)
 
     def build(self, name: str, future: Callable[[], Mapping[str, str]], scratch: Path) -> Path:
         """Build a wheel. `future` maps each path that the environment will have to where its bytes are now."""
@@ -69,9 +70,9 @@ class Builds:
 
     @cached_property
     def _installer(self) -> Installer:
-        assert self._case.lock
+        assert self._context.lock
         assert self._wheels.lock_folder
-        return Installer(Path(self._python.executable), self._case.lock, self._wheels.lock_folder)
+        return Installer(Path(self._python.executable), self._context.lock, self._wheels.lock_folder)
 
     @property
     def _lock(self) -> Lock:

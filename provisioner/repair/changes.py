@@ -27,7 +27,7 @@ class Changes:
 
     actions: tuple[Action, ...] = ()
     applied: bool = False
-    blocked: tuple[Finding, ...] = ()  # faults of a kind that can be mended, but not here; `fix` says why
+    blocked: tuple[Finding, ...] = ()  # faults of a kind that can be repaired, but not here; `fix` says why
     remaining: tuple[Finding, ...] = ()  # other errors and warnings, each with what to do
     warnings: tuple[str, ...] = ()
     kept: str | None = None  # the folder with copies of the replaced files that cannot be fetched again
@@ -35,4 +35,5 @@ class Changes:
 
     @property
     def download_bytes(self) -> int:
+        """The sum of the actions' downloads, as far as their sizes are known."""
         return sum(action.download_bytes or 0 for action in self.actions)

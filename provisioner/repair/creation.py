@@ -18,7 +18,7 @@ _STATE_NAME = ".provisioner"
 
 
 def is_vacant(folder: Path) -> bool:
-    """Absent, empty, or holding no more than the start of a venv whose making was cut short."""
+    """Say whether a folder is absent, empty, or only the start of a venv whose creation was interrupted."""
     if not os.path.lexists(folder):
         return True
     if not folder.is_dir() or os.path.lexists(folder / "bin" / "python"):
@@ -35,7 +35,7 @@ def is_vacant(folder: Path) -> bool:
 
 
 def find_python(version: str) -> Path:
-    """An installed CPython X.Y. None is downloaded."""
+    """Return an installed CPython of version X.Y, or raise an error. Nothing is downloaded."""
     check = f"import sys; assert '%d.%d' % sys.version_info[:2] + sys.abiflags == {version!r}"
     for candidate in _interpreters(version):
         with suppress(OutsideError):
@@ -51,7 +51,8 @@ def _interpreters(version: str) -> Iterator[Path]:
     if "{}.{}".format(*sys.version_info) == version:
         yield Path(sys.executable)
     for folder in os.get_exec_path():
-        if found := shutil.which(f"python{version}", path=folder):
+        found = shutil.which(f"python{version}", path=folder)
+        if found:
             yield Path(found).absolute()
     home = Path(os.path.expanduser("~"))
     yield from sorted(Path(os.environ.get("PYENV_ROOT") or home / ".pyenv").glob(f"versions/{version}.*/bin/python"))
@@ -60,7 +61,7 @@ def _interpreters(version: str) -> Iterator[Path]:
 
 
 def create_venv(python: Path, folder: Path, *, system_site: bool = False) -> Path:
-    """Without pip, which no lock lists and Debian's Python cannot add."""
+    """Create a venv and return its interpreter. It has no pip, which no lock lists and Debian's Python cannot add."""
     options = ["--system-site-packages"] if system_site else []
     # From Python 3.13, venv writes over a .gitignore unless it is told not to.
     has_option = "import sys; sys.exit(sys.version_info < (3, 13))"

@@ -7,7 +7,7 @@ from collections.abc import Iterator, Mapping
 
 from provisioner._base.errors import ProvisionerError
 from provisioner._base.files import is_below, list_folder, read_small
-from provisioner.doctor.case import Case
+from provisioner.doctor.context import CheckContext
 from provisioner.doctor.precedence import preferred_owners
 from provisioner.environment.records import SYSTEM_INSTALLERS, digest_of_file, is_stash_name
 from provisioner.environment.snapshot import Package
@@ -21,9 +21,9 @@ from provisioner.repair.transaction import Bytecode
 class Layout:
     """Decides whose bytes each path gets."""
 
-    def __init__(self, case: Case, plan: Plan, boundary: Boundary) -> None:
-        self._case, self._plan, self._boundary = case, plan, boundary
-        snapshot = case.snapshot
+    def __init__(self, context: CheckContext, plan: Plan, boundary: Boundary) -> None:
+        self._context, self._plan, self._boundary = context, plan, boundary
+        snapshot = context.snapshot
         self.staying: dict[str, list[tuple[Package, str]]] = {}
         for package in snapshot.packages if plan.install or plan.remove else ():
             own = snapshot.site_of(package).kind == "environment" and package.state != "stashed"
@@ -35,20 +35,21 @@ class Layout:
         self, restored: Mapping[str, Staged], installs: Mapping[str, Mapping[str, Staged]]
     ) -> dict[str, Staged]:
         """Return the files to put in place. `installs` holds each new package's, in the order of installation."""
-        offers: dict[str, dict[str, Staged]] = {}
+        staged_by_path: dict[str, dict[str, Staged]] = {}
         for name, files in installs.items():
             for path, staged in files.items():
-                offers.setdefault(path, {})[name] = staged
+                staged_by_path.setdefault(path, {})[name] = staged
         chosen = dict(restored)
-        for path, offered in offers.items():
-            if winner := self._winner(path, offered):
+        for path, contenders in staged_by_path.items():
+            winner = self._winner(path, contenders)
+            if winner:
                 chosen[path] = winner
         return chosen
 
     def edits(self, new_files: Mapping[str, Staged]) -> Edits:
         """Add to the new files all that must go: old files, leftovers and bytecode."""
         files: dict[str, Staged | None] = {}
-        trees = [*self._plan.discard, *map(self._case.snapshot.folder_of, self._plan.remove), *self._half_written()]
+        trees = [*self._plan.discard, *map(self._context.snapshot.folder_of, self._plan.remove), *self._half_written()]
         walked = [found for tree in trees for found in _walk(tree)]
         unowned = [path for _, paths in walked for path in paths]
         for path in (*unowned, *(path for package in self._plan.remove for path in self._own_files(package))):
@@ -66,16 +67,16 @@ class Layout:
                 del files[path]
         return Edits(files, [folder for folder, _ in walked])
 
-    def _winner(self, path: str, offered: Mapping[str, Staged]) -> Staged | None:
-        """None if the file of a package that stays goes first."""
+    def _winner(self, path: str, contenders: Mapping[str, Staged]) -> Staged | None:
+        """Return the new file that gets this path, or None if the file of a remaining package wins."""
         holders = self.staying.get(path, ())
-        if not holders and len(offered) == 1:
-            return next(iter(offered.values()))
-        first = preferred_owners(self._case, {*offered, *(package.name for package, _ in holders)})
-        staged = next((offered[name] for name in reversed(list(offered)) if name in first), None)
+        if not holders and len(contenders) == 1:
+            return next(iter(contenders.values()))
+        first = preferred_owners(self._context, {*contenders, *(package.name for package, _ in holders)})
+        staged = next((contenders[name] for name in reversed(list(contenders)) if name in first), None)
         if staged is None:
             same = {digest for package, digest in holders if package.name in first}
-            return next((s for s in offered.values() if s.digest in same and not os.path.lexists(path)), None)
+            return next((s for s in contenders.values() if s.digest in same and not os.path.lexists(path)), None)
         for package, digest in holders:
             if package.installer in SYSTEM_INSTALLERS:
                 if digest == staged.digest:
@@ -85,7 +86,7 @@ class Layout:
 
     def _own_files(self, package: Package) -> Iterator[str]:
         """Outside site-packages, RECORD's word alone is not enough to delete a file."""
-        for path, (digest, _) in read_record(self._case.snapshot, package).items():
+        for path, (digest, _) in read_record(self._context.snapshot, package).items():
             if any(is_below(path, site) for site in self._boundary.sites):
                 yield path
             elif self._boundary.holds(path):
@@ -96,8 +97,8 @@ class Layout:
 
     def _half_written(self) -> Iterator[str]:
         """Folders that a killed pip had emptied and begun to fill again, if their package is put back."""
-        stashed = [p for p in self._case.snapshot.packages if p.state == "stashed" and p.name in self._plan.install]
-        paths = [p for old in stashed for p in read_record(self._case.snapshot, old)]
+        stashed = [p for p in self._context.snapshot.packages if p.state == "stashed" and p.name in self._plan.install]
+        paths = [p for old in stashed for p in read_record(self._context.snapshot, old)]
         for leftover in self._plan.discard if paths else ():
             parent, name = os.path.split(leftover)
             for sibling in list_folder(parent):

@@ -91,7 +91,8 @@ def plan_journal(boundary: Boundary, edits: Edits, summary: Sequence[str], run: 
     boundary.refuse_foreign(edits.files)
     arriving = {path for path, new in edits.files.items() if new}
     needed = _with_parents(boundary, (path.rpartition("/")[0] for path in arriving))
-    if both := needed & arriving:
+    both = needed & arriving
+    if both:
         raise ProvisionerError(f"one package has a file at `{min(both)}`, and another a folder")
     present = existing(edits.files)
     leaving = {path for path in present if not is_folder(path)}
@@ -103,7 +104,8 @@ def plan_journal(boundary: Boundary, edits: Edits, summary: Sequence[str], run: 
             leaving.add(folder)
             removed.append(folder)
     created = sorted(folder for folder in needed if folder in leaving or not os.path.isdir(folder))
-    if blocked := (existing(created) | (arriving & present)) - leaving:
+    blocked = (existing(created) | (arriving & present)) - leaving
+    if blocked:
         raise ProvisionerError(f"`{min(blocked)}` is in the way of a new file or folder", hint="Move it away.")
     model = os.stat(boundary.python.paths["purelib"])
     prefix_length, run_length = len(boundary.prefix.rstrip("/")) + 1, len(str(run)) + 1

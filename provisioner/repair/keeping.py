@@ -69,7 +69,8 @@ class LossFinder:
             why = f"it is not as {owner} installed it" if owner else "no package owns it"
             words = f"keep a copy of {os.path.relpath(path, self._boundary.prefix)} {where}: {why}"
             yield Action(kind="keep", package=owner.name if owner else None, description=words)
-        if rest := single[_MAX_NAMED_FILES:]:
+        rest = single[_MAX_NAMED_FILES:]
+        if rest:
             folder = os.path.commonpath([os.path.dirname(path) for path, _ in rest])
             words = f"keep copies of {counted(len(rest), 'more such file')} below {folder} {where}"
             yield Action(kind="keep", description=words)

@@ -52,7 +52,7 @@ def read_record(snapshot: Snapshot, package: Package) -> dict[str, tuple[str, in
 
 
 def hashed_files(record: Record, site: str) -> dict[str, str]:
-    """The digests that identify a build: those of the files that are installed unchanged."""
+    """Return the digests that identify a build: those of the files that are installed unchanged."""
     return {
         path: digest
         for path, (digest, _) in record.items()
@@ -63,7 +63,8 @@ def hashed_files(record: Record, site: str) -> dict[str, str]:
 def plan_restoration(wheels: Wheels, package: Package, site: str, wheel: Download, wanted: Record) -> Restoration:
     """Plan how to fetch the wanted files. Raise `OtherBuildError` if the wheel's directory shows other files."""
     spans = None
-    if directory := wheels.peek(wheel):
+    directory = wheels.peek(wheel)
+    if directory:
         members = _matching_members(directory, site, wanted)
         wheel = replace(wheel, size=directory.size)
         planned = directory.spans(members.values())

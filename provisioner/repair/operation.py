@@ -12,7 +12,7 @@ from provisioner._base.errors import InputError, OutsideError, ProvisionerError
 from provisioner._base.events import Event, Reporter
 from provisioner._base.files import list_folder
 from provisioner._base.text import counted
-from provisioner.doctor.case import Case
+from provisioner.doctor.context import CheckContext
 from provisioner.doctor.findings import Finding, with_remedies
 from provisioner.environment.snapshot import Interpreter, Notes, Snapshot
 from provisioner.install.portable.machine import externally_managed
@@ -29,7 +29,7 @@ from provisioner.repair.staging import Stager
 from provisioner.repair.wheels import OtherBuildError, Wheels
 from provisioner.repair.workspace import Workspace
 
-ROLL_BACK = Action(kind="roll-back", description="roll back the run that was cut short, and then plan anew")
+ROLL_BACK = Action(kind="roll-back", description="roll back the interrupted run, and then plan again")
 # A change must not bring these. Two locked packages that clash are the lock's fault, and are only reported.
 _DAMAGE = {"missing-files", "changed-files", "wrong-twin", "duplicate-metadata", "damaged-metadata", "lock-drift"}
 _CLASHES = {"file-conflict", "import-shadowed"}
@@ -37,10 +37,11 @@ _CLASHES = {"file-conflict", "import-shadowed"}
 
 def require_consent_for_system(python: Interpreter, system: bool) -> None:
     """Raise an error for a system interpreter or a managed one, unless the user has allowed changing it."""
-    hint = "Pass `--system` to change it all the same. Files of conda, dpkg and rpm are left alone even then."
+    hint = "Pass `--system` to change it anyway. Files of conda, dpkg and rpm are never changed."
     if system or python.kind == "venv":
         return
-    if message := externally_managed(python.stdlib):
+    message = externally_managed(python.stdlib)
+    if message:
         raise InputError(f"`{python.executable}` is externally managed:\n{message}", hint=hint)
     if python.kind == "system":
         raise InputError(
@@ -53,21 +54,24 @@ class Operation:
     """Plans a change, asks, stages the new files, applies them and checks the result."""
 
     by: str
-    case: Case
+    context: CheckContext
     findings: Sequence[Finding]  # as the doctor gave them
     boundary: Boundary
     wheels: Wheels
-    workspace: Workspace | None  # None: plan only
+    workspace: Workspace | None  # None for a run that only plans
     examine_again: Callable[[], list[Finding]]
     report: Reporter
     warnings: Sequence[str] = ()
     undoable: bool = True
 
     def run(self, work: Sequence[Finding], notes: Notes, approve: Callable[[Changes], bool]) -> Changes:
-        """`work` holds the findings to act on. `approve` is asked again if the plan has to grow."""
-        builds = Builds(self.case, self.wheels, self.report)
-        preparer = Preparer(self.case, self.boundary, self.wheels, builds, replaces_any=self.by == "sync")
-        losses = LossFinder(self.case.snapshot, self.boundary)
+        """Repair the findings in `work` if `approve` agrees, and return the plan and its result.
+
+        `approve` is asked again if the plan has to grow.
+        """
+        builds = Builds(self.context, self.wheels, self.report)
+        preparer = Preparer(self.context, self.boundary, self.wheels, builds, replaces_any=self.by == "sync")
+        losses = LossFinder(self.context.snapshot, self.boundary)
         approved: set[tuple[str, str | None]] = set()
 
         def is_approved(proposal: Changes) -> bool:
@@ -87,7 +91,7 @@ class Operation:
                 return proposal
             self.wheels.store.expected_bytes = proposal.download_bytes
             stage = self.workspace.run.folder / "new"
-            stager = Stager(self.case, self.boundary, self.wheels, builds, stage, self.by, self.report)
+            stager = Stager(self.context, self.boundary, self.wheels, builds, stage, self.by, self.report)
             try:
                 edits = stager.stage(prepared, new_notes)
             except OtherBuildError as error:
@@ -106,13 +110,13 @@ class Operation:
                     break
             after, kept = self._apply(self.workspace, edits._replace(keep=found), prepared.plan, proposal)
             stager.note_links()
-            return replace(proposal, applied=True, remaining=_others(after, prepared.plan), kept=kept)
+            return replace(proposal, applied=True, remaining=_remaining(after, prepared.plan), kept=kept)
 
     def _paths_known_beforehand(self, prepared: Prepared) -> dict[str, None]:
         """Return the paths that the plan changes. A real run finds those of its new wheels once it has them."""
-        if not (prepared.plan.mends and self.undoable):
+        if not (prepared.plan.repaired and self.undoable):
             return {}
-        paths = [*Layout(self.case, prepared.plan, self.boundary).edits({}).files]
+        paths = [*Layout(self.context, prepared.plan, self.boundary).edits({}).files]
         paths += [path for restoration in prepared.restorations for path in restoration.wanted]
         if self.workspace is None:
             python = self.boundary.python
@@ -123,13 +127,14 @@ class Operation:
         return dict.fromkeys(paths)
 
     def _new_notes(self, notes: Notes, plan: Plan) -> Notes | None:
-        chosen = plan.kept | chosen_overlays(self.case, plan.kept)
+        chosen = plan.kept | chosen_overlays(self.context, plan.kept)
         kept = {loser: winner for loser, winner in notes.kept.items() if loser not in chosen.values()} | chosen
         notes = replace(notes, kept=kept)
-        return None if notes == self.case.snapshot.notes else notes
+        return None if notes == self.context.snapshot.notes else notes
 
     def _proposal(self, prepared: Prepared, notes: Notes | None) -> Changes:
-        actions, plan = [*prepared.actions(), *overwritten_neighbours(self.case, prepared, self.wheels)], prepared.plan
+        plan = prepared.plan
+        actions = [*prepared.actions(), *overwritten_neighbours(self.context, prepared, self.wheels)]
         if notes and not actions:
             actions.append(Action(kind="note", description=f"remember these choices in {self.boundary.notes}"))
         warnings = list(self.warnings)
@@ -139,14 +144,16 @@ class Operation:
             if package.record != "sound"
         ]
         for name in plan.kept:
-            if by := [other for other in self.case.required_by(name) if other not in plan.kept]:
+            by = [other for other in self.context.required_by(name) if other not in plan.kept]
+            if by:
                 warnings.append(f"{', '.join(by)} requires {name}, so a later install may bring it back")
-        if actions and (users := _programs_using(self.boundary.python)):
+        users = _programs_using(self.boundary.python) if actions else []
+        if users:
             warnings.append(f"restart afterwards what is running from this environment: {', '.join(users[:10])}")
         return Changes(
             actions=tuple(actions),
-            blocked=tuple(with_remedies(found, ()) for found in plan.stuck),
-            remaining=_others(self.findings, plan),
+            blocked=tuple(with_remedies(found, ()) for found in plan.blocked),
+            remaining=_remaining(self.findings, plan),
             warnings=tuple(warnings),
         )
 
@@ -154,14 +161,15 @@ class Operation:
         self, workspace: Workspace, edits: Edits, plan: Plan, proposal: Changes
     ) -> tuple[list[Finding], str | None]:
         """Return the findings afterwards, and the folder of the copies that were kept."""
-        if not _is_as_seen(self.case.snapshot):
+        if not _is_unchanged(self.context.snapshot):
             raise OutsideError("something else installed or removed a package meanwhile", hint="Run this again.")
         self.report(Event("status", f"changing {counted(len(edits.files), 'file')}"))
         try:
             kept = workspace.run.apply(self.boundary, edits, [action.description for action in proposal.actions])
             self.report(Event("status", "checking again"))
             after = self.examine_again()
-            if fault := self._still_wrong(plan, after):
+            fault = self._still_wrong(plan, after)
+            if fault:
                 raise ProvisionerError(f"the check afterwards failed: {fault.message}")
             workspace.commit(self.boundary, undoable=self.undoable)
         except BaseException as error:
@@ -179,8 +187,8 @@ class Operation:
 
     def _still_wrong(self, plan: Plan, after: Sequence[Finding]) -> Finding | None:
         touched = {*plan.install, *(package.name for package in (*plan.remove, *plan.restore))}
-        forbidden = _DAMAGE if self.case.lock else _DAMAGE | _CLASHES
-        planned = set(map(_key, plan.mends)) - set(map(_key, plan.stuck))
+        forbidden = _DAMAGE if self.context.lock else _DAMAGE | _CLASHES
+        planned = set(map(_key, plan.repaired)) - set(map(_key, plan.blocked))
         for found in after:
             was_there = any(old.code == found.code and {*old.packages} & {*found.packages} for old in self.findings)
             caused = found.severity == "error" and found.code in forbidden and touched & {*found.packages}
@@ -197,14 +205,17 @@ def _key(found: Finding) -> tuple[str, str, frozenset[str]]:
     return found.code, found.severity, frozenset(found.packages)
 
 
-def _others(findings: Sequence[Finding], plan: Plan) -> tuple[Finding, ...]:
-    dealt_with = set(map(_key, (*plan.mends, *plan.stuck)))
+def _remaining(findings: Sequence[Finding], plan: Plan) -> tuple[Finding, ...]:
+    dealt_with = set(map(_key, (*plan.repaired, *plan.blocked)))
     rest = (found for found in findings if found.severity != "info" and _key(found) not in dealt_with)
     return tuple(with_remedies(found, ()) for found in rest)
 
 
-def _is_as_seen(snapshot: Snapshot) -> bool:
-    """Other installers do not take our lock, and the user may have left the question open for hours."""
+def _is_unchanged(snapshot: Snapshot) -> bool:
+    """Say whether the installed packages are still those of the snapshot.
+
+    Other installers do not take our lock, and the user may have left the question open for hours.
+    """
 
     def written(folder: str) -> int:
         return os.stat(f"{folder}/RECORD").st_mtime_ns if os.path.isfile(f"{folder}/RECORD") else 0
@@ -217,10 +228,8 @@ def _is_as_seen(snapshot: Snapshot) -> bool:
 
 def _programs_using(python: Interpreter) -> list[str]:
     """Return `name (pid)` of each that this user can see. Arguments are left out, since they may hold secrets."""
-    scripts, site = (
-        os.fsencode(python.paths["scripts"] + "/"),
-        os.fsencode(os.path.realpath(python.paths["platlib"]) + "/"),
-    )
+    scripts = os.fsencode(python.paths["scripts"] + "/")
+    site = os.fsencode(os.path.realpath(python.paths["platlib"]) + "/")
     found = []
     for pid in filter(str.isdecimal, list_folder("/proc")):
         try:

@@ -1,4 +1,4 @@
-"""Trying a plan against the disk and the indexes, without changing or downloading anything."""
+"""Tries a plan against the disk and the indexes, without changing or downloading anything."""
 
 from __future__ import annotations
 
@@ -9,7 +9,7 @@ from dataclasses import dataclass, replace
 
 from provisioner._base.text import counted
 from provisioner.distributions.store import Download
-from provisioner.doctor.case import Case
+from provisioner.doctor.context import CheckContext
 from provisioner.doctor.findings import Finding
 from provisioner.doctor.precedence import preferred_owners
 from provisioner.environment.records import parse_record, record_path
@@ -50,7 +50,9 @@ class Prepared:
         for install in self.installs:
             name, file = install.planned.name, install.file
             words = f"{'build and install' if install.built else 'install'} {name} {install.planned.version}"
-            words += f" in place of {old.full_version}" if (old := replaced.get(name)) else ""
+            old = replaced.get(name)
+            if old:
+                words += f" in place of {old.full_version}"
             size = file.size if file and not file.local_path else 0
             yield Action(
                 kind="install",
@@ -62,7 +64,8 @@ class Prepared:
             )
         for entry in self.restorations:
             words = f"restore {counted(len(entry.wanted), 'file')} of {entry.package}"
-            words += " by range request" if entry.spans else ""
+            if entry.spans:
+                words += " by range request"
             yield Action(
                 kind="restore", package=entry.package.name, description=words, download_bytes=entry.download_bytes
             )
@@ -71,21 +74,23 @@ class Prepared:
 
 
 class Preparer:
-    """Plans again and again, until no new obstacle shows."""
+    """Makes a plan and tries it, and repeats that until it finds no new obstacle."""
 
-    def __init__(self, case: Case, boundary: Boundary, wheels: Wheels, builds: Builds, *, replaces_any: bool) -> None:
+    def __init__(
+        self, context: CheckContext, boundary: Boundary, wheels: Wheels, builds: Builds, *, replaces_any: bool
+    ) -> None:
         self._builds = builds
-        self._case, self._snapshot, self._boundary, self._wheels = case, case.snapshot, boundary, wheels
+        self._context, self._snapshot, self._boundary, self._wheels = context, context.snapshot, boundary, wheels
         self._replaces_any = replaces_any
         self._obstacles = Obstacles()
         self.other_builds: set[str] = set()  # addresses of wheels that turned out not to be the installed one
 
     def prepare(self, findings: Sequence[Finding]) -> Prepared:
-        """Return the plan that mends as many of the findings as can be mended here."""
+        """Return the plan that repairs as many of the findings as can be repaired here."""
         obstacles = self._obstacles
         while True:
             known = len(obstacles)
-            plan = make_plan(self._case, findings, obstacles, replaces_any=self._replaces_any)
+            plan = make_plan(self._context, findings, obstacles, replaces_any=self._replaces_any)
             if self._find_untouchable(plan):
                 continue
             restorations = self._wheels.each(lambda entry: self._restoration(*entry), list(plan.restore.items()))
@@ -94,7 +99,7 @@ class Preparer:
                 return Prepared(plan, list(filter(None, restorations)), list(filter(None, installs)))
 
     def _in_order(self, plan: Plan) -> list[PlannedInstall]:
-        order = self._case.lock.install_order if self._case.lock else ()
+        order = self._context.lock.install_order if self._context.lock else ()
         return [plan.install[name] for name in dict.fromkeys([*order, *plan.install]) if name in plan.install]
 
     def _find_untouchable(self, plan: Plan) -> bool:
@@ -102,8 +107,9 @@ class Preparer:
         for package in (*plan.restore, *plan.remove):
             folder = self._snapshot.folder_of(package)
             paths = [f"{folder}/METADATA", *plan.restore.get(package, ())]
-            if outside := next((path for path in paths if not self._boundary.holds(path)), None):
-                found[package.name] = f"{outside} leads out of the environment's packages. Take away the link."
+            outside = next((path for path in paths if not self._boundary.holds(path)), None)
+            if outside:
+                found[package.name] = f"{outside} leads out of the environment's packages. Remove the link."
             for path, owner in self._boundary.system_owned(paths).items():
                 found[package.name] = (
                     f"{path} belongs to conda's package {owner.package} too. Remove one of the two packages."
@@ -125,18 +131,18 @@ class Preparer:
                 return plan_restoration(self._wheels, package, site, wheel, wanted)
             except OtherBuildError:
                 continue
-        locked = self._case.lock and self._case.lock.by_name.get(package.name)
         # A launcher is in no wheel; the installer writes it.
         launchers = any(os.path.dirname(path) == self._boundary.python.paths["scripts"] for path in paths)
-        if launchers or (locked and locked.origin != "provided"):
+        if launchers or self._context.locked_install(package.name):
             self._obstacles.whole.add(package.name)
         else:
             self._obstacles.unfetchable[package.name] = f"This build of {package} cannot be fetched again. {_FIND_IT}"
         return None
 
     def _prepared_install(self, planned: PlannedInstall) -> PreparedInstall | None:
-        lock, name, like = self._case.lock, planned.name, planned.like
-        if lock and (locked := lock.by_name.get(name)) and locked.origin != "provided":
+        name, like = planned.name, planned.like
+        locked = self._context.locked_install(name)
+        if locked:
             if locked.is_wheel:
                 return PreparedInstall(planned, self._wheels.to_install(locked, may_link=self._boundary.may_link))
             if self._builds.cached(name):
@@ -148,21 +154,21 @@ class Preparer:
                 f"{self._snapshot.folder_of(like)} and install the build that you want."
             )
             return None
-        if wheel := next(self._candidates(name, planned.version, like), None):
+        wheel = next(self._candidates(name, planned.version, like), None)
+        if wheel:
             directory = None if wheel.size or wheel.local_path else self._wheels.peek(wheel)
             return PreparedInstall(planned, replace(wheel, size=directory.size) if directory else wheel)
-        what = (
-            f"This build of {like} cannot be fetched again"
-            if like
-            else f"There is no wheel of {name} {planned.version}"
-        )
+        if like:
+            what = f"This build of {like} cannot be fetched again"
+        else:
+            what = f"There is no wheel of {name} {planned.version}"
         self._obstacles.unfetchable[name] = f"{what}. {_FIND_IT}"
         return None
 
 
-def overwritten_neighbours(case: Case, prepared: Prepared, wheels: Wheels) -> Iterator[Action]:
+def overwritten_neighbours(context: CheckContext, prepared: Prepared, wheels: Wheels) -> Iterator[Action]:
     """Say which files of packages outside the lock the plan will replace."""
-    lock, snapshot = case.lock, case.snapshot
+    lock, snapshot = context.lock, context.snapshot
     if lock is None or not (prepared.installs or prepared.restorations):
         return
     theirs: dict[str, list[tuple[Package, str]]] = {}
@@ -172,18 +178,18 @@ def overwritten_neighbours(case: Case, prepared: Prepared, wheels: Wheels) -> It
         stays = package.name not in lock.by_name and package not in prepared.plan.remove and package.name != "pip"
         if stays and site.kind == "environment":
             for path, digest in hashed_files(read_record(snapshot, package), site.path).items():
-                if not case.harmless(path[len(site.path) + 1 :]):
+                if not context.harmless(path[len(site.path) + 1 :]):
                     theirs.setdefault(path, []).append((package, digest))
     if not theirs:
         return
     written = {r.package.name: {path: row[0] for path, row in r.wanted.items()} for r in prepared.restorations}
-    coming = [p for name in prepared.plan.install if (p := lock.by_name.get(name)) and p.is_wheel]
+    coming = [package for package in map(lock.by_name.get, prepared.plan.install) if package and package.is_wheel]
     purelib = snapshot.interpreter.paths["purelib"]
     for locked, text in zip(coming, wheels.each(wheels.record, coming), strict=True):
         written[locked.name] = {record_path(purelib, path): digest for path, digest, _ in parse_record(text)[0]}
     for name, files in written.items():
         losses = Counter(p for path, new in files.items() for p, old in theirs.get(path, ()) if old != new)
         for package, count in losses.items():
-            if package.name != name and name in preferred_owners(case, [name, package.name]):
+            if package.name != name and name in preferred_owners(context, [name, package.name]):
                 words = f"overwrite {counted(count, 'file')} of {package}, which is not locked, with those of {name}"
                 yield Action(kind="overwrite", package=package.name, description=words)

@@ -1,4 +1,4 @@
-"""Repairing what the doctor finds in an environment, and taking back the last change."""
+"""Repairing what the doctor finds in an environment, and undoing the last change."""
 
 from __future__ import annotations
 
@@ -12,8 +12,8 @@ from provisioner._base.events import Event, Reporter
 from provisioner.catalog.hardware import Profile
 from provisioner.catalog.loader import load_catalog
 from provisioner.catalog.model import Catalog
-from provisioner.doctor.case import Case
 from provisioner.doctor.collecting import examine_environment
+from provisioner.doctor.context import CheckContext
 from provisioner.doctor.drift import misfits
 from provisioner.doctor.examination import examine
 from provisioner.doctor.findings import Choose, Finding, remedies_of, version_fault_of
@@ -28,7 +28,7 @@ from provisioner.repair.wheels import Wheels
 from provisioner.repair.workspace import Workspace, open_workspace
 
 Approve = Callable[[Changes], bool]
-Offer = Callable[[Sequence[Finding]], bool]
+ConfirmSearch = Callable[[Sequence[Finding]], bool]
 Chooser = Callable[[Finding, Sequence[str]], str | None]
 
 
@@ -44,7 +44,7 @@ class Repair:
     deep: bool
     approve: Approve | None
     choose: Chooser | None
-    change_versions: Offer  # asked only if there are faults that other versions could cure
+    change_versions: ConfirmSearch  # asked only if there are faults that other versions could fix
     indexes: Indexes
     report: Reporter
 
@@ -52,7 +52,8 @@ class Repair:
         """Plan the repair of `env`, and make it if it is approved."""
         boundary = Boundary(describe(find_interpreter(env)))
         require_consent_for_system(boundary.python, system or self.approve is None)
-        if self.lock and (problems := misfits(self.lock, boundary.python)):
+        problems = misfits(self.lock, boundary.python) if self.lock else []
+        if problems:
             raise ProvisionerError(f"the lock does not fit `{env}`: {'; '.join(problems)}")
         if self.approve is None:
             return self._repair(boundary, None)
@@ -65,20 +66,22 @@ class Repair:
     def _repair(self, boundary: Boundary, workspace: Workspace | None) -> Changes:
         python = Path(boundary.python.executable)
         examine_here = partial(examine_environment, python, catalog=self.catalog, lock=self.lock, profile=self.profile)
-        case, findings = examine_here("deep" if self.deep else "careful", keep=self.keep, held=bool(workspace))
-        if case.snapshot.interrupted:
+        context, findings = examine_here(
+            "deep" if self.deep else "careful", keep=self.keep, owns_journal=bool(workspace)
+        )
+        if context.snapshot.interrupted:
             return Changes(actions=(ROLL_BACK,))
-        _check_kept(case)
+        _check_kept(context)
         if self.choose:
-            case, findings = _settle_choices(case, findings, self.choose)
+            context, findings = _settle_choices(context, findings, self.choose)
         operation = Operation(
             by="repair",
-            case=case,
+            context=context,
             findings=findings,
             boundary=boundary,
-            wheels=Wheels(case, self.indexes, self.lock_folder, self.report),
+            wheels=Wheels(context, self.indexes, self.lock_folder, self.report),
             workspace=workspace,
-            examine_again=lambda: examine_here("deep" if self.deep else "quick", held=True)[1],
+            examine_again=lambda: examine_here("deep" if self.deep else "quick", owns_journal=True)[1],
             report=self.report,
         )
         approve = self.approve or (lambda _: False)
@@ -88,11 +91,11 @@ class Repair:
             from provisioner.repair.versions.changing import run_with_version_changes
 
             return run_with_version_changes(operation, self.indexes, approve)
-        return operation.run(findings, case.snapshot.notes, approve)
+        return operation.run(findings, context.snapshot.notes, approve)
 
 
 def undo_last_change(env: str | Path, *, system: bool, dry_run: bool, report: Reporter) -> tuple[str, ...]:
-    """Take back the last repair or sync, and return what it had done."""
+    """Undo the last repair or sync, and return what it had done."""
     boundary = Boundary(describe(find_interpreter(env)))
     require_consent_for_system(boundary.python, system or dry_run)
     if not Path(boundary.state).exists():
@@ -120,36 +123,39 @@ def _warn_of_later_installs(boundary: Boundary, since: int, report: Reporter) ->
     if not any(record.stat().st_mtime_ns > since for record in records):
         return
     python = Path(boundary.python.executable)
-    case, _ = examine_environment(python, "quick", load_catalog(), None, held=False, linking=False)
-    later = {package.name for package in case.snapshot.installed.values() if package.written > since}
-    for found in check_requirements(case):
+    context, _ = examine_environment(python, "quick", load_catalog(), None, owns_journal=False, linking=False)
+    later = {package.name for package in context.snapshot.installed.values() if package.written > since}
+    for found in check_requirements(context):
         if found.packages[0] in later:
             report(Event("warning", f"after this undo, {found.message}"))
 
 
-def _check_kept(case: Case) -> None:
-    snapshot = case.snapshot
-    for name in case.keep:
+def _check_kept(context: CheckContext) -> None:
+    snapshot = context.snapshot
+    for name in context.keep:
         if name not in snapshot.installed:
             raise InputError(f"`--keep {name}`: it is not installed", hint=did_you_mean(name, snapshot.installed))
     for group in (group for group in snapshot.files if group.kind == "file"):
         owners = {snapshot.packages[number].name for number in group.owners}
-        chosen = sorted(owners.intersection(case.keep))
+        chosen = sorted(owners.intersection(context.keep))
         if group.contested and len(chosen) > 1:
             raise InputError(f"`--keep` names both {chosen[0]} and {chosen[1]}, which claim the same files")
-        locked = sorted(owners & case.lock.by_name.keys()) if case.lock else []
+        locked = sorted(owners & context.lock.by_name.keys()) if context.lock else []
         if group.contested and chosen and locked and chosen[0] not in locked:
-            raise InputError(f"`--keep {chosen[0]}` goes against the lock, which has {locked[0]}")
+            raise InputError(f"`--keep {chosen[0]}` conflicts with the lock, which has {locked[0]}")
 
 
-def _settle_choices(case: Case, findings: list[Finding], choose: Chooser) -> tuple[Case, list[Finding]]:
+def _settle_choices(
+    context: CheckContext, findings: list[Finding], choose: Chooser
+) -> tuple[CheckContext, list[Finding]]:
     asked: set[Choose] = set()
     while True:
         questions = ((f, r) for f in findings for r in remedies_of(f) if isinstance(r, Choose) and r not in asked)
         found, question = next(questions, (None, None))
         if found is None or question is None:
-            return case, findings
+            return context, findings
         asked.add(question)
-        if (answer := choose(found, question.names)) in question.names:
-            case = replace(case, keep=(*case.keep, str(answer)))
-            findings = examine(case)
+        answer = choose(found, question.names)
+        if answer in question.names:
+            context = replace(context, keep=(*context.keep, str(answer)))
+            findings = examine(context)

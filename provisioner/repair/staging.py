@@ -8,7 +8,7 @@ from pathlib import Path
 
 from provisioner._base.events import Event, Reporter
 from provisioner.distributions.store import Download
-from provisioner.doctor.case import Case
+from provisioner.doctor.context import CheckContext
 from provisioner.environment.records import RECEIPT_NAME, digest_of_file
 from provisioner.environment.snapshot import Notes, Receipt
 from provisioner.index.http import local_path
@@ -27,12 +27,23 @@ RECEIPT_FORMAT = 1
 
 
 class Stager:
-    """`by` is the command, for the receipts. Raises `OtherBuildError` with the address of a wheel that does not fit."""
+    """Puts the new files of a plan into a folder beside the environment.
+
+    `by` is the command's name, for the receipts. A wheel that is not the installed build raises `OtherBuildError` with
+    its address.
+    """
 
     def __init__(
-        self, case: Case, boundary: Boundary, wheels: Wheels, builds: Builds, folder: Path, by: str, report: Reporter
+        self,
+        context: CheckContext,
+        boundary: Boundary,
+        wheels: Wheels,
+        builds: Builds,
+        folder: Path,
+        by: str,
+        report: Reporter,
     ) -> None:
-        self._case, self._boundary, self._wheels, self._folder = case, boundary, wheels, folder
+        self._context, self._boundary, self._wheels, self._folder = context, boundary, wheels, folder
         self._builds, self._by, self._report = builds, by, report
         self._cached: list[UnpackedWheel] = []
 
@@ -48,7 +59,7 @@ class Stager:
         unpacked = {install.planned.name: files for install, files in zip(wheels, results, strict=False)}
         unpacked |= {install.planned.name: self._wheel(install) for install in cached}
         restored = {path: staged for files in results[len(wheels) :] for path, staged in files.items()}
-        layout = Layout(self._case, prepared.plan, self._boundary)
+        layout = Layout(self._context, prepared.plan, self._boundary)
 
         def new_files() -> dict[str, Staged]:
             names = [install.planned.name for install in prepared.installs]
@@ -80,8 +91,9 @@ class Stager:
     def _wheel(self, install: PreparedInstall) -> dict[str, Staged]:
         assert install.file
         files = self._unpack(install, install.file)
-        if like := install.planned.like:
-            snapshot = self._case.snapshot
+        like = install.planned.like
+        if like:
+            snapshot = self._context.snapshot
             for path, digest in hashed_files(read_record(snapshot, like), snapshot.site_of(like).path).items():
                 if path not in files or digest not in (files[path].digest, digest_of_file(files[path].path, digest)):
                     raise OtherBuildError(install.file.url)
@@ -91,10 +103,10 @@ class Stager:
         from provisioner.repair.unpacking import lay_out
 
         name, file = install.planned.name, install.file
-        locked = self._case.lock and self._case.lock.by_name.get(name)
+        locked = self._context.lock and self._context.lock.by_name.get(name)
         made_from = locked.identity if locked else (file and file.sha256) or ""
         is_built = locked and locked.origin != "provided" and not locked.is_wheel
-        old = self._case.snapshot.installed.get(name)
+        old = self._context.snapshot.installed.get(name)
         receipt = Receipt(
             by=old.receipt.by if old and old.receipt and self._by == "repair" else self._by,
             identity=made_from,
@@ -106,7 +118,8 @@ class Stager:
             "INSTALLER": b"provisioner\n",
             RECEIPT_NAME: json.dumps({"format": RECEIPT_FORMAT, **vars(receipt)}).encode(),
         }
-        if locked and (origin := direct_url(locked)):
+        origin = direct_url(locked) if locked else None
+        if origin:
             metadata["direct_url.json"] = json.dumps(origin).encode()
         if local_path(wheel.url):
             self._wheels.fetch(wheel)  # A damaged bundle is reported, even if the cache could stand in for it.
@@ -119,7 +132,7 @@ class Stager:
             unpacked,
             wheel.name,
             partial(self._wheels.fetch, wheel),
-            python=self._case.snapshot.interpreter,
+            python=self._context.snapshot.interpreter,
             name=name,
             metadata=metadata,
             folder=self._folder / "wheels" / name,

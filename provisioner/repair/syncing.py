@@ -15,8 +15,8 @@ from pathlib import Path
 from provisioner._base.errors import InputError, ProvisionerError
 from provisioner._base.events import Event, Reporter, ignore
 from provisioner.catalog.model import Catalog
-from provisioner.doctor.case import Case
 from provisioner.doctor.collecting import examine_environment
+from provisioner.doctor.context import CheckContext
 from provisioner.doctor.drift import difference, hardware_differences, misfits
 from provisioner.doctor.findings import (
     Discard,
@@ -82,7 +82,8 @@ class Sync:
         return self._with_imports_checked(changes, interpreter)
 
     def _refuse_misfit(self, interpreter: Interpreter) -> None:
-        if problems := misfits(self.lock, interpreter):
+        problems = misfits(self.lock, interpreter)
+        if problems:
             raise ProvisionerError("; ".join(problems), hint="Lock again with this machine's `--python` and `--arch`.")
 
     def _create(self, place: Path, python: str | Path | None) -> Changes:
@@ -124,28 +125,30 @@ class Sync:
         if workspace:
             workspace.begin(boundary)
         examine = partial(examine_environment, python, catalog=self.catalog, lock=self.lock, linking=False)
-        case, findings = examine("careful", held=bool(workspace))
-        if case.snapshot.interrupted:
+        context, findings = examine("careful", owns_journal=bool(workspace))
+        if context.snapshot.interrupted:
             return Changes(actions=(ROLL_BACK,))
         absent = [found.message for found in findings if found.code == "lock-drift" and not remedies_of(found)]
         if absent:
             hint = "The lock expects the base image or the site to provide that."
             raise ProvisionerError("; ".join(absent), hint=hint)
-        wheels = Wheels(case, self.indexes, self.folder, self.report)
+        wheels = Wheels(context, self.indexes, self.folder, self.report)
         operation = Operation(
             by="sync",
-            case=case,
+            context=context,
             findings=findings,
             boundary=boundary,
             wheels=wheels,
             workspace=workspace,
-            examine_again=lambda: examine("quick", held=True)[1],
+            examine_again=lambda: examine("quick", owns_journal=True)[1],
             report=self.report,
-            warnings=[*hardware_differences(case), *self._lock_warnings()],
+            warnings=[*hardware_differences(context), *self._lock_warnings()],
             undoable=undoable,
         )
-        notes = replace(case.snapshot.notes, overridden=tuple(overridden_by_lock(case)), waivers=self.lock.waivers)
-        work = _work(case, findings, wheels, prune=self.prune)
+        notes = replace(
+            context.snapshot.notes, overridden=tuple(overridden_by_lock(context)), waivers=self.lock.waivers
+        )
+        work = _findings_to_repair(context, findings, wheels, prune=self.prune)
         announced: set[Action] = set()
 
         def approve(proposal: Changes) -> bool:
@@ -157,7 +160,8 @@ class Sync:
             return not _blocker(proposal)
 
         changes = operation.run(work, notes, approve=approve)
-        if blocker := _blocker(changes):
+        blocker = _blocker(changes)
+        if blocker:
             raise ProvisionerError(f"cannot sync: {blocker.message}", hint=f"{blocker.fix} Nothing was changed.")
         return replace(changes, variables=dict(self.lock.variables))
 
@@ -173,7 +177,8 @@ class Sync:
         failures = []
         for module in self.lock.imports if self.probe else ():
             self.report(Event("status", f"importing {module}"))
-            if error := installer.import_error(module):
+            error = installer.import_error(module)
+            if error:
                 failures.append(_import_failure(module, error))
         return replace(changes, remaining=(*failures, *changes.remaining))
 
@@ -199,10 +204,12 @@ def _import_failure(module: str, error: Sequence[str]) -> Finding:
     )
 
 
-def _work(case: Case, findings: Sequence[Finding], wheels: Wheels, *, prune: bool) -> list[Finding]:
-    """The findings about locked packages, without remedies that would change any other package."""
-    assert case.lock
-    ours = {package.name for package in case.lock.packages if package.origin != "provided"}
+def _findings_to_repair(
+    context: CheckContext, findings: Sequence[Finding], wheels: Wheels, *, prune: bool
+) -> list[Finding]:
+    """Return the findings that `sync` acts on, without the remedies that would change a package outside the lock."""
+    assert context.lock
+    ours = {package.name for package in context.lock.packages if package.origin != "provided"}
     foreign_stash = any(f.code == "interrupted-install" and not ours.issuperset(f.packages) for f in findings)
 
     def is_ours(remedy: Remedy) -> bool:
@@ -213,34 +220,35 @@ def _work(case: Case, findings: Sequence[Finding], wheels: Wheels, *, prune: boo
         return isinstance(remedy, Install) or (isinstance(remedy, Discard) and not foreign_stash)
 
     work = [with_remedies(found, list(filter(is_ours, remedies_of(found)))) for found in findings]
-    present = [
-        (locked, have)
-        for locked in case.lock.packages
-        if locked.name in ours
-        and (have := case.snapshot.installed.get(locked.name))
-        and not difference(case, locked, have)
-    ]
-    for (locked, have), other in zip(
-        present, wheels.each(lambda p: _is_other_build(case, *p, wheels), present), strict=True
-    ):
-        if other:
-            work.append(
-                finding("lock-drift", "error", [have], f"{have} is another build", Install(have.name, locked.version))
-            )
-    return [found for found in work if remedies_of(found)] + list(_unwanted(case, ours, prune))
+    work += _other_builds(context, wheels)
+    return [found for found in work if remedies_of(found)] + list(_unwanted(context, ours, prune))
 
 
-def _is_other_build(case: Case, locked: LockedPackage, have: Package, wheels: Wheels) -> bool:
+def _other_builds(context: CheckContext, wheels: Wheels) -> Iterator[Finding]:
+    """Report the packages that have the locked version, but are another build of it."""
+    assert context.lock
+    pairs = []
+    for locked in context.lock.packages:
+        have = context.snapshot.installed.get(locked.name)
+        if locked.origin != "provided" and have and not difference(context, locked, have):
+            pairs.append((locked, have))
+    verdicts = wheels.each(lambda pair: _is_other_build(context, *pair, wheels), pairs)
+    for (locked, have), is_other in zip(pairs, verdicts, strict=True):
+        if is_other:
+            yield finding("lock-drift", "error", [have], f"{have} is another build", Install(have.name, locked.version))
+
+
+def _is_other_build(context: CheckContext, locked: LockedPackage, have: Package, wheels: Wheels) -> bool:
     """Versions do not tell builds apart, so what another installer put there is compared with the locked wheel."""
-    assert case.lock
-    site = case.snapshot.site_of(have)
+    assert context.lock
+    site = context.snapshot.site_of(have)
     if have.installer in SYSTEM_INSTALLERS or site.kind != "environment" or have.record != "sound":
         return False
     if not locked.is_wheel:
-        return not have.receipt or have.receipt.built_with != Builds(case, wheels, ignore).key(locked.name)
+        return not have.receipt or have.receipt.built_with != Builds(context, wheels, ignore).key(locked.name)
     if have.receipt and have.receipt.identity:
         return False
-    installed = hashed_files(read_record(case.snapshot, have), site.path)
+    installed = hashed_files(read_record(context.snapshot, have), site.path)
     rows, _ = parse_record(wheels.record(locked))
     expected = hashed_files(
         {f"{site.path}/{path}": (digest, 0) for path, digest, _ in rows if ".data/" not in path}, site.path
@@ -248,19 +256,22 @@ def _is_other_build(case: Case, locked: LockedPackage, have: Package, wheels: Wh
     return any(installed.get(path) != digest for path, digest in expected.items())
 
 
-def _unwanted(case: Case, ours: set[str], prune: bool) -> Iterator[Finding]:
-    """What an earlier sync installed and nothing else needs; with `prune`, all but the tools to go on with."""
-    assert case.lock
-    snapshot = case.snapshot
-    extra = [p for p in snapshot.installed.values() if p.name not in case.lock.by_name]
+def _unwanted(context: CheckContext, ours: set[str], prune: bool) -> Iterator[Finding]:
+    """Report the packages to remove: those that an earlier sync installed and that nothing needs now.
+
+    With `prune`, that is every package outside the lock, except pip, provisioner and what they need.
+    """
+    assert context.lock
+    snapshot = context.snapshot
+    extra = [p for p in snapshot.installed.values() if p.name not in context.lock.by_name]
     chosen = [
         p
         for p in extra
         if snapshot.site_of(p).kind == "environment" and (prune or (p.receipt and p.receipt.by == "sync"))
     ]
-    provided = [package.name for package in case.lock.packages if package.origin == "provided"]
+    provided = [package.name for package in context.lock.packages if package.origin == "provided"]
     roots = ["pip", _OWN_NAME, *provided, *(package.name for package in extra if package not in chosen)]
-    spared = {name for root in roots for name in (root, *case.needed_by(root, beyond=ours))}
+    spared = {name for root in roots for name in (root, *context.needed_by(root, beyond=ours))}
     for package in chosen:
         if package.name not in spared:
             copies = [Remove(copy, "") for copy in snapshot.copies_by_name[package.name]]

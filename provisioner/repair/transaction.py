@@ -55,7 +55,8 @@ class Bytecode:
         if folder not in self._listings:
             listing = self._listings[folder] = {}
             for entry in list_folder(f"{folder}/__pycache__"):
-                if entry.endswith(".pyc") and self._boundary.holds(compiled := f"{folder}/__pycache__/{entry}"):
+                compiled = f"{folder}/__pycache__/{entry}"
+                if entry.endswith(".pyc") and self._boundary.holds(compiled):
                     listing.setdefault(entry.partition(".")[0], []).append(compiled)
         return self._listings[folder].get(name[:-3], [])
 
@@ -122,7 +123,7 @@ class Transaction:
         """
         journal, place, foreign = self._checked_journal(boundary), boundary.place, []
         os.rename(self.folder / (self.state or APPLYING), self.folder / UNDOING)
-        self._take_back_additions(boundary, journal)
+        self._remove_new_files(boundary, journal)
         for number, folder in reversed(list(enumerate(journal.removed_folders))):
             if not os.path.lexists(place(folder)) and os.path.isdir(self._old(f"folder-{number}")):
                 os.rename(self._old(f"folder-{number}"), place(folder))
@@ -161,7 +162,7 @@ class Transaction:
             (self.folder / name).unlink(missing_ok=True)
         shutil.rmtree(self.folder, ignore_errors=True)
 
-    def _take_back_additions(self, boundary: Boundary, journal: Journal) -> None:
+    def _remove_new_files(self, boundary: Boundary, journal: Journal) -> None:
         """Remove the new files, with the bytecode that Python has made of them since."""
         known = {boundary.place(entry.path) for entry in journal.entries if entry.had_old}
         for copy in {unfinished_name(boundary.place(entry.path)) for entry in journal.entries}:

@@ -14,7 +14,7 @@ from provisioner._base.parallel import Once, map_in_threads
 from provisioner._base.storage import cache_folder
 from provisioner.distributions.archive import Directory, WheelArchive
 from provisioner.distributions.store import Download, Store, fact
-from provisioner.doctor.case import Case
+from provisioner.doctor.context import CheckContext
 from provisioner.doctor.drift import same_version
 from provisioner.environment.snapshot import Package
 from provisioner.index.client import IndexClient
@@ -31,22 +31,22 @@ R = TypeVar("R")
 
 
 class OtherBuildError(Exception):
-    """The wheel is sound, but is not the one that was installed."""
+    """The wheel is valid, but is not the one that was installed."""
 
 
 class Wheels:
     """The wheels of one environment. It is safe to share between threads, and makes no request until one is needed."""
 
-    def __init__(self, case: Case, indexes: Indexes, lock_folder: Path | None, report: Reporter) -> None:
-        vendor_urls = {**case.catalog.indexes, **(case.lock.indexes if case.lock else {})}
+    def __init__(self, context: CheckContext, indexes: Indexes, lock_folder: Path | None, report: Reporter) -> None:
+        vendor_urls = {**context.catalog.indexes, **(context.lock.indexes if context.lock else {})}
         self.store = Store(lambda: IndexClient(indexes, vendor_urls), report)
         self.lock_folder = lock_folder
-        self._case = case
+        self._context = context
         self._not_located: dict[str, LockedPackage] = {}
         self._directories: Once[Directory] = Once()
 
     def each(self, work: Callable[[T], R], items: Sequence[T]) -> list[R]:
-        """Work in parallel. The first failure, or Ctrl-C, stops the other transfers."""
+        """Return the result of `work` for each item, in parallel. A failure or Ctrl-C stops the other transfers."""
 
         def attempt(item: T) -> R | OtherBuildError:
             try:
@@ -105,10 +105,11 @@ class Wheels:
             return None
 
     def candidates(self, name: str, version: str, like: Package | None) -> Iterator[Download]:
-        """Wheels of this version for this interpreter, the likeliest first. Indexes are asked only if need be."""
-        locked = self._case.lock and self._case.lock.by_name.get(name)
-        if locked and locked.origin != "provided":
-            yield from [self.locked(locked)] if locked.file and locked.file.is_wheel else []
+        """Yield wheels of this version for this interpreter, the likeliest first. Indexes are asked last."""
+        locked = self._context.locked_install(name)
+        if locked:
+            if locked.file and locked.file.is_wheel:
+                yield self.locked(locked)
             return
         if like and like.receipt and like.receipt.identity.isalnum():
             for kept in (cache_folder("wheels") / like.receipt.identity).glob("*.whl"):
@@ -122,13 +123,14 @@ class Wheels:
     def _fitting(self, files: list[IndexFile], version: str, like: Package | None, index: str) -> list[Download]:
         from packaging.tags import parse_tag
 
-        stated = (read_small(f"{self._case.snapshot.folder_of(like)}/WHEEL") if like else None) or ""
+        stated = (read_small(f"{self._context.snapshot.folder_of(like)}/WHEEL") if like else None) or ""
         ranked = []
         for file in files:
             name = parse_file_name(file.name)
             if not name or not name.tags or not same_version(name.version, version):
                 continue
-            if (rank := self._platform.rank(name.tags)) is not None:
+            rank = self._platform.rank(name.tags)
+            if rank is not None:
                 as_installed = any(f"Tag: {tag}" in stated for tag in parse_tag(name.tags))
                 ranked.append(((as_installed, -rank, name.build), file))
         ranked.sort(key=lambda entry: entry[0], reverse=True)
@@ -136,15 +138,15 @@ class Wheels:
 
     @cached_property
     def _platform(self) -> Platform:
-        python = self._case.snapshot.interpreter
+        python = self._context.snapshot.interpreter
         return Platform(python.python, python.arch, python.glibc or "", abi_flags=python.abi_flags)
 
     def _index_of(self, name: str, version: str, like: Package | None) -> str:
         """A package that is bound to a vendor's index never comes from another."""
-        catalog = self._case.catalog
+        catalog = self._context.catalog
         if like and like.receipt and like.receipt.index in self.store.client.urls:
             return like.receipt.index
-        component = catalog.of_package(name, self._case.vendor)
+        component = catalog.of_package(name, self._context.vendor)
         if component:
             label = version.partition("+")[2]
             releases = catalog.releases.get(component.follows or component.name, ())
@@ -154,7 +156,7 @@ class Wheels:
                 matches = release.pin == version or (label and release.labelled and release.build == label)
                 if release.index and matches:
                     vendor = catalog.vendor_indexes[release.index].vendor
-                    if not is_on_main_index or (vendor and vendor == self._case.vendor):
+                    if not is_on_main_index or (vendor and vendor == self._context.vendor):
                         return release.index
         bound = (key for key, index in catalog.vendor_indexes.items() if name in index.packages)
-        return next((key for key in bound if catalog.vendor_indexes[key].vendor == self._case.vendor), DEFAULT_INDEX)
+        return next((key for key in bound if catalog.vendor_indexes[key].vendor == self._context.vendor), DEFAULT_INDEX)

@@ -1,4 +1,4 @@
-"""The state folder of an environment, held by one run at a time."""
+"""The state folder of an environment. Only one run can use it at a time."""
 
 from __future__ import annotations
 
@@ -23,7 +23,10 @@ _LOCK_NAME = "lock"
 
 
 class Workspace:
-    """A run's folder is made before any work. If that is killed early, it keeps `undo` away from the run before."""
+    """The folders of the current run and of earlier ones.
+
+    A run's folder is made before any work. So after a run that was killed early, `undo` does not undo the one before.
+    """
 
     def __init__(self, folder: Path, report: Reporter) -> None:
         self._report = report
@@ -34,16 +37,17 @@ class Workspace:
 
     @property
     def interrupted(self) -> list[Transaction]:
+        """The earlier runs that stopped while they were changing files."""
         return [run for run in self._earlier if run.state in (APPLYING, UNDOING)]
 
     def begin(self, boundary: Boundary) -> None:
-        """Roll back what was cut short, and start a new run."""
+        """Roll back any interrupted run, and start a new one."""
         self._recover(boundary)
         make_shared_folder(self._folder.stat(), str(self.run.folder))
 
     def _recover(self, boundary: Boundary) -> None:
         for run in reversed(self.interrupted):
-            self._report(Event("log", "rolling back a run that was cut short"))
+            self._report(Event("log", "rolling back an interrupted run"))
             self.roll_back(run, boundary)
         for run in self._earlier:
             if run.state is None:
@@ -57,7 +61,7 @@ class Workspace:
             self._report(Event("warning", f"{path} was written by something else meanwhile, and stays as it is"))
 
     def commit(self, boundary: Boundary, *, undoable: bool = True) -> None:
-        """Only the last run can be undone, so the files that earlier ones replaced go. Their kept copies stay."""
+        """Finish the run. Only the last run can be undone, so delete earlier ones, but not their kept copies."""
         self.run.commit()
         for run in self._earlier:
             # A run that cannot be read or copied out may hold the only copy of something, so it stays.
@@ -81,15 +85,16 @@ class Workspace:
         return folders
 
     def undo(self, boundary: Boundary, *, dry_run: bool) -> tuple[str, ...]:
-        """Take back the last run, and return what it had done."""
+        """Undo the last run, and return what it had done."""
         last = self._earlier[-1] if self._earlier else None
         if last is None or last.state is None:
             if last and not dry_run:
-                self._report(Event("log", "the last run was cut short while the environment was untouched"))
+                self._report(Event("log", "the last run was interrupted before it changed the environment"))
                 self._recover(boundary)
             return ()
         summary = last.journal().summary
-        if last.state == DONE and (changed := last.changed_since(boundary)):
+        changed = last.changed_since(boundary) if last.state == DONE else []
+        if changed:
             raise ProvisionerError(
                 f"cannot undo: {len(changed)} of the files changed after that run, such as `{changed[0]}`",
                 hint=f"Undoing would mix two installs. The old files are in `{last.folder}`; {DONE} there names them.",

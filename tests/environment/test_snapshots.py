@@ -8,7 +8,7 @@ from hypothesis import strategies as st
 
 from provisioner._base.errors import InputError
 from provisioner.catalog.loader import load_catalog
-from provisioner.doctor.case import Case
+from provisioner.doctor.context import CheckContext
 from provisioner.doctor.examination import examine
 from provisioner.environment.snapshot import parse_snapshot
 from provisioner.environment.snapshot_files import MAX_SNAPSHOT_BYTES
@@ -135,7 +135,7 @@ def test_any_snapshot_is_refused_or_examined(changes):
     except InputError as error:
         assert str(error).startswith("fuzz")  # noqa: PT017
     else:
-        assert all(found.message for found in examine(Case(snapshot=snapshot, catalog=load_catalog())))
+        assert all(found.message for found in examine(CheckContext(snapshot=snapshot, catalog=load_catalog())))
 
 
 @pytest.mark.parametrize("text", ["", TEXT[:1000]], ids=["empty", "cut"])

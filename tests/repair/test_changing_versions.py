@@ -232,7 +232,7 @@ def test_a_release_that_brings_a_new_fault_is_taken_back(env, index, given, repa
     before = env.tree()
     changes = repair("--yes", status=1)
     assert (changes["applied"], env.tree()) == (False, before)
-    assert "app 2.0 was tried and taken back: `import app` fails" in changes["blocked"][0]["fix"]
+    assert "app 2.0 was tried and undone: `import app` fails" in changes["blocked"][0]["fix"]
 
 
 def test_an_extension_gets_the_symbols_that_it_needs(env, index, given, repair):

@@ -1,4 +1,4 @@
-"""Applies a change of versions in a repair's transaction. If the doctor is not content, the next best one follows."""
+"""Applies a change of versions in a repair's transaction. If the check afterwards fails, it tries the next best."""
 
 from __future__ import annotations
 
@@ -10,7 +10,7 @@ from provisioner._base.events import Event, Reporter
 from provisioner._base.text import listed
 from provisioner.distributions.sources import Sources
 from provisioner.distributions.store import Download
-from provisioner.doctor.case import Case
+from provisioner.doctor.context import CheckContext
 from provisioner.doctor.findings import Finding, Install, Remedy, Remove, version_fault_of, with_remedies
 from provisioner.doctor.version_faults import without_pointer_to_repair
 from provisioner.environment.snapshot import Package
@@ -40,8 +40,8 @@ class _CheckFailedError(ProvisionerError):
 class _ChosenWheels(Wheels):
     """The wheels of one environment, with the very files that the search chose."""
 
-    def __init__(self, case: Case, indexes: Indexes, report: Reporter, moves: Moves) -> None:
-        super().__init__(case, indexes, None, report)
+    def __init__(self, context: CheckContext, indexes: Indexes, report: Reporter, moves: Moves) -> None:
+        super().__init__(context, indexes, None, report)
         self._moves = moves
 
     def candidates(self, name: str, version: str, like: Package | None) -> Iterator[Download]:
@@ -53,26 +53,27 @@ class _ChosenWheels(Wheels):
 
 
 def run_with_version_changes(operation: Operation, indexes: Indexes, approve: Callable[[Changes], bool]) -> Changes:
-    """Run a repair that also cures version faults. `approve` is asked about each change that is tried."""
-    case, report = operation.case, operation.report
-    sources = Sources(operation.wheels.store.client, report, case.catalog.known_issues.build_labels)
-    provenance = Provenance(case, operation.wheels)
+    """Run a repair that also fixes version faults. `approve` is asked about each change that is tried."""
+    context, report = operation.context, operation.report
+    sources = Sources(operation.wheels.store.client, report, context.catalog.known_issues.build_labels)
+    provenance = Provenance(context, operation.wheels)
     with ViewServer() as server:
-        trials = Trials(Resolver(case, sources, make_engine("uv", server), indexes), provenance, report)
-        planner = Planner(case, trials, provenance)
+        trials = Trials(Resolver(context, sources, make_engine("uv", server), indexes), provenance, report)
+        planner = Planner(context, trials, provenance)
         failures: list[str] = []
         try:
             while True:
                 proposal = planner.plan()
-                if proposal.incurable and (outages := provenance.outages + trials.outages):
-                    if not proposal.cures:
+                outages = provenance.outages + trials.outages
+                if proposal.unfixable and outages:
+                    if not proposal.fixes:
                         raise outages[0]
-                    report(Event("warning", f"a cure may have been missed: {outages[0]}"))
+                    report(Event("warning", f"a fix may have been missed: {outages[0]}"))
                 try:
                     return _attempt(operation, indexes, proposal, failures, approve)
                 except _CheckFailedError as error:
-                    failures.append(f"{_describe(proposal)} was tried and taken back: {error.fault.message}")
-                    if len(failures) >= _MOST_ATTEMPTS or not proposal.cures:
+                    failures.append(f"{_describe(proposal)} was tried and undone: {error.fault.message}")
+                    if len(failures) >= _MOST_ATTEMPTS or not proposal.fixes:
                         raise
                     report(Event("warning", failures[-1]))
                     planner.rule_out(proposal, error.fault)
@@ -89,14 +90,14 @@ def _attempt(
     failures: Sequence[str],
     approve: Callable[[Changes], bool],
 ) -> Changes:
-    case = operation.case
-    remedies = list(_remedies(case, proposal.after.moves))
+    context = operation.context
+    remedies = list(_remedies(context, proposal.after.moves))
     faults = [found for found in operation.findings if version_fault_of(found)]
-    cured = [found for found in faults if fault_key(found) not in proposal.after.faults]
-    # Each cured fault has all the moves, so that they are made together or not at all.
-    work = [with_remedies(found, remedies) for found in cured]
-    work += [found for found in operation.findings if found not in cured]
-    expected = {*map(fault_key, operation.findings), *proposal.after.faults} - set(map(fault_key, cured))
+    fixed = [found for found in faults if fault_key(found) not in proposal.after.faults]
+    # Each fixed fault has all the moves, so that they are made together or not at all.
+    work = [with_remedies(found, remedies) for found in fixed]
+    work += [found for found in operation.findings if found not in fixed]
+    expected = {*map(fault_key, operation.findings), *proposal.after.faults} - set(map(fault_key, fixed))
 
     def examine_again() -> list[Finding]:
         after = operation.examine_again()
@@ -107,28 +108,28 @@ def _attempt(
 
     attempt = replace(
         operation,
-        wheels=_ChosenWheels(case, indexes, operation.report, proposal.after.moves),
+        wheels=_ChosenWheels(context, indexes, operation.report, proposal.after.moves),
         examine_again=examine_again,
         warnings=(*operation.warnings, *_warnings(proposal)),
     )
-    changes = attempt.run(work, case.snapshot.notes, approve)
-    return _with_incurable_faults(changes, proposal, failures)
+    changes = attempt.run(work, context.snapshot.notes, approve)
+    return _with_unfixable_faults(changes, proposal, failures)
 
 
-def _remedies(case: Case, moves: Moves) -> Iterator[Remedy]:
+def _remedies(context: CheckContext, moves: Moves) -> Iterator[Remedy]:
     for name, release in sorted(moves.items()):
         if release:
             yield Install(name, release.candidate.version)
-        elif name in case.snapshot.installed:
-            yield Remove(case.snapshot.installed[name], "")
+        elif name in context.snapshot.installed:
+            yield Remove(context.snapshot.installed[name], "")
 
 
 def _warnings(proposal: Proposal) -> Iterator[str]:
-    for cure in proposal.cures:
-        yield from cure.doubts
-        if cure.scope.fault.code == "library-missing":
+    for fix in proposal.fixes:
+        yield from fix.doubts
+        if fix.scope.fault.code == "library-missing":
             yield (
-                f"{cure.scope.fault.packages[0]} takes libraries from other packages. If it does not find them, "
+                f"{fix.scope.fault.packages[0]} takes libraries from other packages. If it does not find them, "
                 "import your framework before it, or put their `lib` folders on LD_LIBRARY_PATH"
             )
 
@@ -138,11 +139,12 @@ def _describe(proposal: Proposal) -> str:
     return listed([f"{candidate.name} {candidate.version}" for candidate in releases], "with")
 
 
-def _with_incurable_faults(changes: Changes, proposal: Proposal, failures: Sequence[str]) -> Changes:
+def _with_unfixable_faults(changes: Changes, proposal: Proposal, failures: Sequence[str]) -> Changes:
     """Move the version faults that remain to those that were left alone, each with the reason."""
     blocked, remaining = list(changes.blocked), []
     for found in map(without_pointer_to_repair, changes.remaining):
-        if (reason := proposal.incurable.get(fault_key(found))) is not None:
+        reason = proposal.unfixable.get(fault_key(found))
+        if reason is not None:
             tried = [f"{failure}." for failure in failures if any(name in failure for name in found.packages)]
             blocked.append(replace(found, fix="\n".join([" ".join([reason, *tried]), found.fix])))
         else:

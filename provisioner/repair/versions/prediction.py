@@ -9,7 +9,7 @@ from functools import cached_property
 
 from provisioner.distributions.candidates import Candidate
 from provisioner.doctor.binaries import check_binaries
-from provisioner.doctor.case import Case
+from provisioner.doctor.context import CheckContext
 from provisioner.doctor.findings import Finding, version_fault_of
 from provisioner.doctor.imports import check_broken_imports
 from provisioner.doctor.libraries import check_symbols
@@ -70,9 +70,9 @@ class InstalledFiles:
 
 
 class Prediction:
-    """An environment as it would be after `moves`. What only the new files can show is taken to be sound."""
+    """An environment as it would be after `moves`. What only the new files can show is assumed to be fine."""
 
-    def __init__(self, before: Case, installed_files: InstalledFiles, moves: Moves) -> None:
+    def __init__(self, before: CheckContext, installed_files: InstalledFiles, moves: Moves) -> None:
         self._before, self._installed_files, self.moves = before, installed_files, moves
 
     def after(self, moves: Moves) -> Prediction:
@@ -80,18 +80,18 @@ class Prediction:
         return Prediction(self._before, self._installed_files, {**self.moves, **moves})
 
     @cached_property
-    def case(self) -> Case:
+    def context(self) -> CheckContext:
         """The evidence that the doctor would have."""
         return replace(self._before, snapshot=self._snapshot()) if self.moves else self._before
 
     @cached_property
     def findings(self) -> list[Finding]:
         """What the checks of versions and binaries would find."""
-        return [found for check in _CHECKS for found in check(self.case)]
+        return [found for check in _CHECKS for found in check(self.context)]
 
     @cached_property
     def faults(self) -> dict[FaultKey, Finding]:
-        """The errors, and the warnings that a change of versions should cure."""
+        """The errors, and the warnings that a change of versions should fix."""
         return {fault_key(f): f for f in self.findings if f.severity == "error" or version_fault_of(f)}
 
     @cached_property

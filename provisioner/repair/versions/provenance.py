@@ -7,7 +7,7 @@ from provisioner._base.parallel import Once
 from provisioner.distributions.archive import WheelArchive
 from provisioner.distributions.candidates import Candidate
 from provisioner.distributions.store import Download
-from provisioner.doctor.case import Case
+from provisioner.doctor.context import CheckContext
 from provisioner.doctor.version_faults import why_it_stays
 from provisioner.environment.records import parse_record, record_path
 from provisioner.environment.snapshot import Package
@@ -19,33 +19,35 @@ from provisioner.repair.wheels import Wheels
 class Provenance:
     """Knows where the packages of one environment came from. It is safe to share between threads."""
 
-    def __init__(self, case: Case, wheels: Wheels) -> None:
-        self._case, self._wheels = case, wheels
+    def __init__(self, context: CheckContext, wheels: Wheels) -> None:
+        self._context, self._wheels = context, wheels
         self._reasons: Once[str] = Once()
         self.outages: list[OutsideError] = []  # of the indexes that could not say
 
     def why_it_stays(self, name: str) -> str | None:
         """Say why this package's version must not change. That may ask an index."""
-        package = self._case.snapshot.installed.get(name)
+        package = self._context.snapshot.installed.get(name)
         if package is None:
             return None
-        return self._reasons.get(name, lambda: why_it_stays(self._case, package) or self._compare(package)) or None
+        return self._reasons.get(name, lambda: why_it_stays(self._context, package) or self._compare(package)) or None
 
     def why_not_swap(self, new: Candidate) -> str | None:
         """Say why this release is no substitute for the installed build."""
-        old = self._case.snapshot.installed.get(new.name)
+        old = self._context.snapshot.installed.get(new.name)
         if old is None:
             return None
         label = old.version.partition("+")[2]
         from_vendor = old.receipt and old.receipt.index not in ("", DEFAULT_INDEX)
         is_plain = "+" not in new.version and new.index in (None, DEFAULT_INDEX)
         if (label and new.version.partition("+")[2] != label) or (from_vendor and is_plain):
-            return f"{old} is a vendor's build, and {new.name} {new.version} is another kind. {_from_its_maker(old)}"
+            return (
+                f"{old} is a vendor's build, and {new.name} {new.version} is another kind. {_advice_for_own_build(old)}"
+            )
         return None
 
     def _compare(self, package: Package) -> str:
         """A version does not tell builds apart, so the installed RECORD is compared with the published ones."""
-        snapshot = self._case.snapshot
+        snapshot = self._context.snapshot
         site = snapshot.site_of(package).path
         installed = hashed_files(read_record(snapshot, package), site)
         try:
@@ -55,7 +57,7 @@ class Provenance:
         except OutsideError as error:
             self.outages.append(error)
             return f"The index of {package} could not be asked: {error}."
-        return f"No index has the installed build of {package}. {_from_its_maker(package)}"
+        return f"No index has the installed build of {package}. {_advice_for_own_build(package)}"
 
     def _published_files(self, wheel: Download, site: str) -> dict[str, str]:
         rows, _ = parse_record(WheelArchive(self._wheels.store, wheel).metadata_text("RECORD"))
@@ -63,5 +65,5 @@ class Provenance:
         return hashed_files(record, site)
 
 
-def _from_its_maker(package: Package) -> str:
+def _advice_for_own_build(package: Package) -> str:
     return f"Get another version of {package.name} from where this one came from, or build it again."

@@ -1,4 +1,4 @@
-"""One run of the lock's search, with an environment as its target and with most of its packages held."""
+"""One run of the lock's search, with an environment as its target and with most of its packages frozen."""
 
 from __future__ import annotations
 
@@ -14,7 +14,7 @@ from provisioner.catalog.hardware import ARCHES
 from provisioner.catalog.model import DRIVER
 from provisioner.distributions.candidates import Candidate
 from provisioner.distributions.sources import LINKS, Sources
-from provisioner.doctor.case import Case
+from provisioner.doctor.context import CheckContext
 from provisioner.doctor.drift import same_version
 from provisioner.doctor.findings import Finding
 from provisioner.doctor.stack import hardware_of, reported_rules, waivers_of
@@ -44,7 +44,7 @@ class Scope:
     additions: tuple[Requirement, ...] = ()
     roots: frozenset[str] = frozenset()  # installed packages that are resolved anew
     loose: frozenset[str] = frozenset()  # the roots and their dependencies, whose own requirements may change
-    free: frozenset[str] = frozenset()  # all that may move; the others are held
+    free: frozenset[str] = frozenset()  # all that may move; the others are frozen
     other_indexes: bool = False  # A stack package from the main index may become a build from a vendor's.
 
 
@@ -54,21 +54,21 @@ class Resolved:
 
     releases: Mapping[str, Release]
     needs: Mapping[str, Needs]
-    missing: tuple[MissingLibraries, ...]  # if the held packages supplied nothing but what their names say
+    missing: tuple[MissingLibraries, ...]  # if the frozen packages supplied nothing but what their names say
     doubts: tuple[str, ...]
 
 
-def is_stack_package(case: Case, name: str) -> bool:
+def is_stack_package(context: CheckContext, name: str) -> bool:
     """Say whether other packages are built for this one, so that it is the last to move."""
-    component = case.catalog.of_package(name, case.vendor)
-    return bool(component and not component.open) or name in case.catalog.binaries.frameworks
+    component = context.catalog.of_package(name, context.vendor)
+    return bool(component and not component.open) or name in context.catalog.binaries.frameworks
 
 
 class Resolver:
     """Searches for one environment. All its searches share their pages and metadata."""
 
-    def __init__(self, case: Case, sources: Sources, engine: Engine, indexes: Indexes) -> None:
-        self._case, self._catalog, self._sources, self._engine = case, case.catalog, sources, engine
+    def __init__(self, context: CheckContext, sources: Sources, engine: Engine, indexes: Indexes) -> None:
+        self._context, self._catalog, self._sources, self._engine = context, context.catalog, sources, engine
         self._project = Project(indexes=indexes, allow_unknown=True)
 
     def resolve(self, state: Prediction, scope: Scope, limits: Limits) -> Resolved:
@@ -76,7 +76,7 @@ class Resolver:
         job = self._job(state, scope, limits)
         # A plan comes before the user's consent, so it downloads no whole library.
         found = Search(job, self._sources, self._engine, ignore, is_trial=True).run()
-        changed = list(_changed(state.case, job, found))
+        changed = list(_changed(state.context, job, found))
         resolution, judge = found.plan.runtime, WheelJudge(job, self._sources, is_trial=True)
         names = {candidate.name for candidate in changed}
         unread = found.binaries.read_whole  # The doctor reads these once they are installed.
@@ -90,12 +90,12 @@ class Resolver:
 
     def versions_of(self, candidate: Candidate) -> list[str]:
         """Return the versions that this release's index has for the environment."""
-        python = self._case.snapshot.interpreter
+        python = self._context.snapshot.interpreter
         platform = Platform(python.python, python.arch, python.glibc or "", abi_flags=python.abi_flags)
         return list(self._sources.choice(candidate.name, candidate.index or LINKS, platform).files)
 
     def _release(self, candidate: Candidate, found: Found) -> Release:
-        component = self._catalog.of_package(candidate.name, self._case.vendor)
+        component = self._catalog.of_package(candidate.name, self._context.vendor)
         label = found.chosen.answer.builds.get(component.name) if component else None
         if candidate.file is None or candidate.is_source:
             return Release(candidate=candidate, label=label, requires=(), files={}, size=0)
@@ -109,27 +109,27 @@ class Resolver:
         )
 
     def _job(self, state: Prediction, scope: Scope, limits: Limits) -> Job:
-        case = state.case
-        installed = {name: p for name, p in case.snapshot.installed.items() if normal_version(p.version)}
-        held = {name: package for name, package in installed.items() if name not in scope.free}
+        context = state.context
+        installed = {name: p for name, p in context.snapshot.installed.items() if normal_version(p.version)}
+        frozen = {name: package for name, package in installed.items() if name not in scope.free}
         # The lead comes first, since an engine makes room for what it meets first.
         roots = sorted(scope.roots, key=lambda name: (name != scope.lead, name))
-        wanted = [requirement_on(name, extras=_extras_in_use(case, name)) for name in roots]
+        wanted = [requirement_on(name, extras=_extras_in_use(context, name)) for name in roots]
         wanted += scope.additions
-        wanted += [requirement_on(name) for name in held if is_stack_package(case, name)]
-        limited = (requirement_on(name, ",".join(clauses)) for name, clauses in limits.items() if name not in held)
-        overridden = held.keys() & case.snapshot.notes.overridden
+        wanted += [requirement_on(name) for name in frozen if is_stack_package(context, name)]
+        limited = (requirement_on(name, ",".join(clauses)) for name, clauses in limits.items() if name not in frozen)
+        overridden = frozen.keys() & context.snapshot.notes.overridden
         request = self._request(
             wanted,
-            constraints=[*_constraints(state, scope, held), *limited],
-            overrides=[requirement_on(name, f"=={held[name].version}") for name in sorted(overridden)],
-            provided={name: self._as_provided(case, name) for name in held},
+            constraints=[*_constraints(state, scope, frozen), *limited],
+            overrides=[requirement_on(name, f"=={frozen[name].version}") for name in sorted(overridden)],
+            provided={name: self._as_provided(context, name) for name in frozen},
         )
-        # Another fault may have no cure, and must not stand in the way of this one's.
-        tolerated = set() if _is_about_the_stack(state, scope.fault) else reported_rules(case)[0]
-        request = replace(request, waivers=(*request.waivers, *sorted(tolerated)), builds=tuple(self._builds(held)))
+        # Another fault may have no fix, and must not stand in the way of this one's.
+        tolerated = set() if _is_about_the_stack(state, scope.fault) else reported_rules(context)[0]
+        request = replace(request, waivers=(*request.waivers, *sorted(tolerated)), builds=tuple(self._builds(frozen)))
         if not scope.other_indexes:
-            request = replace(request, rejected=tuple(self._builds_of_other_indexes(held)))
+            request = replace(request, rejected=tuple(self._builds_of_other_indexes(frozen)))
         left_out = (f.packages[-1] for f in state.findings if f.code == "missing-requirement" and f.severity != "error")
         return Job(
             name="",
@@ -138,13 +138,13 @@ class Resolver:
             catalog=self._catalog,
             request=request,
             excludes=tuple(sorted(set(left_out) - {requirement.name for requirement in scope.additions})),
-            preferred={name: package.version for name, package in installed.items() if name not in held},
+            preferred={name: package.version for name, package in installed.items() if name not in frozen},
         )
 
-    def _as_provided(self, case: Case, name: str) -> str:
+    def _as_provided(self, context: CheckContext, name: str) -> str:
         """The solver needs a stack package's build. Any other label would only hide the version from an engine."""
-        package = case.snapshot.installed[name]
-        return package.full_version if is_stack_package(case, name) else package.version
+        package = context.snapshot.installed[name]
+        return package.full_version if is_stack_package(context, name) else package.version
 
     def _request(
         self,
@@ -154,7 +154,7 @@ class Resolver:
         overrides: Sequence[Requirement],
         provided: Mapping[str, str],
     ) -> Request:
-        case, hardware = self._case, hardware_of(self._case)
+        context, hardware = self._context, hardware_of(self._context)
         request = make_request(
             self._catalog,
             requirements,
@@ -163,15 +163,15 @@ class Resolver:
             constraints=constraints,
             overrides=overrides,
             provided=provided,
-            waivers=waivers_of(case),
+            waivers=waivers_of(context),
         )
         return replace(request, vendor=self._vendor or request.vendor)
 
     @cached_property
     def _target(self) -> Target:
-        python = self._case.snapshot.interpreter
+        python = self._context.snapshot.interpreter
         return Target(
-            profile=hardware_of(self._case),
+            profile=hardware_of(self._context),
             python=".".join(python.version.split(".")[:3]),
             arch=python.arch if python.arch in ARCHES else None,
             glibc=python.glibc,
@@ -179,7 +179,7 @@ class Resolver:
 
     @cached_property
     def _stack_pins(self) -> list[Requirement]:
-        packages = (p for name, p in self._case.snapshot.installed.items() if is_stack_package(self._case, name))
+        packages = (p for name, p in self._context.snapshot.installed.items() if is_stack_package(self._context, name))
         return [requirement_on(p.name, f"=={p.full_version}") for p in packages if normal_version(p.full_version)]
 
     @cached_property
@@ -188,12 +188,12 @@ class Resolver:
         labels = (pin.versions.partition("+")[2] for pin in self._stack_pins)
         runtimes = filter(None, (runtime_in_label(self._catalog.binaries, label) for label in labels))
         vendors = [*vendors_of_builds(self._catalog, self._stack_pins), *(runtime.vendor for runtime, _ in runtimes)]
-        return self._case.vendor or next(iter(vendors), None)
+        return self._context.vendor or next(iter(vendors), None)
 
     @cached_property
     def _driver(self) -> str | None:
         """Where no driver is known, the change must not need a newer one than the installed stack does."""
-        hardware, detection = hardware_of(self._case), self._case.detection
+        hardware, detection = hardware_of(self._context), self._context.detection
         if hardware and hardware.driver:
             return hardware.driver
         if detection.driver and detection.vendor == self._vendor:
@@ -205,26 +205,26 @@ class Resolver:
         floors = (clause[2:] for clause in clauses if clause.startswith(">=") and "," not in clause)
         return next((floor for floor in floors if need and need.is_met_by(floor)), None)
 
-    def _builds_of_other_indexes(self, held: Collection[str]) -> Iterator[dict[str, str]]:
+    def _builds_of_other_indexes(self, frozen: Collection[str]) -> Iterator[dict[str, str]]:
         """Yield the pins that would take a stack package away from the main index."""
-        for name, package in self._case.snapshot.installed.items():
+        for name, package in self._context.snapshot.installed.items():
             component = self._catalog.of_package(name, self._vendor)
-            if component and not component.open and name not in held and "+" not in package.version:
+            if component and not component.open and name not in frozen and "+" not in package.version:
                 rows = self._catalog.releases[component.name]
                 of_main_index = {row.pin for row in rows if row.index is None}
                 others = {row.pin for row in rows} - of_main_index if of_main_index else ()
                 yield from ({component.name: pin} for pin in sorted(others))
 
-    def _builds(self, held: Collection[str]) -> Iterator[BuildChoice]:
+    def _builds(self, frozen: Collection[str]) -> Iterator[BuildChoice]:
         """A build whose version has a label came from a vendor's index, and stays the same kind of build."""
-        for name, package in self._case.snapshot.installed.items():
+        for name, package in self._context.snapshot.installed.items():
             component, label = self._catalog.of_package(name, self._vendor), package.version.partition("+")[2]
-            if component and not component.open and label and name not in held:
+            if component and not component.open and label and name not in frozen:
                 yield BuildChoice(component=component.name, build=label, text=f"the installed {label} build")
 
 
-def _extras_in_use(case: Case, name: str) -> tuple[str, ...]:
-    return tuple(sorted({extra for need in case.needs if need.name == name for extra in need.requirement.extras}))
+def _extras_in_use(context: CheckContext, name: str) -> tuple[str, ...]:
+    return tuple(sorted({extra for need in context.needs if need.name == name for extra in need.requirement.extras}))
 
 
 def _is_about_the_stack(state: Prediction, fault: Finding) -> bool:
@@ -233,20 +233,20 @@ def _is_about_the_stack(state: Prediction, fault: Finding) -> bool:
     return any(not set(found.packages).isdisjoint(fault.packages) for found in refusals)
 
 
-def _constraints(state: Prediction, scope: Scope, held: Collection[str]) -> Iterator[Requirement]:
+def _constraints(state: Prediction, scope: Scope, frozen: Collection[str]) -> Iterator[Requirement]:
     """Yield what the packages that stay require of those that may move. An unmet requirement has its own finding."""
     codes = ("requirement-conflict", "missing-requirement")
     unmet = {found.packages for found in state.findings if found.code in codes and found != scope.fault}
-    for need in state.case.needs:
+    for need in state.context.needs:
         is_binding = need.by.name not in scope.loose and (need.by.name, need.name) not in unmet
-        if is_binding and need.name not in held and need.requirement.versions and not need.requirement.url:
+        if is_binding and need.name not in frozen and need.requirement.versions and not need.requirement.url:
             constraint = requirement_on(need.name, need.requirement.versions)
             yield replace(constraint, text=f"{constraint} (required by {need.by})")
 
 
-def _changed(case: Case, job: Job, found: Found) -> Iterator[Candidate]:
+def _changed(context: CheckContext, job: Job, found: Found) -> Iterator[Candidate]:
     """The solver adds what a stack uses without declaring it. A repair adds only what something requires or links."""
-    resolution, installed = found.plan.runtime, case.snapshot.installed
+    resolution, installed = found.plan.runtime, context.snapshot.installed
     wanted = [requirement.written() for requirement in job.request.requirements]
     required = resolution.dependencies_from([*wanted, *found.added])
     for name, candidate in resolution.candidates.items():

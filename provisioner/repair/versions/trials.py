@@ -1,4 +1,4 @@
-"""Finds the nearest releases, within one scope, that cure one fault and bring no other."""
+"""Finds the nearest releases, within one scope, that fix one fault and bring no other."""
 
 from __future__ import annotations
 
@@ -13,7 +13,7 @@ from provisioner._base.events import Event, Reporter
 from provisioner._base.text import listed
 from provisioner.binaries.audit import MissingLibraries
 from provisioner.binaries.needs import needs_of
-from provisioner.doctor.case import Case
+from provisioner.doctor.context import CheckContext
 from provisioner.locking.engines import NoSolutionError
 from provisioner.locking.stacks import NoStackError
 from provisioner.model.requirement import Requirement, parse_requirement
@@ -25,12 +25,12 @@ from provisioner.repair.versions.resolving import Limits, Resolved, Resolver, Sc
 logger = logging.getLogger(__name__)
 
 _MOST_ROUNDS = 12  # of one search, each with more releases ruled out
-_MOST_ROUNDS_FOR_NEARER = 3  # when there is a cure already
+_MOST_ROUNDS_FOR_NEARER = 3  # when there is a fix already
 _ABOUT_THE_ACCELERATOR = ("library-missing", "binary-unfit")
 
 
 @dataclass(frozen=True, kw_only=True)
-class Cure:
+class VersionFix:
     """The moves that take one fault away, and the environment after them."""
 
     scope: Scope
@@ -76,36 +76,41 @@ class Trials:
         self.obstacles: list[str] = []
         self.outages: list[OutsideError] = []
 
-    def first_cure(self, state: Prediction, scope: Scope, limits: Limits, rounds: int = _MOST_ROUNDS) -> Cure | None:
-        """Return a cure with the newest releases that fit, or None."""
+    def first_fix(
+        self, state: Prediction, scope: Scope, limits: Limits, rounds: int = _MOST_ROUNDS
+    ) -> VersionFix | None:
+        """Return a fix with the newest releases that fit, or None."""
         for _ in range(rounds):
             try:
                 return self._try(state, scope, limits)
             except _UnfitError as unfit:
-                logger.debug("no cure with %s: %s", scope.lead or "an addition", unfit)
+                logger.debug("no fix with %s: %s", scope.lead or "an addition", unfit)
                 self.obstacles += filter(None, [str(unfit)])
                 if unfit.limit is None or unfit.limit[1] in limits.get(unfit.limit[0], ()):
                     return None
                 limits = with_limit(limits, *unfit.limit)
         return None
 
-    def nearest_cure(self, state: Prediction, cure: Cure, limits: Limits, far: frozenset[str]) -> Cure:
-        """Bring each upgrade but those of `far` down to the nearest series that still cures, the largest first."""
-        installed = state.case.snapshot.installed
-        sizes = {name: release.size for name, release in cure.moves.items() if release and name in installed}
+    def nearest_fix(self, state: Prediction, fix: VersionFix, limits: Limits, far: frozenset[str]) -> VersionFix:
+        """Lower each upgrade to the nearest series that still fixes the fault, the largest download first.
+
+        The packages in `far` keep their newest release.
+        """
+        installed = state.context.snapshot.installed
+        sizes = {name: release.size for name, release in fix.moves.items() if release and name in installed}
         for name in sorted(sizes.keys() - far, key=lambda name: (-sizes[name], name)):
-            nearer = self._series_between(cure, name, installed[name].version)
+            nearer = self._series_between(fix, name, installed[name].version)
             while nearer:
                 middle = (len(nearer) - 1) // 2
                 major, minor = nearer[middle]
                 lowest = public_version(installed[name].version)
                 narrow = with_limit(limits, name, f">={lowest}", f"<{major}.{minor + 1}")
-                other = self.first_cure(state, cure.scope, narrow, _MOST_ROUNDS_FOR_NEARER)
-                if other and _count_replaced(state, other) <= _count_replaced(state, cure):
-                    cure, limits, nearer = other, narrow, nearer[:middle]
+                other = self.first_fix(state, fix.scope, narrow, _MOST_ROUNDS_FOR_NEARER)
+                if other and _count_replaced(state, other) <= _count_replaced(state, fix):
+                    fix, limits, nearer = other, narrow, nearer[:middle]
                 else:
                     nearer = nearer[middle + 1 :]
-        return cure
+        return fix
 
     def lower_series(self, release: Release, start: str) -> list[tuple[int, int]]:
         """Return the series on the index from that of version `start`, up to this release's but without it."""
@@ -113,15 +118,16 @@ class Trials:
         above = {series_of(version) for version in versions if public_version(version) > public_version(start)}
         return sorted(series for series in above if series < series_of(release.candidate.version))
 
-    def _series_between(self, cure: Cure, name: str, installed: str) -> list[tuple[int, int]]:
-        release = cure.moves.get(name)
-        is_pinned = any(need.name == name and need.requirement.exact for need in cure.after.case.needs)
+    def _series_between(self, fix: VersionFix, name: str, installed: str) -> list[tuple[int, int]]:
+        release = fix.moves.get(name)
+        is_pinned = any(need.name == name and need.requirement.exact for need in fix.after.context.needs)
         return self.lower_series(release, installed) if release and not is_pinned else []
 
-    def _try(self, state: Prediction, scope: Scope, limits: Limits) -> Cure:
+    def _try(self, state: Prediction, scope: Scope, limits: Limits) -> VersionFix:
         resolved = self._resolve(state, scope, limits)
         self._check_releases(state, scope, resolved)
-        if lacking := _lacking(state, resolved):
+        lacking = _lacking(state, resolved)
+        if lacking:
             resolved = self._with_suppliers(state, scope, limits, resolved, lacking)
         moves = {**resolved.releases, **dict.fromkeys(self._in_the_way(state, scope, resolved))}
         after = state.after(moves)
@@ -130,7 +136,9 @@ class Trials:
             is_new = key not in state.faults and not moves.keys().isdisjoint(found.packages)
             if is_new or key == fault_key(scope.fault):
                 raise _UnfitError(f"{found.message}.", _blame(state, scope, resolved, found.packages))
-        return Cure(scope=scope, moves=moves, after=after, doubts=(*resolved.doubts, *_lost_gpu_code(state, resolved)))
+        return VersionFix(
+            scope=scope, moves=moves, after=after, doubts=(*resolved.doubts, *_lost_gpu_code(state, resolved))
+        )
 
     def _resolve(self, state: Prediction, scope: Scope, limits: Limits) -> Resolved:
         self._report(Event("status", f"trying other versions for {listed(scope.fault.packages, 'and')}"))
@@ -142,7 +150,7 @@ class Trials:
         except NoSolutionError as error:
             if error.reasons:
                 raise _UnfitError(f"{error.reasons[0].message}.") from error
-            # The engine would put our own limits down to the user.
+            # The engine would describe our own limits as the user's.
             raise _UnfitError("" if limits else f"{error}.") from error
         except InputError as error:  # An installed package's metadata may hold what a request must not.
             raise _UnfitError(f"{error}.") from error
@@ -152,15 +160,17 @@ class Trials:
 
     def _check_releases(self, state: Prediction, scope: Scope, resolved: Resolved) -> None:
         for name, release in resolved.releases.items():
-            candidate, old = release.candidate, state.case.snapshot.installed.get(name)
-            if reason := self._provenance.why_it_stays(name):
+            candidate, old = release.candidate, state.context.snapshot.installed.get(name)
+            reason = self._provenance.why_it_stays(name)
+            if reason:
                 raise _UnfitError(reason, (name, f"=={public_version(old.version)}") if old else None)
-            if reason := self._provenance.why_not_swap(candidate):
+            reason = self._provenance.why_not_swap(candidate)
+            if reason:
                 raise _UnfitError(reason)
             if candidate.is_source or (candidate.file and candidate.file.yanked):
                 problem = "has no wheel, and `repair` builds nothing" if candidate.is_source else "was yanked"
                 raise _UnfitError(f"{name} {candidate.version} {problem}.", (name, f"!={candidate.version}"))
-            # A release for the CPU makes such a finding go away, and is no cure for it.
+            # A release for the CPU makes such a finding go away, and is no fix for it.
             is_subject = scope.fault.code in _ABOUT_THE_ACCELERATOR and name == scope.fault.packages[0]
             if is_subject and not resolved.needs[name].touches_accelerator:
                 raise _UnfitError(f"{name} {candidate.version} does not use the accelerator.", _without_series(release))
@@ -173,9 +183,9 @@ class Trials:
         unfit = _for_lack_of_libraries(state, resolved, lacking[0])
         suppliers = tuple(parse_requirement(line) for missing in lacking for line in missing.requirements)
         absent = {use.name for missing in lacking for use in missing.uses} - state.libraries
-        suppliers = tuple(r for r in suppliers if not _is_installed(state.case, r) or r.name in resolved.releases)
-        is_held = any(r.name in state.case.snapshot.installed.keys() - scope.free for r in suppliers)
-        if is_held or any(absent.intersection(missing.without_wheel) for missing in lacking):
+        suppliers = tuple(r for r in suppliers if not _is_installed(state.context, r) or r.name in resolved.releases)
+        needs_frozen_supplier = any(r.name in state.context.snapshot.installed.keys() - scope.free for r in suppliers)
+        if needs_frozen_supplier or any(absent.intersection(missing.without_wheel) for missing in lacking):
             raise unfit
         limits = with_limit(limits, needy.candidate.name, f"=={needy.candidate.version}")
         try:
@@ -195,28 +205,28 @@ class Trials:
                 path = None if other in resolved.releases else _contested(state, name, release, files)
                 if path is None:
                     continue
-                is_orphan = state.case.required_by(other) and not _is_wanted(state.case, after.case, other)
+                is_orphan = state.context.required_by(other) and not _is_wanted(state.context, after.context, other)
                 if not is_orphan or self._provenance.why_it_stays(other):
                     problem = f"{name} {release.candidate.version} would overwrite {path} of {other}."
                     raise _UnfitError(problem, _blame(state, scope, resolved, ()) if scope.lead else None)
                 yield other
 
 
-def _count_replaced(state: Prediction, cure: Cure) -> int:
-    return len(cure.moves.keys() & state.case.snapshot.installed.keys())
+def _count_replaced(state: Prediction, fix: VersionFix) -> int:
+    return len(fix.moves.keys() & state.context.snapshot.installed.keys())
 
 
 def _without_series(release: Release) -> tuple[str, str]:
     return release.candidate.name, outside_series(series_of(release.candidate.version))
 
 
-def _is_installed(case: Case, requirement: Requirement) -> bool:
-    package = case.snapshot.installed.get(requirement.name)
+def _is_installed(context: CheckContext, requirement: Requirement) -> bool:
+    package = context.snapshot.installed.get(requirement.name)
     return package is not None and requirement.specifier.contains(package.version, prereleases=True)
 
 
 def _lost_gpu_code(state: Prediction, resolved: Resolved) -> Iterator[str]:
-    snapshot = state.case.snapshot
+    snapshot = state.context.snapshot
     with_code = {snapshot.packages[library.package] for library in snapshot.libraries or () if library.facts.gpu_code}
     for name, needs in resolved.needs.items():
         old = snapshot.installed.get(name)
@@ -227,18 +237,18 @@ def _lost_gpu_code(state: Prediction, resolved: Resolved) -> Iterator[str]:
 def _lacking(state: Prediction, resolved: Resolved) -> list[MissingLibraries]:
     """Return what the new releases need, and neither the environment nor the system would have."""
     after = state.after(resolved.releases)
-    there = after.libraries | after.case.snapshot.installed.keys()
+    there = after.libraries | after.context.snapshot.installed.keys()
     return [missing for missing in resolved.missing if any(use.name not in there for use in missing.uses)]
 
 
 def _for_lack_of_libraries(state: Prediction, resolved: Resolved, missing: MissingLibraries) -> _UnfitError:
     """Rule out this release's series, and each release that the catalog knows to need the same libraries."""
-    catalog, release = state.case.catalog, resolved.releases[missing.package]
+    catalog, release = state.context.catalog, resolved.releases[missing.package]
     absent = {use.name for use in missing.uses} - state.after(resolved.releases).libraries
     name, clause = _without_series(release)
     clauses = [clause]
     for wheel in catalog.shipped_wheels(name):
-        if wheel.arch == state.case.snapshot.interpreter.arch:
+        if wheel.arch == state.context.snapshot.interpreter.arch:
             builds = needs_of(catalog, name, wheel.version, wheel.facts, ()).builds
             if builds and all(absent <= {use.name for use in build.wanted} for build in builds):
                 clauses.append(f"!={wheel.version}")
@@ -246,7 +256,7 @@ def _for_lack_of_libraries(state: Prediction, resolved: Resolved, missing: Missi
     return _UnfitError(problem, (name, ",".join(clauses)))
 
 
-def _is_wanted(before: Case, after: Case, name: str) -> bool:
+def _is_wanted(before: CheckContext, after: CheckContext, name: str) -> bool:
     """Say whether a package is still required by one that the user asked for, or that is new."""
     asked = (other for other in after.snapshot.installed if not before.required_by(other))
     return any(name in after.needed_by(other) for other in asked)
@@ -257,15 +267,15 @@ def _contested(state: Prediction, name: str, release: Release, theirs: Mapping[s
     old = state.files.get(name, {})
     for path in sorted(release.files.keys() & theirs.keys()):
         is_stub = path.endswith("/__init__.py") and max(release.files[path], theirs[path]) <= 1024
-        if release.files[path] != theirs[path] and not (is_stub or path in old or state.case.harmless(path)):
+        if release.files[path] != theirs[path] and not (is_stub or path in old or state.context.harmless(path)):
             return path
     return None
 
 
 def _check_direction(state: Prediction, after: Prediction, resolved: Resolved) -> None:
     """An old release often has no upper limit only because its makers could not foresee the need for one."""
-    for need in state.case.needs:
-        release, dependency = resolved.releases.get(need.by.name), after.case.snapshot.installed.get(need.name)
+    for need in state.context.needs:
+        release, dependency = resolved.releases.get(need.by.name), after.context.snapshot.installed.get(need.name)
         if release is None or dependency is None:
             continue
         current = public_version(need.by.version)
@@ -286,7 +296,7 @@ def _blame(state: Prediction, scope: Scope, resolved: Resolved, packages: tuple[
     """Return the limit that makes the next search choose otherwise for the package that is most likely at fault."""
     lead, releases = scope.lead, resolved.releases
     if lead and lead not in releases:
-        return lead, f"!={public_version(state.case.snapshot.installed[lead].version)}"
+        return lead, f"!={public_version(state.context.snapshot.installed[lead].version)}"
     involved = sorted((name for name in packages if name in releases), key=lambda name: name != lead)
     culprit = next(iter(involved), lead)
     return _without_series(releases[culprit]) if culprit else None

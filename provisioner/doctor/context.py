@@ -17,7 +17,7 @@ from provisioner.hardware.model import Detection
 from provisioner.model.requirement import Requirement, parse_dependency
 
 if TYPE_CHECKING:
-    from provisioner.lockfile.model import Lock
+    from provisioner.lockfile.model import Lock, LockedPackage
 
 
 @dataclass(frozen=True)
@@ -31,7 +31,7 @@ class Need:
 
 
 @dataclass(frozen=True, kw_only=True)
-class Case:
+class CheckContext:
     """The input of every check, with the facts that several checks derive from it."""
 
     snapshot: Snapshot
@@ -88,6 +88,11 @@ class Case:
         """Return the packages with these numbers in the snapshot, without stale or hidden copies."""
         packages = (self.snapshot.packages[number] for number in numbers)
         return [package for package in packages if self.snapshot.installed.get(package.name) is package]
+
+    def locked_install(self, name: str) -> LockedPackage | None:
+        """Return the lock's entry for a package that the lock installs. A provided package is not one."""
+        locked = self.lock.by_name.get(name) if self.lock else None
+        return locked if locked and locked.origin != "provided" else None
 
     def required_by(self, name: str) -> list[str]:
         """Return the installed packages that require `name` directly."""
