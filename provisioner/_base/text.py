@@ -78,7 +78,7 @@ def printable(text: str) -> str:
 def single_line(text: str, what: str) -> str:
     """Return `text` if it cannot break out of one line of a generated file."""
     if "\n" in text or _CONTROL.search(text):
-        raise InputError(f"{what} holds a line break or a control character: {hide_secrets(repr(text))[:200]}")
+        raise InputError(f"{what} contains a line break or a control character: {hide_secrets(repr(text))[:200]}")
     return text
 
 

@@ -93,7 +93,7 @@ def refresh_catalog(
     """Write the releases and wheel facts of these packages, or of all that the catalog tracks, into `out/releases/`.
 
     `out` may be left out only in a checkout of provisioner, whose `profiles/` is then meant. `budget_bytes` bounds
-    the download for reading libraries whole. With `again`, wheels that are already described are described anew.
+    the download for reading libraries whole. With `again`, wheels that are already described are read again.
     """
     if isinstance(packages, str):
         raise InputError("packages are a list of names, not one text")

@@ -44,7 +44,7 @@ def diagnose(
 ) -> Diagnosis:
     """`env` is a venv, a conda prefix or an interpreter: by default the active one, and with `image` one inside it."""
     if snapshots and (env is not None or image is not None):
-        raise InputError("`--snapshot` goes with neither `--env` nor `--image`")
+        raise InputError("`--snapshot` cannot be combined with `--env` or `--image`")
     if not 0 < probe_timeout <= _MAX_PROBE_SECONDS:
         raise InputError(f"the probe's time limit must be above 0 and at most {_MAX_PROBE_SECONDS} seconds")
     with ExitStack() as running:

@@ -39,7 +39,7 @@ def mend(
     `change_versions` lets versions move and packages be added. A function is asked with the faults that this may cure.
     """
     if lock and change_versions is True:
-        raise InputError("a lock fixes every version, so `--change-versions` does not go with `--lock`")
+        raise InputError("a lock fixes every version, so `--change-versions` cannot be combined with `--lock`")
     catalog = load_catalog(catalogs)
     locked, folder = open_lock(lock) if lock else (None, None)
     agree = approve if callable(approve) else lambda _: bool(approve)

@@ -69,7 +69,7 @@ def _on_sharing(release: JudgedRelease, need: FrameworkNeed | None) -> Iterator[
     if need is None or not need.is_required:
         if same and (borrows or release.needs.extent in ("none", "name")):
             # A second run time can be installed beside the first, so one for all is only the better choice.
-            detail = f"{release.built_for(builds)}, so a stack for the same {runtime.title} suits it best"
+            detail = f"{release.built_for(builds)}, so a stack for the same {runtime.title} fits it best"
             wish = partial(release.rule, "shared-runtime", detail, verdict=None)
             yield wish(prefer=same) if release.is_dependency else wish(*same, avoid=True)
         return
@@ -91,7 +91,7 @@ def _on_sharing(release: JudgedRelease, need: FrameworkNeed | None) -> Iterator[
 
 @lru_cache(maxsize=64)
 def _built_for(binaries: Binaries, package: str, runtime: str) -> Predicate:
-    """A build of the framework that states no label is not held against the release."""
+    """A build of the framework that states no label does not count against the release."""
 
     def test(framework: Release) -> bool:
         found = names.runtime_in_label(binaries, framework.build or "")

@@ -31,7 +31,7 @@ def not_read_rule(release: JudgedRelease) -> Rule:
     """Return the rule that makes the verdict unknown for an accelerator package that was not read."""
     runtimes = release.catalog.binaries.runtimes
     titles = listed([runtimes[build.runtime].title for build in release.needs.builds]) or "the accelerator"
-    detail = f"uses {titles}, and the catalog has no facts of its wheel. `lock` and `check --online` read them"
+    detail = f"uses {titles}, and the catalog does not describe its wheel. `lock` and `check --online` read them"
     if release.needs.is_source:
         detail = f"uses {titles}, and is built from source, so it has no binaries to judge yet"
     return release.rule(NOT_READ, detail, verdict="unknown")

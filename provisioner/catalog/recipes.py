@@ -164,7 +164,9 @@ def read_recipe(table: Table, words: Vocabulary) -> Recipe:
     changes = recipe.overrides or recipe.excludes or recipe.adds
     needs = recipe.variables or recipe.tools or recipe.system_packages or recipe.imports
     if recipe.is_substitute and (package.versions or changes or needs or (recipe.left_out and substitute)):
-        raise table.error("", "`left-out` and `replaced-by` hold for every version, and go with no other change")
+        raise table.error(
+            "", "`left-out` and `replaced-by` apply to every version, and cannot be combined with other changes"
+        )
     if (recipe.is_substitute or recipe.overrides or recipe.excludes) and set(when.names()) - set(_TARGET_FACTS):
         raise table.error("when", "this change is needed to choose the stack, so it cannot depend on a component")
     if not (recipe.is_substitute or changes or needs):

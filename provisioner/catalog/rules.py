@@ -115,7 +115,7 @@ def read_rule(table: Table, words: Vocabulary) -> list[Rule]:
     if rule.previously and verdict != "note":
         raise table.error("previously", 'goes with `verdict = "note"`')
     if rule.unless and verdict not in ("warning", "note"):
-        raise table.error("unless", "goes with a warning or a note")
+        raise table.error("unless", "is allowed only with a warning or a note")
     rules = _for_each_build(replace(rule, verdict=verdict), table, words)
     if not features:
         return rules

@@ -62,7 +62,7 @@ class _LazyGroup(click.Group):
 def provisioner() -> None:
     """Lock, build and repair software stacks for AI accelerators.
 
-    Exit status: 0 fine, 1 refused, stale or faulty, 2 bad input, 3 something outside failed, 4 unknown.
+    Exit status: 0 success, 1 refused, stale or broken, 2 bad input, 3 the network or a tool failed, 4 unknown.
     """
 
 

@@ -2,12 +2,13 @@
 
 from __future__ import annotations
 
+import sys
 from collections.abc import Iterable, Mapping
 from typing import Any
 
 from provisioner._base.errors import ExitStatus
 from provisioner._base.events import Event
-from provisioner.cli.output import show, show_json, tell, wrapped
+from provisioner.cli.output import show, show_json, tell, unbroken, wrapped
 from provisioner.model.reason import HeldBack
 from provisioner.solver.answer import Answer, Fix, Reason
 
@@ -112,7 +113,7 @@ def show_answer(answer: Answer, *, installs: bool = True) -> None:
             show()
         _show_stack(answer, installs=installs)
     for held in answer.held_back:
-        show_row("held back", f"{held.package} {held.version}, though {held.newest} is out: {held.reason}")
+        _show_held_back(held)
     if answer.not_judged and (not installs or answer.verdict != "refused"):
         hidden = len(answer.not_judged) - _MOST_LISTED
         more = f", and {hidden} more (see --json)" if hidden > 0 else ""
@@ -121,13 +122,23 @@ def show_answer(answer: Answer, *, installs: bool = True) -> None:
     show_remarks(answer.warnings, answer.notes)
 
 
+def _show_held_back(held: HeldBack) -> None:
+    """On a terminal the reason, which is often long, starts its own line."""
+    versions = f"{held.package} {held.version} (the newest is {held.newest})"
+    if sys.stdout.isatty():
+        show_row("held back", versions)
+        show_row("", held.reason)
+    else:
+        show_row("held back", f"{versions}: {held.reason}")
+
+
 def _show_stack(answer: Answer, *, installs: bool) -> None:
     labels = {"python": "Python ", "glibc": "glibc ", "driver": "driver "}
     if answer.target:
         show_row("target", ", ".join(labels.get(name, "") + value for name, value in answer.target.items()))
     if answer.stack:
         builds = {name: f" ({build})" for name, build in answer.builds.items()}
-        parts = (f"{name} {version}{builds.get(name, '')}" for name, version in answer.stack.items())
+        parts = (unbroken(f"{name} {version}{builds.get(name, '')}") for name, version in answer.stack.items())
         show_row("stack" if installs else "judged as", ", ".join(parts))
     if installs and answer.requirements:
         show_row("installs", " ".join(answer.requirements))
@@ -150,7 +161,13 @@ def _show_fixes(fixes: tuple[Fix, ...]) -> None:
 
 
 def show_remarks(warnings: Iterable[Reason], notes: Iterable[Reason]) -> None:
-    """Print warnings and notes, on standard error."""
+    """Print warnings and notes, on standard error. A terminal gets a paragraph for each, with its source below."""
     for label, colour, reasons in (("warning", "yellow", warnings), ("note", None, notes)):
         for reason in reasons:
-            tell(wrapped(f"{reason.message} ({reason.rule}: {reason.source})", f"{label}: ", 2), colour=colour)
+            source = f"({reason.rule}: {reason.source})"
+            if sys.stdout.isatty():
+                tell()
+                tell(wrapped(reason.message, f"{label}: ", 2), colour=colour)
+                tell(wrapped(source, "  "), dim=True)
+            else:
+                tell(f"{label}: {reason.message} {source}", colour=colour)

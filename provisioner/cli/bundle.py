@@ -29,7 +29,7 @@ def command(
     catalogs: tuple[Path, ...],
     as_json: bool,
 ) -> None:
-    """Fetch every file of a lock into a folder that installs offline."""
+    """Download every file of a lock into a folder that installs offline."""
     with progress("making the bundle") as report:
         indexes = Indexes(index_url, find_links, mirrors)
         result = bundle(lock, out=out, indexes=indexes, catalogs=catalogs, report=report)

@@ -23,7 +23,7 @@ def command() -> None:
 @click.option(
     "--vendor-indexes",
     is_flag=True,
-    help="Also ask PyTorch's and the vendors' indexes; one with a mirror is asked anyway.",
+    help="Also ask PyTorch's and the vendors' indexes; one with a mirror is always asked.",
 )
 @index_options
 @catalog_option
@@ -36,7 +36,7 @@ def verify(
     catalogs: tuple[Path, ...],
     as_json: bool,
 ) -> int:
-    """Check that every pin exists and that wheels cover what is stated, and list newer releases."""
+    """Check that the index has every pin and wheel that the catalog lists, and show newer releases."""
     indexes = Indexes(index_url, find_links, mirrors)
     with progress() as report:
         result = verify_catalog(vendor_indexes=vendor_indexes, indexes=indexes, catalogs=catalogs, report=report)
@@ -67,9 +67,9 @@ def verify(
     "--budget",
     metavar="MIB",
     type=click.IntRange(min=0),
-    help="Download at most this much to read libraries whole. By default there is no bound.",
+    help="Download at most this much to read whole libraries. Default: no limit.",
 )
-@click.option("--again", is_flag=True, help="Also describe anew the wheels that are already described.")
+@click.option("--again", is_flag=True, help="Also read the wheels that the catalog already describes.")
 @index_options
 @catalog_option
 @json_option

@@ -19,7 +19,7 @@ from provisioner.solver.request import Target
 @click.command("check", short_help="Judge versions that already exist.")
 @stack_options
 @allow_unknown_option
-@click.option("--online", is_flag=True, help="Read the wheels that the catalog has no facts of.")
+@click.option("--online", is_flag=True, help="Read the wheels that the catalog does not describe.")
 @index_options
 def command(
     requirements: tuple[str, ...],

@@ -25,7 +25,7 @@ _LABELS = {"driver-cuda": "driver's CUDA", "system-cuda": "system CUDA", "system
 @click.command("detect")
 @source_option
 @click.option("--save", type=PATH, metavar="FILE", help="Write the machine as a profile, for `--profile FILE`.")
-@click.option("--vendor", metavar="NAME", help="Look for this vendor's devices alone.")
+@click.option("--vendor", metavar="NAME", help="Look only for this vendor's devices.")
 @click.option("--timeout", default=DEFAULT_TIMEOUT, show_default=True, help="Seconds to wait for each vendor tool.")
 @catalog_option
 @json_option

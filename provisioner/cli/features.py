@@ -18,7 +18,7 @@ _MARKS = {True: ("yes", "green"), False: ("no", "red"), None: ("unknown", "yello
 _OBSTACLES = {"chip": "the chip", "library": "the library's version", "driver": "the driver", "build": "the build"}
 
 
-@click.command("features", short_help="What this hardware can do, and why not.")
+@click.command("features", short_help="Show which features this hardware has.")
 @stack_options
 def command(
     requirements: tuple[str, ...],
@@ -30,7 +30,7 @@ def command(
     catalogs: tuple[Path, ...],
     as_json: bool,
 ) -> None:
-    """What this hardware can do with this stack, what stands in the way, and what would lift it."""
+    """Show which features work with this hardware and stack. For the others, say why and what to change."""
     answers = features(
         target, requirements, files=files, extras=extras, groups=groups, waive=waive, catalogs=catalogs, report=warn
     )
@@ -41,7 +41,7 @@ def command(
     for name, answer in answers.items():
         if name not in foreign:
             mark, colour = _MARKS[answer.available]
-            obstacle = f": the obstacle is {_OBSTACLES[answer.obstacle]}" if answer.obstacle else ""
+            obstacle = f": it is blocked by {_OBSTACLES[answer.obstacle]}" if answer.obstacle else ""
             show(f"{name:<19} {mark}{obstacle}", colour=colour)
             show(wrapped(answer.reason, "    "))
             if answer.lift and answer.obstacle != "chip":

@@ -7,7 +7,7 @@ from collections.abc import Iterable, Sequence
 from typing import TYPE_CHECKING, Any
 
 from provisioner._base.text import size_text
-from provisioner.cli.output import show, tell, wrapped
+from provisioner.cli.output import show, tell, unbroken, wrapped
 
 if TYPE_CHECKING:
     from provisioner.doctor.findings import Finding
@@ -112,7 +112,7 @@ def _names(actions: Sequence[Action]) -> str:
     if actions[0].kind == "remove" or actions[0].replaces or len(actions) <= _MOST_NAMED:
         return ", ".join(str(action.package) for action in actions)
     largest = sorted(actions, key=lambda action: -(action.download_bytes or 0))[:_MOST_NAMED]
-    names = ", ".join(_with_size(str(action.package), [action]) for action in largest)
+    names = ", ".join(unbroken(_with_size(str(action.package), [action])) for action in largest)
     return f"{names}, and {len(actions) - _MOST_NAMED} more"
 
 
@@ -133,7 +133,7 @@ def show_rest(changes: Changes) -> None:
     """Print where copies were kept, the faults that were left alone, and those that remain."""
     if changes.kept:
         show(f"The copies are in {changes.kept}. They stay until `provisioner repair --drop-kept`.", colour="yellow")
-    for title, findings in (("Left alone:", changes.blocked), ("What remains:", changes.remaining)):
+    for title, findings in (("Not repaired:", changes.blocked), ("What remains:", changes.remaining)):
         if findings:
             show(title)
             show_findings(findings)

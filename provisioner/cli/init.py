@@ -16,7 +16,7 @@ from provisioner.cli.output import progress, show, show_json, tell
 @click.command("init")
 @click.argument("requirements", nargs=-1, metavar="[REQ]...")
 @click.option("--profile", "profiles", multiple=True, metavar="NAME|FILE", help="A target. Default: this machine.")
-@click.option("--python", metavar="X.Y", help="The targets' Python. Default: what suits each stack.")
+@click.option("--python", metavar="X.Y", help="The targets' Python. Default: the best one for each stack.")
 @source_option
 @catalog_option
 @json_option

@@ -117,9 +117,9 @@ def _show_libraries(libraries: tuple[WheelLibrary, ...]) -> None:
     if hidden := len(libraries) - sum(map(len, alike.values())):
         show(f"--json also lists {counted(hidden, 'other file')}.")
     if not libraries:
-        show("It holds no shared library.")
+        show("It has no shared library.")
     if not all(library.is_whole for library in libraries):
-        show("* Only its start was read, so it may need and hold more.")
+        show("* Only its start was read, so it may have more GPU code and links.")
 
 
 def _lines(text: str) -> list[str]:

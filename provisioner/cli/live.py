@@ -81,7 +81,8 @@ class LiveRows:
         table.add_column(no_wrap=True)
         table.add_column(no_wrap=True)
         for status in self._statuses.copy().values():
-            text = Text(printable(f"{event_line(status)} {status.item}".strip()), no_wrap=True, overflow="ellipsis")
+            line = event_line(status) + (f": {status.item}" if status.item else "")
+            text = Text(printable(line), no_wrap=True, overflow="ellipsis")
             bar = ProgressBar(status.total, status.done or 0, width=_BAR_WIDTH) if status.total else ""
             table.add_row(spinner, text, bar, _amount(status))
         return table

@@ -21,7 +21,7 @@ from provisioner.locking.job import ENGINES
 from provisioner.locking.run import LockResult
 from provisioner.model.image_settings import ImageSettings
 from provisioner.model.indexes import Indexes
-from provisioner.model.reason import HeldBack
+from provisioner.model.reason import HELD_BACK_RULE
 from provisioner.model.requirement import required_name
 from provisioner.project.manifest import find_manifest, read_manifest
 from provisioner.project.model import INSPECTIONS, Project
@@ -35,17 +35,17 @@ from provisioner.solver.answer import Answer
 )
 @click.option("--engine", type=click.Choice(ENGINES), default="uv", help="pip-tools locks for this machine only.")
 @click.option("--check", is_flag=True, help="Write nothing, and exit 1 if the lock is stale. Offline.")
-@click.option("--upgrade", "-U", is_flag=True, help="Let every pin move.")
-@click.option("--upgrade-package", "-P", "upgrade_packages", multiple=True, metavar="NAME", help="Let this pin move.")
-@click.option("--provided", type=PATH, metavar="FILE", help="A freeze or a snapshot of what is already there.")
-@click.option("--provided-image", metavar="IMAGE", help="Read that from an image, which becomes the base.")
+@click.option("--upgrade", "-U", is_flag=True, help="Upgrade all packages.")
+@click.option(
+    "--upgrade-package", "-P", "upgrade_packages", multiple=True, metavar="NAME", help="Upgrade this package."
+)
+@click.option("--provided", type=PATH, metavar="FILE", help="A `pip freeze` or snapshot of provided packages.")
+@click.option("--provided-image", metavar="IMAGE", help="Read the provided packages from this base image.")
 @click.option("--override", "overrides", multiple=True, metavar="REQ", help="Replace every requirement on a package.")
 @click.option("--exclude", "excludes", multiple=True, metavar="NAME", help="Leave a package out.")
 @click.option("--exclude-newer", metavar="DATE", help="Ignore files that were uploaded after this date or time.")
-@click.option(
-    "--allow-build", multiple=True, metavar="NAME", help="Let this package's build backend run, for metadata."
-)
-@click.option("--inspect", type=click.Choice(INSPECTIONS), help="How far wheels are read. Default: auto.")
+@click.option("--allow-build", multiple=True, metavar="NAME", help="Run this package's build code to get its metadata.")
+@click.option("--inspect", type=click.Choice(INSPECTIONS), help="How much of each wheel to read. Default: auto.")
 @click.option("--base-image", metavar="IMAGE", help="The Dockerfile's base image, or `os:openeuler`.")
 @allow_unknown_option
 @index_options
@@ -101,7 +101,7 @@ def _show(results: Mapping[str, LockResult]) -> None:
         elif result.answer:
             if len(results) > 1:
                 show(f"\n[{name}]" if number else f"[{name}]")
-            show_answer(replace(result.answer, requirements=(), held_back=_leading(result.answer)))
+            show_answer(_shortened(result.answer))
         for change in result.changes:
             show(f"  {_change_line(change)}")
         if result.status == "written":
@@ -109,7 +109,7 @@ def _show(results: Mapping[str, LockResult]) -> None:
         elif result.status == "held":
             show(f"\n{result.folder} was not written, since another target failed.")
         elif result.status == "unknown" and result.answer and result.answer.stack:
-            show("\nNothing was written. `--allow-unknown` goes on, and records it in the lock.")
+            show("\nNothing was written. To lock anyway, pass `--allow-unknown`. The lock records that.")
 
 
 def _change_line(change: Change) -> str:
@@ -120,7 +120,12 @@ def _change_line(change: Change) -> str:
     return f"~ {change.name} {change.before} -> {change.after}"
 
 
-def _leading(answer: Answer) -> tuple[HeldBack, ...]:
-    """Of the many packages that are held back, keep those that the solver chose. Warnings name the user's own."""
-    in_stack = set(map(required_name, answer.requirements)).intersection(answer.pins)
-    return tuple(entry for entry in answer.held_back if entry.package in in_stack and entry.cause == "stack")
+def _shortened(answer: Answer) -> Answer:
+    """Of the many packages that are held back, keep those with a warning and those that the solver chose."""
+    first = [warning for warning in answer.warnings if warning.rule == HELD_BACK_RULE]
+    warned = {name for warning in first for name in warning.packages}
+    in_stack = set(map(required_name, answer.requirements)).intersection(answer.pins) - warned
+    held_back = [replace(e, reason="see the warning below") for e in answer.held_back if e.package in warned]
+    held_back += [e for e in answer.held_back if e.package in in_stack and e.cause == "stack"]
+    warnings = (*first, *(warning for warning in answer.warnings if warning not in first))
+    return replace(answer, requirements=(), held_back=tuple(held_back), warnings=warnings)

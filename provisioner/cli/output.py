@@ -18,26 +18,33 @@ from provisioner._base.events import Event, Reporter
 from provisioner._base.text import hide_secrets, printable
 from provisioner.cli.live import LiveRows, event_line
 
+_NO_BREAK_SPACE = "\u00a0"
+
 
 def show(text: str = "", *, colour: str | None = None) -> None:
     """Print a line of the result, on standard output."""
     click.secho(printable(text), fg=colour)
 
 
-def tell(text: str = "", *, colour: str | None = None) -> None:
+def tell(text: str = "", *, colour: str | None = None, dim: bool = False) -> None:
     """Print a line for the person at the terminal, on standard error."""
-    click.secho(printable(text), fg=colour, err=True)
+    click.secho(printable(text), fg=colour, dim=dim or None, err=True)
+
+
+def unbroken(text: str) -> str:
+    """Mark words that `wrapped` must keep on one line."""
+    return text.replace(" ", _NO_BREAK_SPACE)
 
 
 def wrapped(text: str, first: str = "", indent: int | None = None) -> str:
     """Fold a text to the terminal's width. Output that is piped keeps its sentences on one line, for grep."""
     if not sys.stdout.isatty():
-        return first + text
+        return first + text.replace(_NO_BREAK_SPACE, " ")
     width = min(shutil.get_terminal_size().columns, 120)
     rest = " " * (len(first) if indent is None else indent)
     return textwrap.fill(
         text, width, initial_indent=first, subsequent_indent=rest, break_long_words=False, break_on_hyphens=False
-    )
+    ).replace(_NO_BREAK_SPACE, " ")
 
 
 def show_json(data: Any) -> None:

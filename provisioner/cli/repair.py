@@ -29,13 +29,13 @@ dry_run_option = click.option("--dry-run", is_flag=True, help="Show the plan and
 @env_option
 @click.option("--lock", type=PATH, metavar="LOCK", help="Also bring locked packages back to the locked builds.")
 @click.option("--profile", metavar="NAME|FILE", help="Judge for this hardware instead of the one found.")
-@click.option("--keep", multiple=True, metavar="PACKAGE", help="Of two packages that clash, keep this one.")
-@click.option("--change-versions", is_flag=True, help="Let versions move, as little as will cure the faults.")
+@click.option("--keep", multiple=True, metavar="PACKAGE", help="If two packages conflict, keep this one.")
+@click.option("--change-versions", is_flag=True, help="Allow the smallest version change that fixes a fault.")
 @click.option("--deep", is_flag=True, help="Hash every file first.")
 @system_option
 @dry_run_option
 @click.option("--yes", "-y", is_flag=True, help="Do not ask.")
-@click.option("--undo", "undoing", is_flag=True, help="Take back the last repair or sync.")
+@click.option("--undo", "undoing", is_flag=True, help="Undo the last repair or sync.")
 @click.option("--drop-kept", "dropping", is_flag=True, help="Delete the copies of your files that were kept.")
 @index_options
 @catalog_option
@@ -61,12 +61,12 @@ def command(
     """Repair what `doctor` finds, with the smallest change. It shows its plan and asks first."""
     if dropping:
         if undoing or lock or profile or keep or deep:
-            raise InputError("`--drop-kept` goes with no repair and no `--undo`")
+            raise InputError("`--drop-kept` cannot be combined with `--undo` or with the options of a repair")
         return _drop_kept(env, dry_run, as_json)
     if undoing:
         if lock or profile or keep or deep or change_versions:
             raise InputError(
-                "`--undo` goes with none of `--lock`, `--profile`, `--keep`, `--change-versions` and `--deep`"
+                "`--undo` cannot be combined with `--lock`, `--profile`, `--keep`, `--change-versions` or `--deep`"
             )
         return _undo(env, system, dry_run, as_json)
     asks = not (yes or dry_run) and sys.stdin is not None and sys.stdin.isatty()
@@ -95,9 +95,9 @@ def command(
         show_json(changes_json(changes))
     else:
         if changes.applied:
-            show("Done, and checked again. `provisioner repair --undo` takes it back.", colour="green")
+            show("Done, and checked again. To undo it, run `provisioner repair --undo`.", colour="green")
         elif not changes.actions:
-            show("Nothing here can be mended by repair." if blocked or changes.remaining else "Nothing to mend.")
+            show("`repair` cannot fix any of these faults." if blocked or changes.remaining else "Nothing to repair.")
         show_rest(changes)
     if declined:
         tell("Nothing was changed." + ("" if asks else " There is no terminal to ask on: pass `--yes`."))
@@ -149,7 +149,7 @@ class _Dialogue:
         self._pause()
         for found in faults:
             tell(found.message)
-        agreed = click.confirm("Other versions may cure this. Look for some?", err=True)
+        agreed = click.confirm("Other versions may fix this. Look for some?", err=True)
         self.show_progress("making the plan")
         return agreed
 
@@ -164,7 +164,7 @@ def _undo(env: str, system: bool, dry_run: bool, as_json: bool) -> ExitStatus:
     if as_json:
         show_json({"applied": bool(undone) and not dry_run, "undone": undone})
     else:
-        show(("Would take back:" if dry_run else "Taken back:") if undone else "Nothing to undo.")
+        show(("Would undo:" if dry_run else "Undone:") if undone else "Nothing to undo.")
         for line in undone:
             show(f"    {line}")
     return ExitStatus.OK

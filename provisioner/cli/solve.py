@@ -13,7 +13,7 @@ from provisioner.cli.stack_options import allow_unknown_option, manifest_options
 from provisioner.solver.request import Target
 
 
-@click.command("solve", short_help="Complete a stack, offline.")
+@click.command("solve", short_help="Find versions that work on this hardware, offline.")
 @stack_options
 @allow_unknown_option
 @manifest_options
@@ -30,7 +30,7 @@ def command(
     manifest: Path | None,
     only: tuple[str, ...],
 ) -> int:
-    """Complete a stack for this hardware, or refuse with the reason and a fix. Offline.
+    """Find versions that work on this hardware, or give the reason and a fix if there are none. Offline.
 
     With no profile and no REQ, solve each target of provisioner.toml.
     """

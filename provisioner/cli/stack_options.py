@@ -46,7 +46,7 @@ _machine_options = together(
     click.option("--python", metavar="X.Y", help="Default: that of the stack's known set, else 3.12."),
     click.option("--arch", metavar="x86_64|aarch64", help="Default: the profile's."),
     click.option("--glibc", metavar="X.Y", help="Default: the profile's."),
-    click.option("--driver", metavar="V", help="Without it, the stack states the driver that it needs."),
+    click.option("--driver", metavar="V", help="Without it, the answer says which driver is needed."),
     click.option(
         "--feature",
         "features",
@@ -71,7 +71,7 @@ _requirement_options = together(
     click.option("--group", "groups", multiple=True, metavar="NAME", help="A dependency group of the pyproject.toml."),
 )
 _verdict_options = together(
-    click.option("--waive", multiple=True, metavar="RULE", help="Let one rule only warn."),
+    click.option("--waive", multiple=True, metavar="RULE", help="Turn this rule into a warning."),
     catalog_option,
     json_option,
     _gathered,
@@ -83,7 +83,7 @@ stack_options = together(
     _requirement_options,
     _verdict_options,
 )
-allow_unknown_option = click.option("--allow-unknown", is_flag=True, help="Go on where the catalog has no answer.")
+allow_unknown_option = click.option("--allow-unknown", is_flag=True, help="Continue when the verdict is unknown.")
 manifest_options = together(
     click.option("--manifest", type=PATH, metavar="FILE", help="Default: provisioner.toml, else pyproject.toml."),
     click.option("--target", "only", multiple=True, metavar="NAME", help="Only this target of the manifest."),

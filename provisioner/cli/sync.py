@@ -21,7 +21,7 @@ from provisioner.model.indexes import Indexes
 @click.argument("lock", type=PATH)
 @env_option
 @click.option("--python", metavar="PATH", help="The interpreter for a new environment. Default: any that fits.")
-@click.option("--prune", is_flag=True, help="Also remove packages that no sync installed.")
+@click.option("--prune", is_flag=True, help="Also remove unlocked packages that `sync` did not install.")
 @click.option("--no-probe", is_flag=True, help="Do not import the lock's modules at the end.")
 @system_option
 @dry_run_option

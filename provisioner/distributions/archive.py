@@ -53,7 +53,7 @@ class DamagedWheelError(OutsideError):
     """The file cannot be read as a wheel."""
 
     def __init__(self, name: str, cause: object) -> None:
-        super().__init__(f"`{name}` is not a sound wheel: {cause}")
+        super().__init__(f"`{name}` is not a valid wheel: {cause}")
 
 
 class Member(NamedTuple):
@@ -266,7 +266,7 @@ def _read_directory(source: Path | IO[bytes], size: int) -> Directory:
     with zipfile.ZipFile(source) as archive:
         for entry in archive.infolist():
             if not 0 <= entry.header_offset <= size - entry.compress_size:
-                raise zipfile.BadZipFile(f"{entry.filename} lies outside the file")
+                raise zipfile.BadZipFile(f"{entry.filename} is outside the file")
             if not entry.filename.endswith("/"):
                 members[entry.filename] = Member(
                     path=entry.filename,

@@ -42,7 +42,7 @@ def commit_of(url: str, revision: str) -> str:
     for name in (f"refs/tags/{revision}^{{}}", f"refs/tags/{revision}", f"refs/heads/{revision}", revision):
         if name in commits:
             return commits[name]
-    hint = "A commit must be given whole, with its 40 digits."
+    hint = "Give all 40 digits of a commit."
     raise InputError(f"{hide_secrets(url)} has no branch or tag `{revision}`", hint=hint)
 
 

@@ -27,7 +27,7 @@ def sdist_metadata(store: Store, file: IndexFile) -> Metadata:
     try:
         texts = dict(_members(path))
     except (tarfile.TarError, *ZIP_FAULTS) as error:
-        raise HttpError(file.url, f"wrong bytes: this is not a sound archive ({error})") from error
+        raise HttpError(file.url, f"wrong bytes: this is not a valid archive ({error})") from error
     return tree_metadata(texts.keys(), lambda name: texts.get(name, ""))
 
 

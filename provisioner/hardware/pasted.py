@@ -31,7 +31,7 @@ def detect_from_file(hardware: Hardware, path: Path, *, vendor: str | None = Non
     detection = parse_pasted(hardware, text, vendor=vendor)
     if detection.vendor is None:
         what = f"`{vendor}` hardware" if vendor else "an accelerator"
-        raise InputError(f"`{origin}` says nothing of {what}", hint=f"Give the output of {_TOOLS}.")
+        raise InputError(f"`{origin}` does not mention {what}", hint=f"Give the output of {_TOOLS}.")
     return detection
 
 

@@ -69,10 +69,10 @@ def _system_asked_for(lock: Lock) -> str | None:
 def why_no_base(lock: Lock, images: Images) -> str:
     """Say why `default_base` finds none."""
     if brings_packages(lock):
-        return "This lock counts on packages that its base image provides, and does not name that image."
+        return "This lock needs packages that its base image provides, and does not name that image."
     if tools := tools_from_base(lock, images):
         return " ".join(
-            [f"This lock builds with {listed(list(tools), 'and')}, which the base must bring.", *tools.values()]
+            [f"This lock builds with {listed(list(tools), 'and')}, which the base image must have.", *tools.values()]
         )
     target = lock.target
     components = {component for base in images.bases if base.vendor == target.vendor for component in base.stack}

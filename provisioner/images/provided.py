@@ -20,7 +20,9 @@ def with_image_read(project: Project, report: Reporter) -> Project:
     """Return the project with a snapshot of its `provided_image`, which also becomes the Dockerfile's base."""
     assert project.provided_image is not None
     if project.provided:
-        raise InputError("`--provided` and `--provided-image` cannot be combined, since a lock is made around one")
+        raise InputError(
+            "`--provided` and `--provided-image` cannot be combined, since a lock has one list of provided packages"
+        )
     image = checked(project.provided_image, "image name")
     script = standalone_script(wishes(load_catalog(project.catalogs), linking=False))
     with connect() as client:

@@ -152,7 +152,7 @@ def location_url(location: str) -> str:
     """Return an http, https or file URL for what the user typed. A plain path becomes a file URL."""
     location = location.strip()
     if not location.isprintable():
-        raise SettingsError(f"an index address holds a line break or a control character: {hide_url(location)!r}")
+        raise SettingsError(f"an index address contains a line break or a control character: {hide_url(location)!r}")
     if "://" not in location:
         path = os.path.expanduser(location)
         if not os.path.exists(path):

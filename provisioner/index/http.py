@@ -115,7 +115,7 @@ class Http:
         except HttpError as error:
             if error.status is None:
                 raise
-            return None  # If the file itself cannot be had, the download that follows says why.
+            return None  # If the file itself cannot be fetched, the download that follows says why.
 
     def stream(self, url: str, start: int = 0, end: int | None = None) -> Generator[bytes, None, None]:
         """Yield the bytes from `start` up to `end`, in chunks. Close the generator to stop early.

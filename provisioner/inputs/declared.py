@@ -83,7 +83,7 @@ class Declared:
         for variable in _VARIABLE.finditer(index.url):
             if not login or variable.end() > login.end():
                 problem = f"`{variable[0]}` is not expanded outside a login, since a lock would hold its value"
-                raise InputError(f"{index.place}: {problem}", hint="Write the value out.")
+                raise InputError(f"{index.place}: {problem}", hint="Write the value itself.")
         if login and _VARIABLE.search(login[1]):
             values = _VARIABLE.sub(lambda variable: os.environ.get(variable[0][2:-1], ""), login[1])
             index = replace(index, url=index.url.replace(login[1], values, 1))
@@ -131,7 +131,7 @@ def _location(text: str, place: str) -> Location | None:
     if variable := _VARIABLE.search(text):
         raise InputError(
             f"{place}: `{variable[0]}` is not expanded, since its value would be written into the lock",
-            hint="Write the value out, or keep credentials in ~/.netrc.",
+            hint="Write the value itself, or keep credentials in ~/.netrc.",
         )
     return parse_location(text)
 

@@ -119,7 +119,7 @@ def _lines(uv: Table, key: str, declared: Declared) -> list[Line]:
     if not isinstance(entries, list):
         entries = uv.texts(key)
     if any(isinstance(entry, dict) for entry in entries):
-        declared.notes.append(f"{_place(uv, key)}: the entries that hold for one package only were not applied")
+        declared.notes.append(f"{_place(uv, key)}: the entries for one package only were not applied")
     return [Line(uv.as_text(key, entry), _place(uv, key)) for entry in entries if not isinstance(entry, dict)]
 
 

@@ -112,7 +112,7 @@ def _fetch_to(to: Path, package: LockedPackage, folder: Path, store: Store, coun
     if to.is_file():
         if sha256_of(to) == package.file.sha256:
             return
-        # In a bundle that is being mended in place, `locate` would find this damaged copy again.
+        # In a bundle that is being repaired in place, `locate` would find this damaged copy again.
         if package.origin != "file" and to.resolve().is_relative_to(folder.resolve()):
             to.unlink()
     store.client.http.download(locate(package, folder, store).url, to, package.file.sha256, count)
@@ -120,7 +120,7 @@ def _fetch_to(to: Path, package: LockedPackage, folder: Path, store: Store, coun
 
 def _archive(package: LockedPackage, folder: Path, to: Path) -> None:
     """A commit never changes, so an archive of it that is there is kept. A project is packed every time."""
-    # A bundle that is being mended in place has lost its damaged checkout, which git gives again.
+    # A bundle that is being repaired in place has lost its damaged checkout, which git gives again.
     if is_bundle(folder) and (package.project or (folder / bundled_path(package)).is_file()):
         archive = _checked_in_bundle(package, folder)
         if archive.resolve() != to.resolve():

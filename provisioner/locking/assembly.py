@@ -97,7 +97,7 @@ def _target(job: Job, stack: Stack) -> LockTarget:
 def _refuse_yanked(job: Job, candidates: Sequence[Candidate]) -> None:
     for candidate in candidates:
         if candidate.file and candidate.file.yanked and YANKED_RULE not in job.request.waivers:
-            hint = f"Move off it with `--upgrade-package {candidate.name}`, or keep it with `--waive {YANKED_RULE}`."
+            hint = f"Change it with `--upgrade-package {candidate.name}`, or keep it with `--waive {YANKED_RULE}`."
             raise OutsideError(f"the index has yanked {candidate.name} {candidate.version}", hint=hint)
 
 
@@ -193,7 +193,7 @@ def _source_warnings(plan: Plan) -> Iterator[Reason]:
         made_on = view.stated(source).made_on
         if made_on and made_on != (platform.python, platform.arch):
             messages.append(
-                f"The requirements of {name} were learnt on Python {made_on[0]} and {made_on[1]}, "
+                f"The requirements of {name} were read on Python {made_on[0]} and {made_on[1]}, "
                 "and may differ on the target"
             )
         choice = view.sources.choice(name, source.index, platform) if source.index else None

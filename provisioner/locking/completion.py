@@ -49,7 +49,7 @@ class Found:
         answer, _ = solve_stack(stack.catalog, request, with_fixes=False)
         if answer.verdict != "supported":
             return f"{answer.summary}. {answer.reasons[0].message}"
-        return "the chosen stack comes earlier in the order of preference"
+        return "the chosen stack is preferred"
 
 
 class Completer:

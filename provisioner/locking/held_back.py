@@ -13,12 +13,11 @@ from provisioner.locking.job import Job
 from provisioner.locking.old_pins import old_pins
 from provisioner.locking.view import View, upload_time, without_label
 from provisioner.model.indexes import DEFAULT_INDEX
-from provisioner.model.reason import HeldBack, HeldBy
+from provisioner.model.reason import HELD_BACK_RULE, HeldBack, HeldBy
 from provisioner.model.requirement import Requirement
 from provisioner.model.versions import package_version
 from provisioner.solver.answer import Reason
 
-HELD_BACK_RULE = "held-back"
 FAR_BEHIND_RULE = "far-behind"
 PLACEHOLDER_RULE = "placeholder"
 
@@ -50,14 +49,14 @@ def review_versions(job: Job, found: Found) -> VersionReview:
     for candidate, behind in zip(candidates, map_in_threads(reviewer.behind, candidates), strict=True):
         name = candidate.name
         if reviewer.is_placeholder(candidate):
-            message = f"{name} {candidate.version} holds almost nothing, so it may only reserve the name on the index"
+            message = f"{name} {candidate.version} is almost empty, so it may only reserve the name on the index"
             unknowns.append(_reason(PLACEHOLDER_RULE, name, message))
         if behind is None:
             continue
         newest, cause = behind
         entry = HeldBack(package=name, version=candidate.version, newest=newest, reason=cause.text, cause=cause.kind)
         held_back.append(entry)
-        message = f"{name} is held at {candidate.version}, and {newest} is out: {cause.text}"
+        message = f"{name} is held back at {candidate.version} (the newest is {newest}): {cause.text}"
         if reviewer.is_kept(candidate):
             assert job.previous
             earlier = () if cause.kind == "kept" else job.previous.warnings
@@ -66,7 +65,7 @@ def review_versions(job: Job, found: Found) -> VersionReview:
         elif cause.kind == "kept":
             continue
         elif reviewer.is_far_behind(candidate, newest):
-            message += f". That is far behind; if you mean it, ask for {name}=={candidate.version}"
+            message += f". That is much older; if you want it, ask for {name}=={candidate.version}"
             unknowns.append(_reason(FAR_BEHIND_RULE, name, message))
         elif cause.kind in ("binaries", "source") or reviewer.is_worth_a_warning(candidate):
             warnings.append(_reason(HELD_BACK_RULE, name, message))
@@ -122,15 +121,15 @@ class _Reviewer:
     def _cause(self, candidate: Candidate, newest: Candidate) -> _Cause:
         name = candidate.name
         if self.is_kept(candidate):
-            kept = _Cause("kept", f"it is kept from the last lock; `--upgrade-package {name}` moves it")
+            kept = _Cause("kept", f"it is kept from the last lock; `--upgrade-package {name}` upgrades it")
             return self._earlier_cause(name) or kept
         if self._job.preferred_versions().get(name) == candidate.version:
-            return _Cause("kept", f"it is kept from the project's own lock; `--upgrade-package {name}` moves it")
+            return _Cause("kept", f"it is kept from the project's own lock; `--upgrade-package {name}` upgrades it")
         if limits := self._limiting_parents(name, newest.version):
             return _Cause("requirement", listed(limits[:_MOST_PARENTS], "and"))
         for constraint in self._job.request.constraints:
             if constraint.name == name and not _admits(constraint, newest.version):
-                return _Cause("requirement", f"the constraint {constraint.text} rules it out")
+                return _Cause("requirement", f"the constraint {constraint.text} does not allow it")
         if rule := self._limiting_rule(name, newest.version):
             return _Cause("rule", rule)
         if hidden := self._found.hidden.get(newest) or self._hidden_dependency(newest):

@@ -79,7 +79,7 @@ class Job:
 
     @property
     def inspect(self) -> Inspect:
-        """How far wheels are read."""
+        """How much of each wheel to read."""
         return cast(Inspect, self.project.inspect or INSPECTIONS[0])
 
     @property
@@ -116,7 +116,7 @@ def job_for(name: str, project: Project, options: LockOptions, report: Reporter)
     if project.target.profile is None:
         hint = "Pass `--profile`: `provisioner profiles` lists them, and `provisioner detect` finds this machine's."
         subject = f"`{name}`" if name else "this"
-        raise InputError(f"a lock is for certain hardware, and {subject} names none", hint=hint)
+        raise InputError(f"a lock needs a profile, and {subject} names none", hint=hint)
     if project.inspect not in (None, *INSPECTIONS):
         raise unknown_name("value of `inspect`", str(project.inspect), INSPECTIONS)
     loaded = load_project(load_catalog(project.catalogs), project, report)

@@ -25,7 +25,7 @@ from provisioner.solver.verdict import judge
 METADATA_RULE = "package-metadata"
 
 _OTHER_PYTHONS = ("3.11", "3.10", "3.13")
-_MOST_CLASHES = 4  # in one list of requirements, that one fix mends
+_MOST_CLASHES = 4  # in one list of requirements, that one fix solves
 
 
 class Refusal:
@@ -47,7 +47,7 @@ class Refusal:
             if not absence.is_too_new:
                 raise OutsideError(f"{absence.url} {absence.fault}")
             reason = Reason(rule="exclude-newer", message=f"The index {absence.fault}", source="the index")
-            summary = "no stack that fits is as old as the date"
+            summary = "every stack that fits is newer than the date"
             return Answer(verdict="refused", summary=summary, target=failure.answer.target, reasons=(reason,))
         if failure.request.audit:
             return replace(failure.answer, not_judged=())
@@ -132,7 +132,7 @@ class Refusal:
         return filter(None, fixes)
 
     def _with_moved(self, moved: Sequence[Requirement], *, more: int) -> Fix | None:
-        """`more` is how many further clashes among the other pins may be mended on the way."""
+        """`more` is how many further clashes among the other pins may be solved on the way."""
         free = tuple(r.with_versions("") if r in moved else r for r in self._request.requirements)
         try:
             result = self._trial(replace(self._request, requirements=free))

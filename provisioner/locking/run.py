@@ -74,7 +74,7 @@ def _previous_lock(folder: Path) -> Lock | None:
     except NewerFormatError:
         raise
     except InputError as error:
-        error.hint = f"Restore `{folder}` from version control, or delete it to lock afresh."
+        error.hint = f"Restore `{folder}` from version control, or delete it and lock again."
         raise
 
 

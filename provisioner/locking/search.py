@@ -137,7 +137,7 @@ class Search:
                 return self._search(resolver_input, learnt)
             except NoSolutionError as error:
                 failure = failure or error
-        raise failure or NoSolutionError("The packages that were chosen fit no stack")
+        raise failure or NoSolutionError("No stack fits the chosen packages")
 
     def _unseen(self, survey: Survey) -> list[str]:
         """Return the main packages of the stack that just failed, where the survey did not look at them."""

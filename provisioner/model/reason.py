@@ -5,6 +5,8 @@ from __future__ import annotations
 from dataclasses import dataclass
 from typing import Literal
 
+HELD_BACK_RULE = "held-back"
+
 # What holds a package back. A plain installer knows `requirement`, `wheels` and `conflict` too; the others are ours.
 HeldBy = Literal["requirement", "wheels", "conflict", "binaries", "rule", "stack", "source", "kept"]
 

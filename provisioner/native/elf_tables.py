@@ -60,7 +60,7 @@ class Layout(NamedTuple):
             start = segment.span.start + address - segment.address
             if segment.span.start <= start < segment.span.stop:
                 return range(start, segment.span.stop)
-        raise ValueError("a table lies outside the file")
+        raise ValueError("a table is outside the file")
 
 
 class Section(NamedTuple):
@@ -148,7 +148,7 @@ class Names:
         """Return the name of a file, a folder or a version."""
         end = self._text.find("\0", offset, offset + _MAX_TEXT_BYTES)
         if end < 0:
-            raise ValueError("a name is too long, or lies outside its table")
+            raise ValueError("a name is too long, or is outside its table")
         return self._text[offset:end].encode("latin-1").decode(errors="replace")
 
 

@@ -48,7 +48,7 @@ def with_system(request: Request, provided: Provided) -> Request:
     for name, title in (("python", "Python"), ("arch", "the CPU")):
         asked, found = getattr(target, name), getattr(provided, name)
         if asked and found and asked != found:
-            problem = f"what is provided is for {title} {found}, and the target has {asked}"
+            problem = f"the provided packages are for {title} {found}, and the target has {asked}"
             raise InputError(problem, hint=f"Leave out `--{name}`, or provide another image.")
     target = replace(
         target,
@@ -63,7 +63,7 @@ def with_system(request: Request, provided: Provided) -> Request:
 def _from_snapshot(catalog: Catalog, text: str, origin: str) -> Provided:
     snapshot, *others = parse_snapshots(text, origin)
     if others:
-        raise InputError(f"`{origin}` holds {len(others) + 1} snapshots, and a lock is made around one")
+        raise InputError(f"`{origin}` holds {len(others) + 1} snapshots, and a lock can use only one")
     python, packages = snapshot.interpreter, snapshot.installed.values()
     toolkits = {
         vendor: read_machine(
@@ -88,7 +88,7 @@ def _from_listing(path: Path, report: Reporter) -> Provided:
         requirement = parse_requirement(line.text, line.place)
         version = requirement.versions.lstrip("=")
         if not requirement.versions.startswith("==") or set(version) & set("*,"):
-            raise requirement.error("what is provided has one exact version")
+            raise requirement.error("a provided package needs one exact version")
         versions[requirement.name] = version
     for skipped in listing.skipped:
         report(

@@ -22,6 +22,6 @@ def with_substitutes(catalog: Catalog, request: Request) -> Request:
         if substitute := recipe.substitute_for(requirement):
             requirements.append(substitute)
     if reasons and not requirements and not request.target.features:
-        hint = f"`--waive {reasons[0].rule}` keeps it all the same."
+        hint = f"`--waive {reasons[0].rule}` keeps it anyway."
         raise InputError(f"nothing is left to install: {reasons[0].message}", hint=hint)
     return replace(request, requirements=tuple(requirements), substituted=tuple(dict.fromkeys(reasons)))

@@ -124,7 +124,7 @@ def _row_problems(rows: Sequence[Release], files: Sequence[IndexFile]) -> Iterat
         elif not floor or (stated.glibc and _minor(floor) > _minor(stated.glibc)):
             yield f"has no wheel for {target}" + (f" with glibc {stated.glibc}" if stated.glibc else "")
         elif stated.glibc and not pure and _minor(floor) < _minor(stated.glibc):
-            yield f"has a wheel for {target} with glibc 2.{_minor(stated.glibc) - 1}, below the stated floor"
+            yield f"has a wheel for {target} with glibc 2.{_minor(stated.glibc) - 1}, below the minimum in the catalog"
 
 
 def _minor(glibc: str) -> int:

@@ -37,7 +37,7 @@ def test_each_kind_of_error_is_found(cli, index, vendor_index):
     outcome = cli("catalog", "verify", "--catalog", "mine", "--index-url", index.url, "--mirror", mirror, "--json")
     assert [problem for problem in outcome.json["problems"] if problem.startswith("kernels")] == [
         "kernels (mine) 5.0 is not on the index, or is yanked",
-        "kernels (mine) 4.0 has a wheel for Python 3.12 on x86_64 with glibc 2.27, below the stated floor",
+        "kernels (mine) 4.0 has a wheel for Python 3.12 on x86_64 with glibc 2.27, below the minimum in the catalog",
         "kernels (mine) 3.0 has a wheel for Python 3.12 on aarch64, which the catalog lacks",
         "kernels (mine) 2.0 has no wheel for Python 3.11 on x86_64 with glibc 2.28",
     ]

@@ -116,9 +116,11 @@ def test_the_shell_completes_profiles():
     assert "plain,atlas-800i-a2" in done.stdout.split()
 
 
-def test_solving_loads_no_heavy_library():
+@pytest.mark.parametrize("command", ["solve", "check", "features"])
+def test_solving_loads_no_heavy_library(command):
     code = (
-        "import sys, json; from provisioner.cli import run; run(['solve', '--profile', 'h100', 'torch']);"
+        "import sys, json; from provisioner.cli import run;"
+        f"assert run([{command!r}, '--profile', 'h100', 'torch==2.11.0']) == 0;"
         "print(json.dumps(list(sys.modules)))"
     )
     modules = json.loads(subprocess.check_output([sys.executable, "-c", code], text=True).splitlines()[-1])

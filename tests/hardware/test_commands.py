@@ -41,7 +41,7 @@ def test_an_unknown_card_is_shown_but_cannot_be_saved(cli):
     ("arguments", "message"),
     [
         (("detect", "--from", "absent.txt"), "cannot read"),
-        (("detect", "--from", "pasted.txt", "--vendor", "musa"), "says nothing of `musa` hardware"),
+        (("detect", "--from", "pasted.txt", "--vendor", "musa"), "does not mention `musa` hardware"),
         (("detect", "--from", "pasted.txt", "--vendor", "nvidea"), "`nvidia`"),
         (("detect", "--from", "pasted.txt", "--save", "."), "not a plain file"),
         (("detect", "--timeout", "nan"), "timeout"),

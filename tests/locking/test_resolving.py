@@ -113,7 +113,7 @@ def test_a_package_that_is_held_back_is_reported(lock, index):
     )
     warnings = lock("server", "torch==2.16.0").json["warnings"]
     assert [warning["message"] for warning in warnings] == [
-        "server is held at 0.1, and 9.0 is out: 9.0 requires torch==2.14.1, and the lock has torch 2.16.0"
+        "server is held back at 0.1 (the newest is 9.0): 9.0 requires torch==2.14.1, and the lock has torch 2.16.0"
     ]
 
 

@@ -144,7 +144,7 @@ def test_a_cuda_12_extension_asks_for_a_base_with_nvcc_and_never_asks_apt_for_it
     assert "nvcc" in build_step().tools
     dockerfile = Path("out/Dockerfile").read_text()
     assert "\nARG BASE_IMAGE\n" in dockerfile
-    assert "which the base must bring" in dockerfile
+    assert "which the base image must have" in dockerfile
     assert not [line for line in dockerfile.splitlines() if "system.sh" in line and "nvcc" in line]
 
 

@@ -35,13 +35,13 @@ def parse(lines: Sequence[str]) -> Reading:
         table[row[1], row[2]] = Device(name=row[2], memory_mib=memory and mebibytes(memory[2]))
         if memory and int(memory[1]) > int(memory[2]):
             warnings += (
-                f"GPU {row[1]} reports {memory[1]} MiB in use out of {memory[2]} MiB. Moore Threads puts this down to "
-                "an IOMMU that is off or not in effect (MooreThreads/tutorial_on_musa, environment FAQ)",
+                f"GPU {row[1]} reports {memory[1]} MiB in use out of {memory[2]} MiB. Moore Threads says that "
+                "the cause is an IOMMU that is off or not in effect (MooreThreads/tutorial_on_musa, environment FAQ)",
             )
     devices = queried_devices(lines) or list(table.values())
     attached = find_all(r"^Attached GPUs ?: ?(\d{1,4})$", lines)
     if attached and int(attached[0]) != len(devices):
-        warnings += (f"the output speaks of {attached[0]} GPUs and describes {len(devices)}",)
+        warnings += (f"the output counts {attached[0]} GPUs and describes {len(devices)}",)
     return Reading(
         devices=tuple(devices),
         driver=driver,

@@ -53,7 +53,7 @@ def _parser() -> argparse.ArgumentParser:
     parser.add_argument("steps", nargs="*")
     parser.add_argument("--root", type=Path, default=Path(__file__).absolute().parents[1], help="the lock folder")
     parser.add_argument("--to", type=Path, help="where fetch, wheel and export write")
-    parser.add_argument("--future", type=Path, help="for wheel: a folder that stands in for this environment")
+    parser.add_argument("--future", type=Path, help="for wheel: a folder to use in place of this environment")
     parser.add_argument("--keep", action="append", default=[], help="a package that remove leaves alone")
     parser.add_argument("--system", action="store_true")
     parser.add_argument("--requested", action="store_true", help="for verify: also import what the user asked for")

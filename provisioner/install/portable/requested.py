@@ -37,10 +37,10 @@ def import_requested(manifest: Mapping[str, Any], scratch: Path) -> None:
         if error is None:
             say(f"import {module}: ok")
         elif wanted["strict"] and _is_broken(error, wanted["driver_libraries"]):
-            hint = f"To build it all the same, set {SWITCH}=0 among the image's variables."
+            hint = f"To build it anyway, set {SWITCH}=0 among the image's variables."
             raise Failure(f"{error}\neverything is installed, but `import {module}` fails. {hint}")
         else:
-            say(f"warning: `import {module}` fails here, perhaps for lack of the device: {error.splitlines()[-1]}")
+            say(f"warning: `import {module}` fails here, perhaps because there is no device: {error.splitlines()[-1]}")
 
 
 def _main_module(name: str, distribution: metadata.Distribution) -> str | None:
