@@ -14,13 +14,12 @@ from provisioner.cli.findings import plan_lines
 from tests.support.elf import shared_library
 from tests.support.environments import cute_twins, env  # noqa: F401
 from tests.support.gpu_code import container, in_section
+from tests.support.lock_folders import locked, make_lock, step, write_lock
 from tests.support.terminal import Terminal
 from tests.support.wheels import wheel
 
 BINARIES = Path(__file__).parents[2] / "profiles" / "binaries"
 PYTHON = "{}.{}".format(*sys.version_info)
-# A lock for these tests installs on this machine, whichever that is.
-HERE = ("--profile", "h100", "--python", PYTHON, "--arch", platform.machine(), "--glibc", "2.28")
 FILTERS = {
     r"127\.0\.0\.1:\d+": "[INDEX]",
     r"\d+(\.\d)? (bytes?|kB|MB|GB)\b": "[SIZE]",
@@ -69,12 +68,10 @@ def large_wheel(name, megabytes):
     return wheel(name, "1.0", files={f"{name}/weights.bin": random.Random(0).randbytes(int(megabytes * 10**6))})
 
 
-def lock_here(cli, index, *requirements):
-    """Lock with a cache of its own, so that every file is still to be downloaded."""
-    with pytest.MonkeyPatch.context() as patch:
-        patch.setenv("PROVISIONER_CACHE_DIR", str(Path("cache-of-lock").absolute()))
-        outcome = cli("lock", *HERE, *requirements, "--index-url", index.url, "--out", "lock", "--inspect", "none")
-    assert outcome.status == 0, outcome.err
+def publish_and_lock(index, *wheels):
+    """Write `lock/` for this machine's Python, without a resolver."""
+    index.add(*wheels)
+    write_lock(make_lock(step("all", *map(locked, wheels))))
 
 
 OFFLINE = {
@@ -157,9 +154,8 @@ def test_doctor_and_repair(piped, env, index, snapshot):  # noqa: F811
 
 def test_a_sync_of_200_packages(cli, env, index, snapshot):  # noqa: F811
     names = [f"part{number:03}" for number in range(200)]
-    index.add(*(large_wheel(name, (5 - number) / 100) for number, name in enumerate(names[:5])))
-    index.add(*(wheel(name, "1.0") for name in names[5:]))
-    lock_here(cli, index, *names)
+    largest = [large_wheel(name, (5 - number) / 100) for number, name in enumerate(names[:5])]
+    publish_and_lock(index, *largest, *(wheel(name, "1.0") for name in names[5:]))
     old = [wheel("part100", "0.9"), wheel("part101", "0.9"), wheel("stray-a", "1.0"), wheel("stray-b", "1.0")]
     env.uv("install", "--no-deps", "--no-index", *(artifact.save(Path("old")) for artifact in old))
     (env.site / "part100" / "__init__.py").write_text("edited = True\n")
@@ -181,10 +177,11 @@ def test_a_summary_leaves_out_no_step_about_files(monkeypatch):
     assert [line.partition(". ")[2] for line in lines[:-1]] == [action.description for action in actions]
 
 
-@pytest.mark.parametrize("command", [("sync", "lock", "--env", "env"), ("bundle", "lock", "--out", "bundle")])
-def test_progress_on_a_terminal(cli, index, snapshot, command):
-    index.add(large_wheel("large", 6))
-    lock_here(cli, index, "large")
+@pytest.mark.parametrize(
+    "command", [("sync", "lock", "--env", "env"), ("bundle", "lock", "--out", "bundle")], ids=["sync", "bundle"]
+)
+def test_progress_on_a_terminal(index, snapshot, command):
+    publish_and_lock(index, large_wheel("large", 6))
     index.fail("drip", path="/files/")
     with Terminal(*command, "--index-url", index.url) as terminal:
         screen = terminal.wait_for(lambda text: re.search(r" of 6\.0 MB$", text))

@@ -303,7 +303,7 @@ def test_an_index_that_fails_is_not_taken_for_a_lack_of_releases(cli, env, index
 
 def test_a_lock_leaves_no_version_to_change(cli, env):
     outcome = cli("repair", "--env", env, "--change-versions", "--lock", "lock")
-    assert (outcome.status, "does not go with `--lock`" in outcome.err) == (2, True)
+    assert (outcome.status, "cannot be combined with `--lock`" in outcome.err) == (2, True)
 
 
 def test_python_programs_can_ask_for_it(env, index, given, monkeypatch):
