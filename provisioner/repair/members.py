@@ -9,8 +9,10 @@ from contextlib import suppress
 from dataclasses import dataclass, replace
 from pathlib import Path
 
+from provisioner._base.events import Event
 from provisioner._base.files import is_below, read_small
 from provisioner._base.parallel import map_in_threads
+from provisioner._base.text import size_text
 from provisioner.distributions.archive import SMALL_WHEEL_BYTES, Directory, Member, WheelArchive
 from provisioner.distributions.ranges import Span
 from provisioner.distributions.store import Download
@@ -112,6 +114,8 @@ def stage_members(wheels: Wheels, restoration: Restoration, folder: Path) -> dic
 
     # A range cannot be checked against the wheel's hash, so each file needs its own.
     if restoration.spans and all(digest for digest, _ in restoration.wanted.values()):
+        size = size_text(restoration.download_bytes or 0)
+        wheels.store.report(Event("status", f"downloading parts of {restoration.wheel.name} ({size})"))
         with suppress(OtherBuildError):
             return archive.with_fallback(extract)
     archive.download()
