@@ -34,6 +34,20 @@ def test_a_build_sees_the_locked_packages_and_leaves_its_own_behind(env, index):
     assert [path.name for path in (env.site / "toolkit" / "include").iterdir()] == ["runtime.h"]
 
 
+def test_a_build_sees_packages_that_a_pth_file_brings_in_the_same_tree(env, index, tmp_path):
+    base = tmp_path / "base" / "site-packages"
+    zipfile.ZipFile(RUNTIME.save(tmp_path)).extractall(base)
+    (env.site / "base.pth").write_text(f"{base}\n")
+    source = sdist("plugin", "1.0", before_build=NEEDS_BOTH)
+    steps = step("stack", locked(RUNTIME)), step("plugin", locked(source), **SETTINGS)
+    lock = make_lock(*steps, build_packages=(locked(COMPILER),))
+
+    files = {artifact.name: artifact.save(tmp_path / "files") for artifact in (source, COMPILER)}
+    built = Installer(env.python, lock, tmp_path).build_wheel(lock.steps[1], files, None, tmp_path)
+
+    assert built.name == "plugin-1.0-py3-none-any.whl"
+
+
 def test_a_changed_source_package_is_never_run(env, index, tmp_path):
     index.add(sdist("plugin", "1.0", before_build=f"open({str(tmp_path / 'ran')!r}, 'w')")).lists_hashes = False
     lock = make_lock(step("plugin", locked(sdist("plugin", "1.0")), kind="build"))

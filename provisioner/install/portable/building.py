@@ -37,7 +37,9 @@ class Builder:
     def __init__(self, sources: Sources, root: Path, projects: Mapping[str, Path], future: Path | None) -> None:
         self._sources, self._root, self._projects = sources, root, projects
         self._scripts = sysconfig.get_path("scripts")
-        self._sites = set(site.getsitepackages())
+        # A .pth file may lay this environment over the packages of another one.
+        inherited = (entry for entry in sys.path if os.path.basename(entry) in ("site-packages", "dist-packages"))
+        self._sites = {*site.getsitepackages(), *inherited}
         if future:
             own, stand_in = {sysconfig.get_path("purelib"), sysconfig.get_path("platlib")}, str(future / _SITE_PACKAGES)
             sys.path[:] = dict.fromkeys(stand_in if entry in own else entry for entry in sys.path)
