@@ -225,7 +225,10 @@ class _InstalledBinaries:
         )
 
     def _is_of_system(self, name: str) -> bool:
-        """The driver, the frameworks and the libraries that wheels supply have findings of their own."""
+        """Say whether an absent library is one that the system must supply.
+
+        The driver, the frameworks and the libraries that wheels supply have findings of their own.
+        """
         found = names.runtime_library(self._binaries, name)
         if name in self._deleted or (found and (found.is_driver or found.runtime.wheels)):
             return False

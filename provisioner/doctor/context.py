@@ -94,6 +94,10 @@ class CheckContext:
         locked = self.lock.by_name.get(name) if self.lock else None
         return locked if locked and locked.origin != "provided" else None
 
+    def is_front_package(self, name: str) -> bool:
+        """Say whether a package works only with a library that another package supplies."""
+        return any(needed.package == name for needed in self.catalog.known_issues.needed_files)
+
     def required_by(self, name: str) -> list[str]:
         """Return the installed packages that require `name` directly."""
         return sorted({need.by.name for need in self.needs if need.name == name} - {name})

@@ -135,7 +135,10 @@ def hardware_differences(context: CheckContext) -> list[str]:
 
 
 def _project_difference(project: LocalProject, have: Package) -> str | None:
-    """A local project's version changes with its files, so it is not compared."""
+    """Say how the installed package differs from a locked local project.
+
+    A local project's version changes with its files, so it is not compared.
+    """
     if project.editable != (have.origin == "editable"):
         return f"{have} is locked as {'an editable' if project.editable else 'a plain'} install, and is not one"
     if have.receipt and have.receipt.identity:

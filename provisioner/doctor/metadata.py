@@ -17,26 +17,7 @@ _KILLED_PIP = "pypa/pip#11849"
 def check_metadata(context: CheckContext) -> Iterator[Finding]:
     """Report interrupted repairs and installs, packages that are listed twice, and damaged metadata."""
     snapshot = context.snapshot
-    if snapshot.interrupted:
-        yield finding(
-            "interrupted-repair",
-            "error",
-            [],
-            "a repair or a sync is running here, or was interrupted",
-            cause="Its journal is not closed, so the environment may be half changed.",
-            source="provisioner's journal",
-            fix="Run the same command again, or `provisioner repair --undo`.",
-        )
-    if snapshot.kept:
-        yield finding(
-            "kept-files",
-            "info",
-            [],
-            f"copies of files that repair or sync replaced are in {posixpath.dirname(snapshot.kept[0])}",
-            evidence=snapshot.kept,
-            fix="`provisioner repair --drop-kept` deletes them.",
-            source="provisioner's journal",
-        )
+    yield from _earlier_runs(snapshot)
     for kept, *others in snapshot.copies_by_name.values():
         # Distributions ship some packages with both kinds of metadata.
         stale = [copy for copy in others if copy.record != "unreadable"]
@@ -57,6 +38,33 @@ def check_metadata(context: CheckContext) -> Iterator[Finding]:
             source=_KILLED_PIP,
         )
     yield from _records(snapshot, {old.name for old in unfinished})
+    yield from _leftovers(snapshot, stashed)
+
+
+def _earlier_runs(snapshot: Snapshot) -> Iterator[Finding]:
+    if snapshot.interrupted:
+        yield finding(
+            "interrupted-repair",
+            "error",
+            [],
+            "a repair or a sync is running here, or was interrupted",
+            cause="Its journal is not closed, so the environment may be half changed.",
+            source="provisioner's journal",
+            fix="Run the same command again, or `provisioner repair --undo`.",
+        )
+    if snapshot.kept:
+        yield finding(
+            "kept-files",
+            "info",
+            [],
+            f"copies of files that repair or sync replaced are in {posixpath.dirname(snapshot.kept[0])}",
+            evidence=snapshot.kept,
+            fix="`provisioner repair --drop-kept` deletes them.",
+            source="provisioner's journal",
+        )
+
+
+def _leftovers(snapshot: Snapshot, stashed: dict[str, Package]) -> Iterator[Finding]:
     if snapshot.leftovers:
         paths = [posixpath.join(snapshot.sites[entry.site].path, entry.path) for entry in snapshot.leftovers]
         yield finding(

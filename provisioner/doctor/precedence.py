@@ -42,8 +42,7 @@ def preferred_owners(context: CheckContext, names: Collection[str]) -> list[str]
 
 def _may_be_removed(context: CheckContext, loser: str, winner: str) -> bool:
     locked = context.lock is not None and loser in context.lock.by_name
-    is_front = any(needed.package == loser for needed in context.catalog.known_issues.needed_files)
-    return not (locked or is_front or loser in context.needed_by(winner))
+    return not (locked or context.is_front_package(loser) or loser in context.needed_by(winner))
 
 
 def _by_choice(context: CheckContext, name: str, other: str) -> Preference | None:
@@ -79,7 +78,7 @@ def _is_twin(context: CheckContext, name: str, of: str) -> bool:
 
 
 def _extends(context: CheckContext, name: str, base: str) -> bool:
-    """Whether `name` is made to lie on top of the version of `base` that is locked."""
+    """Say whether `name` is made to be installed over the locked version of `base`."""
     assert context.lock
     needs = [need for need in context.needs if need.by.name == name and need.name == base]
     version = context.lock.by_name[base].version

@@ -88,7 +88,10 @@ def _twin_version(context: CheckContext, need: Need) -> str | None:
 
 
 def _satisfies(have: Package, need: Need) -> bool:
-    """A pin such as `==2.9.0+cpu` is met by a wheel that states its label only in its files."""
+    """Say whether the installed version meets the requirement.
+
+    A pin such as `==2.9.0+cpu` is met by a wheel that states its label only in its files.
+    """
     versions = {have.version, have.full_version}
     try:
         return any(need.requirement.specifier.contains(version, prereleases=True) for version in versions)
@@ -101,7 +104,7 @@ def _excuse(context: CheckContext, need: Need, have: Package | None) -> str | No
     installed, known, notes = context.snapshot.installed, context.catalog.known_issues, context.snapshot.notes
     stand_ins = [notes.kept.get(need.name), *(t.winner for t in known.twins if need.name in t.losers)]
     for name in () if have else stand_ins:
-        if name in installed and need.name not in context.needed_by(name) and not _is_front_package(context, need.name):
+        if name in installed and need.name not in context.needed_by(name) and not context.is_front_package(need.name):
             return f"{name} replaces it. Installing {need.name} would overwrite that again."
     if need.name in (*notes.overridden, *overridden_by_lock(context)):
         return "The lock overrides or excludes this requirement."
@@ -116,11 +119,6 @@ def _excuse(context: CheckContext, need: Need, have: Package | None) -> str | No
     if need.extra and have:
         return "Only an extra asks for this, and installers do not keep extras satisfied."
     return None
-
-
-def _is_front_package(context: CheckContext, name: str) -> bool:
-    """Say whether a package works only with a library that another package supplies."""
-    return any(needed.package == name for needed in context.catalog.known_issues.needed_files)
 
 
 def overridden_by_lock(context: CheckContext) -> list[str]:

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import shlex
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
 from typing import TYPE_CHECKING
@@ -13,13 +12,14 @@ from provisioner.catalog.hardware import ARCHES, Profile
 from provisioner.catalog.model import Catalog
 from provisioner.doctor.context import CheckContext
 from provisioner.doctor.findings import Finding, VersionFault, finding
+from provisioner.doctor.instructions import instructions
 from provisioner.doctor.requirements import overridden_by_lock
 from provisioner.environment.records import SYSTEM_INSTALLERS
 from provisioner.environment.snapshot import Package
 from provisioner.model.requirement import required_name
 
 if TYPE_CHECKING:
-    from provisioner.solver.answer import Answer, Fix
+    from provisioner.solver.answer import Answer
     from provisioner.solver.request import Request
 
 _REMEMBERED = 64
@@ -119,7 +119,10 @@ def _answers_for(context: CheckContext) -> list[Answer]:
 
 
 def _rules_about_an_absent_device(context: CheckContext, request: Request, answer: Answer) -> list[str]:
-    """A CPU build is no fault on a machine without an accelerator, whatever else is installed."""
+    """Return the broken rules that matter only where there is an accelerator.
+
+    A CPU build is no fault on a machine without an accelerator, whatever else is installed.
+    """
     neutral = {label for entry in context.catalog.known_issues.build_labels for label in entry.neutral}
     if answer.verdict != "refused" or request.profile or context.detection.devices:
         return []
@@ -221,7 +224,7 @@ def _refusal(context: CheckContext, answer: Answer) -> Finding:
     ]
     # Doing without a package is the last resort.
     fixes = [fix for fix in answer.fixes if not any(change.removed for change in fix.changed_parts)]
-    ways = [_instructions(context, fix) for fix in fixes or answer.fixes]
+    ways = [instructions(context, fix, hardware_of(context)) for fix in fixes or answer.fixes]
     return finding(
         "stack-refused",
         "error",
@@ -233,47 +236,3 @@ def _refusal(context: CheckContext, answer: Answer) -> Finding:
         source="; ".join(dict.fromkeys(reason.source for reason in answer.reasons)) or "the catalog",
         versions=VersionFault(tuple(dict.fromkeys(packages))) if packages else None,
     )
-
-
-def _instructions(context: CheckContext, fix: Fix) -> str:
-    """Describe a fix: in words for what only the user can change, and as commands for the packages."""
-    catalog, by_hand, in_packages = context.catalog, [], []
-    for change in fix.changed_parts:
-        component = catalog.find(change.name, context.vendor)
-        if change.removed:
-            by_hand.append(f"Remove {change.name}=={change.version}." if change.version else f"Remove {change.name}.")
-        elif change.kind == "target" and change.name == "driver":
-            by_hand.append(f"Install driver {change.version} or newer.")
-        elif change.kind == "target":
-            by_hand.append(f"Run it on {change.name} {change.version}.")
-        elif component and not component.package:
-            by_hand.append(f"Install {component.title} {change.version} on the machine.")
-        else:
-            in_packages.append(change.text)
-    if not in_packages:
-        return " ".join(by_hand)
-    # Open components are left to the lock, since a changed package may pin another version of them.
-    as_published = {
-        f"{p.name}=={p.full_version}": f"{p.name}=={p.version}" for p in context.snapshot.installed.values()
-    }
-    wanted = []
-    for text in fix.requirements:
-        component = catalog.find(required_name(text), context.vendor)
-        if text in fix.changes or not (component and component.open):
-            wanted.append(as_published.get(text, text))
-    target = {"--profile": "", **dict(zip(fix.target[::2], fix.target[1::2], strict=True))}
-    profile = hardware_of(context)
-    built_in = profile and profile.name in catalog.hardware.profiles
-    target["--profile"] = target["--profile"] if built_in else "PROFILE"
-    if profile and profile.driver:
-        target.setdefault("--driver", profile.driver)
-    changed = {required_name(text) for text in wanted}
-    wanted += [
-        f"{name}=={version}" for name, version in (profile.site if profile else {}).items() if name not in changed
-    ]
-    python = context.snapshot.interpreter
-    lock = ["provisioner", "lock", *(word for pair in target.items() for word in pair), *wanted, "--out", "lock"]
-    place = [python.executable, "--system"] if python.kind == "system" else [python.prefix]
-    commands = f"`{shlex.join(lock)}`, then `{shlex.join(['provisioner', 'sync', 'lock', '--env', *place])}`"
-    naming = "" if built_in else " (PROFILE is your hardware's; `provisioner profiles` lists them)"
-    return " ".join([*by_hand, f"Change to {', '.join(in_packages)}: {commands}{naming}."])

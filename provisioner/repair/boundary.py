@@ -135,7 +135,10 @@ class Boundary:
         return owners
 
     def _conda_files(self) -> Iterator[tuple[str, SystemOwner]]:
-        """Where pip has replaced one of conda's packages, the modules and commands are no longer conda's."""
+        """Yield each file that conda owns, with its package.
+
+        Where pip has replaced one of conda's packages, the modules and commands are no longer conda's.
+        """
         of_pip = (*self.sites, self.python.paths["scripts"])
         for package in conda_packages(self.prefix):
             is_replaced = package.is_replaced(self.python.paths["purelib"])

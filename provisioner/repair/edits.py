@@ -85,7 +85,7 @@ class Layout:
         return staged
 
     def _own_files(self, package: Package) -> Iterator[str]:
-        """Outside site-packages, RECORD's word alone is not enough to delete a file."""
+        """Yield the files to delete with a package. Outside site-packages, being in RECORD is not enough."""
         for path, (digest, _) in read_record(self._context.snapshot, package).items():
             if any(is_below(path, site) for site in self._boundary.sites):
                 yield path
@@ -96,7 +96,7 @@ class Layout:
                     yield path
 
     def _half_written(self) -> Iterator[str]:
-        """Folders that a killed pip had emptied and begun to fill again, if their package is put back."""
+        """Yield the folders that a killed pip had begun to fill again, if their package is to be put back."""
         stashed = [p for p in self._context.snapshot.packages if p.state == "stashed" and p.name in self._plan.install]
         paths = [p for old in stashed for p in read_record(self._context.snapshot, old)]
         for leftover in self._plan.discard if paths else ():
@@ -107,7 +107,7 @@ class Layout:
 
 
 def _walk(tree: str) -> Iterator[tuple[str, list[str]]]:
-    """Each folder with its files and links. Links are never followed."""
+    """Yield each folder with its files and links. Links are never followed."""
     if os.path.islink(tree):
         yield os.path.dirname(tree), [tree]
         return

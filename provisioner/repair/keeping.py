@@ -116,7 +116,10 @@ class LossFinder:
 
 
 def _can_be_fetched(package: Package) -> bool:
-    """Another installer's source build, or a build with a local label as in a vendor's image, may be the only copy."""
+    """Say whether this package's files can be fetched or built again.
+
+    Another installer's source build, or a build with a local label as in a vendor's image, may be the only copy.
+    """
     return package.receipt is not None or not (package.origin == "source" or "+" in package.version)
 
 

@@ -56,7 +56,10 @@ def have_same_bytes(one: str, other: str) -> bool:
 
 
 def share_like(model: os.stat_result, path: str, most: int) -> None:
-    """Whoever can use the model can use this, whatever the umask and the user of this run."""
+    """Give a path the owner and the mode of `model`, limited to the bits of `most`.
+
+    So whoever can use the model can use this path, whatever the umask and the user of this run.
+    """
     with suppress(PermissionError):
         if needs_other_owner(model):
             os.chown(path, model.st_uid, model.st_gid, follow_symlinks=False)

@@ -6,7 +6,6 @@ import os
 import shutil
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, replace
-from pathlib import Path
 
 from provisioner._base.errors import InputError, OutsideError, ProvisionerError
 from provisioner._base.events import Event, Reporter
@@ -25,6 +24,7 @@ from provisioner.repair.journal import APPLYING, Edits
 from provisioner.repair.keeping import Loss, LossFinder
 from provisioner.repair.plan import Plan, chosen_overlays
 from provisioner.repair.preparation import Prepared, Preparer, overwritten_neighbours
+from provisioner.repair.processes import programs_using
 from provisioner.repair.staging import Stager
 from provisioner.repair.wheels import OtherBuildError, Wheels
 from provisioner.repair.workspace import Workspace
@@ -147,7 +147,7 @@ class Operation:
             by = [other for other in self.context.required_by(name) if other not in plan.kept]
             if by:
                 warnings.append(f"{', '.join(by)} requires {name}, so a later install may bring it back")
-        users = _programs_using(self.boundary.python) if actions else []
+        users = programs_using(self.boundary.python) if actions else []
         if users:
             warnings.append(f"restart afterwards what is running from this environment: {', '.join(users[:10])}")
         return Changes(
@@ -224,19 +224,3 @@ def _is_unchanged(snapshot: Snapshot) -> bool:
     now = {f"{s}/{n}" for s in sites for n in list_folder(s) if n.endswith((".dist-info", ".egg-info")) and n[0] != "."}
     seen = {snapshot.folder_of(p): p.written for p in snapshot.packages if snapshot.site_of(p).kind == "environment"}
     return now == seen.keys() and all(written(folder) == seen[folder] for folder in now if seen[folder])
-
-
-def _programs_using(python: Interpreter) -> list[str]:
-    """Return `name (pid)` of each that this user can see. Arguments are left out, since they may hold secrets."""
-    scripts = os.fsencode(python.paths["scripts"] + "/")
-    site = os.fsencode(os.path.realpath(python.paths["platlib"]) + "/")
-    found = []
-    for pid in filter(str.isdecimal, list_folder("/proc")):
-        try:
-            folder = Path("/proc", pid)
-            started_here = python.kind != "system" and (folder / "cmdline").read_bytes().startswith(scripts)
-            if int(pid) != os.getpid() and (started_here or site in (folder / "maps").read_bytes()):
-                found.append(f"{(folder / 'comm').read_text(errors='replace').strip()} ({pid})")
-        except OSError:
-            continue
-    return found

@@ -175,7 +175,10 @@ class _Planner:
         return self._snapshot.site_of(package).kind
 
     def _would_hide_a_new_copy(self, package: Package) -> bool:
-        """The user site comes before a conda prefix's own packages, but after a venv's."""
+        """Say whether this copy comes before the environment's packages on the import path.
+
+        The user site comes before a conda prefix's own packages, but after a venv's.
+        """
         kinds = [site.kind for site in self._snapshot.sites[: package.site + 1]]
         return "environment" not in kinds and self._kind(package) != "base"
 

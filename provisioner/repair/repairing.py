@@ -118,7 +118,10 @@ def drop_kept_files(env: str | Path, *, dry_run: bool, report: Reporter) -> tupl
 
 
 def _warn_of_later_installs(boundary: Boundary, since: int, report: Reporter) -> None:
-    """A package that was installed after the change may need what the undo took away."""
+    """Warn of the requirements that an undo has broken.
+
+    A package that was installed after the change may need what the undo took away.
+    """
     records = (record for site in boundary.sites for record in Path(site).glob("*.dist-info/RECORD"))
     if not any(record.stat().st_mtime_ns > since for record in records):
         return

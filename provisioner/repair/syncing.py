@@ -166,13 +166,19 @@ class Sync:
         return replace(changes, variables=dict(self.lock.variables))
 
     def _lock_warnings(self) -> list[str]:
-        """Each file is checked against the hash beside it, so only the folder's checksums show an edit of both."""
+        """Return a warning if the lock's list of files was edited.
+
+        Each file is checked against the hash beside it, so only the folder's checksums show an edit of both.
+        """
         if PYLOCK_FILE not in altered_files(self.folder, self.lock):
             return []
         return [f"{PYLOCK_FILE} was changed after locking, so this may not be the stack that was judged"]
 
     def _with_imports_checked(self, changes: Changes, interpreter: Interpreter) -> Changes:
-        """The packages stay if an import fails, as they do after install.sh: its cause is often outside them."""
+        """Import the lock's modules, and add a finding for each that fails.
+
+        The packages stay if an import fails, as they do after install.sh: its cause is often outside them.
+        """
         installer = Installer(Path(interpreter.executable), self.lock, self.folder)
         failures = []
         for module in self.lock.imports if self.probe else ():
@@ -239,7 +245,10 @@ def _other_builds(context: CheckContext, wheels: Wheels) -> Iterator[Finding]:
 
 
 def _is_other_build(context: CheckContext, locked: LockedPackage, have: Package, wheels: Wheels) -> bool:
-    """Versions do not tell builds apart, so what another installer put there is compared with the locked wheel."""
+    """Say whether the installed package is another build of the locked version.
+
+    Versions do not tell builds apart, so what another installer put there is compared with the locked wheel.
+    """
     assert context.lock
     site = context.snapshot.site_of(have)
     if have.installer in SYSTEM_INSTALLERS or site.kind != "environment" or have.record != "sound":

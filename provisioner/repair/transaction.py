@@ -232,7 +232,7 @@ def _rename_folder(source: str, to: str) -> bool:
 
 
 def _is_free(path: str) -> bool:
-    """No file or link is there."""
+    """Say whether no file or link is at this path."""
     return not os.path.lexists(path) or is_folder(path)
 
 

@@ -130,7 +130,10 @@ class UnpackedWheel:
             raise
 
     def _unpack_again(self, wheel: Path, wrong: set[str]) -> None:
-        """An edited file stays with the environments that have it. Only the cache's name for it goes."""
+        """Replace the wrong files with new ones from the wheel.
+
+        An edited file stays with the environments that have it. Only the cache's name for it goes.
+        """
         for path in wrong:
             with suppress(FileNotFoundError):
                 os.unlink(f"{self.root}/{path}")

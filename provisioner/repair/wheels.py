@@ -142,7 +142,10 @@ class Wheels:
         return Platform(python.python, python.arch, python.glibc or "", abi_flags=python.abi_flags)
 
     def _index_of(self, name: str, version: str, like: Package | None) -> str:
-        """A package that is bound to a vendor's index never comes from another."""
+        """Return the index that this package comes from.
+
+        A package that is bound to a vendor's index never comes from another.
+        """
         catalog = self._context.catalog
         if like and like.receipt and like.receipt.index in self.store.client.urls:
             return like.receipt.index

@@ -126,7 +126,10 @@ def open_workspace(state: str, report: Reporter) -> Iterator[Workspace]:
 
 
 def _lock(folder: Path) -> int:
-    """The kernel frees it when its holder dies. Unlike `filelock`'s, this lock's file can be deleted safely."""
+    """Take the file lock of a state folder, and return its descriptor.
+
+    The kernel frees it when its holder dies. Unlike `filelock`'s, this lock's file can be deleted safely.
+    """
     import fcntl
 
     path = folder / _LOCK_NAME

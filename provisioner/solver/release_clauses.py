@@ -36,7 +36,10 @@ def release_clauses(compiler: Compiler) -> Iterator[Clause]:
 
 
 def _as_preference(clause: Clause) -> Clause:
-    """A provided package may be the vendor's own build, so the published wheels only hint at its Python."""
+    """Turn a clause on missing wheels into a preference.
+
+    A provided package may be the vendor's own build, so the published wheels only hint at its Python.
+    """
     return replace(clause, rule=replace(clause.rule, verdict=None, avoid=True))
 
 

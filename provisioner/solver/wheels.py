@@ -190,7 +190,10 @@ class _Extension:
         return {v: row for v, row in rows.items() if not full or v in full or v > max(full) or v in named}
 
     def _follow_front_packages(self) -> None:
-        """A package with no accelerator code of its own is judged by the packages that it pins."""
+        """Add the shipped packages that front packages pin.
+
+        A package with no accelerator code of its own is judged by the packages that it pins.
+        """
         fronts = list(self._rows)
         while fronts:
             pinned: dict[str, list[Requirement]] = defaultdict(list)
@@ -247,7 +250,10 @@ class _Extension:
                 yield needs, ()
 
     def _add_by_name(self, package: str, is_shipped: bool) -> None:
-        """Nothing was read, but a name such as `-cu13` or a label such as `+cu126` says which run time it needs."""
+        """Add a package of which only the name and the version are known.
+
+        Nothing was read, but a name such as `-cu13` or a label such as `+cu126` says which run time it needs.
+        """
         asked = self._asked.get(package, ())
         version = next((requirement.exact for requirement in asked if requirement.exact), "")
         needs = needs_of(self._catalog, package, version, None)

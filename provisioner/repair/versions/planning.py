@@ -96,7 +96,10 @@ class Planner:
         return None
 
     def _starting_limits(self, context: CheckContext, scope: Scope) -> Limits:
-        """The lead must move, unless the catalog knows it: then the fix may be another build of its version."""
+        """Return the limits that a search in this scope starts with.
+
+        The lead must move, unless the catalog knows it: then the fix may be another build of its version.
+        """
         if scope.lead is None or context.catalog.of_package(scope.lead, context.vendor):
             return self._limits
         return with_limit(
@@ -181,7 +184,10 @@ def _with_dependents(context: CheckContext, names: Collection[str]) -> set[str]:
 
 
 def _with_pinned_dependencies(context: CheckContext, names: Collection[str], fault: Finding) -> set[str]:
-    """What a frozen package pins cannot move either, unless the fault is that it has another version."""
+    """Return these packages and all that they pin, at any depth.
+
+    What a frozen package pins cannot move either, unless the fault is that it has another version.
+    """
     reached = list(names)
     for name in reached:
         pinned = {need.name for need in context.needs if need.by.name == name and need.requirement.exact}
@@ -192,7 +198,10 @@ def _with_pinned_dependencies(context: CheckContext, names: Collection[str], fau
 
 
 def _cost(context: CheckContext, fix: VersionFix) -> tuple[int, int, int]:
-    """A downgrade of what the user asked for is the worst. Then come the number of packages, and their size."""
+    """Return the key by which the smallest fix is chosen.
+
+    A downgrade of what the user asked for is the worst. Then come the number of packages, and their size.
+    """
     installed = context.snapshot.installed
     releases = [release for release in fix.moves.values() if release]
     downgrades = 0

@@ -108,7 +108,10 @@ class Prediction:
         return on_system.union(*map(_library_names, self.files.values()))
 
     def _snapshot(self) -> Snapshot:
-        """The old packages keep their places in the list, since all other evidence refers to those."""
+        """Return the snapshot as it would be after the moves.
+
+        The old packages keep their places in the list, since all other evidence refers to those.
+        """
         old = self._before.snapshot
         gone = {number for number, package in enumerate(old.packages) if package.name in self.moves}
         packages = [replace(p, state="stashed") if p.name in self.moves else p for p in old.packages]

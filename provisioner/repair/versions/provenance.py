@@ -46,7 +46,10 @@ class Provenance:
         return None
 
     def _compare(self, package: Package) -> str:
-        """A version does not tell builds apart, so the installed RECORD is compared with the published ones."""
+        """Return why the installed build is not an index's, or an empty text if it is one.
+
+        A version does not tell builds apart, so the installed RECORD is compared with the published ones.
+        """
         snapshot = self._context.snapshot
         site = snapshot.site_of(package).path
         installed = hashed_files(read_record(snapshot, package), site)

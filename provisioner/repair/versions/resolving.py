@@ -142,7 +142,10 @@ class Resolver:
         )
 
     def _as_provided(self, context: CheckContext, name: str) -> str:
-        """The solver needs a stack package's build. Any other label would only hide the version from an engine."""
+        """Return the version under which a frozen package is given to the search.
+
+        The solver needs a stack package's build. Any other label would only hide the version from an engine.
+        """
         package = context.snapshot.installed[name]
         return package.full_version if is_stack_package(context, name) else package.version
 
@@ -216,7 +219,10 @@ class Resolver:
                 yield from ({component.name: pin} for pin in sorted(others))
 
     def _builds(self, frozen: Collection[str]) -> Iterator[BuildChoice]:
-        """A build whose version has a label came from a vendor's index, and stays the same kind of build."""
+        """Yield the builds that the search must keep to.
+
+        A build whose version has a label came from a vendor's index, and stays the same kind of build.
+        """
         for name, package in self._context.snapshot.installed.items():
             component, label = self._catalog.of_package(name, self._vendor), package.version.partition("+")[2]
             if component and not component.open and label and name not in frozen:
@@ -245,7 +251,10 @@ def _constraints(state: Prediction, scope: Scope, frozen: Collection[str]) -> It
 
 
 def _changed(context: CheckContext, job: Job, found: Found) -> Iterator[Candidate]:
-    """The solver adds what a stack uses without declaring it. A repair adds only what something requires or links."""
+    """Yield the candidates that must be installed.
+
+    The solver adds what a stack uses without declaring it. A repair adds only what something requires or links.
+    """
     resolution, installed = found.plan.runtime, context.snapshot.installed
     wanted = [requirement.written() for requirement in job.request.requirements]
     required = resolution.dependencies_from([*wanted, *found.added])

@@ -273,7 +273,10 @@ def _contested(state: Prediction, name: str, release: Release, theirs: Mapping[s
 
 
 def _check_direction(state: Prediction, after: Prediction, resolved: Resolved) -> None:
-    """An old release often has no upper limit only because its makers could not foresee the need for one."""
+    """Refuse a downgrade whose purpose is only to accept a dependency that is too new.
+
+    An old release often has no upper limit only because its makers could not foresee the need for one.
+    """
     for need in state.context.needs:
         release, dependency = resolved.releases.get(need.by.name), after.context.snapshot.installed.get(need.name)
         if release is None or dependency is None:
