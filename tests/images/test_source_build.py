@@ -48,6 +48,25 @@ def test_a_build_sees_packages_that_a_pth_file_brings_in_the_same_tree(env, inde
     assert built.name == "plugin-1.0-py3-none-any.whl"
 
 
+def test_nvcc_for_target_compiles_for_the_targets_chips_and_no_others(env, index, tmp_path):
+    nvcc = tmp_path / "my toolkit" / "bin" / "nvcc"
+    nvcc.parent.mkdir(parents=True)
+    nvcc.write_text(f'#!/bin/sh\nprintf "%s\\n" "$@" > "{tmp_path}/arguments"')
+    nvcc.chmod(0o755)
+    command = ["nvcc-for-target", "-c", "a b.cu", "-gencode", "arch=compute_75,code=sm_75", "-O3"]
+    source = sdist("plugin", "1.0", before_build=f"import subprocess; subprocess.check_call({command})")
+    variables = {"CUDA_HOME": str(nvcc.parents[1]), "TORCH_CUDA_ARCH_LIST": "8.6;10.0"}
+    lock = write_lock(make_lock(step("plugin", locked(source), kind="build", variables=variables)))
+
+    result = env.install(lock, "--index-url", index.add(source).url)
+
+    assert result.returncode == 0, result.stderr
+    assert (tmp_path / "arguments").read_text().splitlines() == [
+        *("-c", "a b.cu", "-O3"),
+        *("-gencode=arch=compute_86,code=sm_86", "-gencode=arch=compute_100,code=sm_100"),
+    ]
+
+
 def test_a_changed_source_package_is_never_run(env, index, tmp_path):
     index.add(sdist("plugin", "1.0", before_build=f"open({str(tmp_path / 'ran')!r}, 'w')")).lists_hashes = False
     lock = make_lock(step("plugin", locked(sdist("plugin", "1.0")), kind="build"))

@@ -10,6 +10,7 @@ from provisioner.native import elf
 
 TOOLS = ("mmdebstrap", "micromamba", "aarch64-linux-gnu-gcc", "apt-get", "dpkg-deb")
 STUBBED = ("libhccl.so", "libascendcl.so", "libacl_*.so", "libge_runner.so", "libgraph*.so", "libopapi.so")
+LOADED_LATER = {"libopapi.so"}  # by `dlopen`, while some releases of torch-npu are imported
 # A stub returns 0, which means success. Callers read text from these.
 TEXTS = {"aclrtGetSocName": "Ascend910B1", "aclGetRecentErrMsg": ""}
 SYSTEM_PACKAGES = "libc6,libstdc++6,libgcc-s1,zlib1g,libgomp1,libnuma1"
@@ -65,7 +66,7 @@ class Emulator:
         lines += [f"long {name}(void) {{ return 0; }}" for name in sorted(wanted - defined - TEXTS.keys())]
         stubs.mkdir(exist_ok=True)
         (stubs / "stub.c").write_text("\n".join(lines))
-        for name in {name for library in users for name in library.needed if _is_stubbed(name)}:
+        for name in {name for library in users for name in library.needed if _is_stubbed(name)} | LOADED_LATER:
             options = ["-shared", "-fPIC", "-nostdlib", "-w", f"-Wl,-soname,{name}"]
             subprocess.run(["aarch64-linux-gnu-gcc", *options, "-o", stubs / name, stubs / "stub.c"], check=True)
 

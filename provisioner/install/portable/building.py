@@ -6,6 +6,7 @@ import base64
 import hashlib
 import json
 import os
+import shlex
 import site
 import subprocess
 import sys
@@ -103,6 +104,7 @@ class Builder:
         """
         venv.EnvBuilder(symlinks=True).create(prefix)
         python, packages = str(prefix / "bin" / "python"), prefix / _SITE_PACKAGES
+        _add_nvcc_for_target(prefix / "bin")
         for part in step.build_with:
             self._sources.take(
                 ["install", "--only-binary", ":all:", "--no-compile"], part, part.packages, python=python
@@ -140,6 +142,13 @@ def unpack_project(archive: Path, root: Path, name: str) -> Path:
             _unpack(archive, Path(scratch, "tree"))
             Path(scratch, "tree").rename(folder)
     return folder
+
+
+def _add_nvcc_for_target(folder: Path) -> None:
+    command = folder / "nvcc-for-target"
+    words = [sys.executable, "-I", "-S", str(Path(__file__).with_name("nvcc_for_target.py").resolve())]
+    command.write_text(f'#!/bin/sh\nexec {shlex.join(words)} "$@"\n', encoding="utf-8")
+    command.chmod(0o755)
 
 
 def _unpack(archive: Path, tree: Path) -> None:
