@@ -36,7 +36,7 @@ def _refusal(problem: Problem, newest: Demand) -> str:
     assignment = problem.best(others) if len(others) < len(demands) else None
     need = Stack(problem, assignment, others).needs.get(DRIVER) if assignment else None
     floor = re.sub(r"^>=([\w.]+)$", r"\1 or later", str(need))
-    return f"{text}. Driver {floor} would lift this" if need else text
+    return f"{text}. Driver {floor} would allow it" if need else text
 
 
 def _drawback(problem: Problem, worse: Assignment, best: Assignment) -> str | None:
