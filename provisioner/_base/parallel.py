@@ -6,12 +6,14 @@ import os
 import threading
 from collections import deque
 from collections.abc import Callable, Hashable, Iterable
-from concurrent.futures import Future, as_completed, wait
+from concurrent.futures import FIRST_EXCEPTION, Future, wait
 from functools import partial
 from typing import Generic, TypeVar
 
 T = TypeVar("T")
 R = TypeVar("R")
+
+_WAKE_SECONDS = 0.2
 
 
 class Pool:
@@ -61,8 +63,12 @@ def map_in_threads(
     pool = Pool(threads)
     results = [pool.submit(partial(work, item)) for item in items]
     try:
-        for result in as_completed(results):
-            result.result()
+        pending = set(results)
+        while pending:
+            # A signal that another thread receives does not wake this one, so it must wake by itself.
+            done, pending = wait(pending, _WAKE_SECONDS, FIRST_EXCEPTION)
+            for result in filter(done.__contains__, results):
+                result.result()
     except BaseException as error:
         running = [result for result in results if not result.cancel()]
         if cancel:
