@@ -99,7 +99,7 @@ class WheelJudge:
             return None
         reason = judgement.refusals[0]
         if judgement.lifted_by and judgement.lifted_by not in reason.message:
-            return replace(reason, message=f"{reason.message}. Driver {judgement.lifted_by} would lift this")
+            return replace(reason, message=f"{reason.message}. Driver {judgement.lifted_by} would allow it")
         return reason
 
     def _frameworks(self, stack: Stack) -> Mapping[str, Release]:

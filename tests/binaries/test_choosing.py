@@ -63,7 +63,7 @@ def test_an_old_driver_holds_a_package_back_and_the_answer_says_why(ask):
         (held,) = answer["held_back"]
         assert (held["package"], held["version"], held["newest"]) == (name, "2.0", "3.0")
         assert "libcudart.so.13" in held["reason"]
-        assert "Driver 580 or later would lift this" in held["reason"]
+        assert "Driver 580 or later would allow it" in held["reason"]
 
 
 def test_a_pin_that_cannot_work_is_refused_and_software_changes_before_hardware(ask):
