@@ -6,9 +6,9 @@ from collections.abc import Sequence
 from pathlib import Path
 
 from provisioner.catalog.loader import load_catalog
-from provisioner.environment.script import standalone_script, wishes
+from provisioner.environment.script import collector_options, standalone_script
 
 
 def collector_script(*, catalogs: Sequence[str | Path] = ()) -> str:
     """One file for Python 3.8 or newer. It prints the snapshot that `diagnose(snapshots=...)` reads."""
-    return standalone_script(wishes(load_catalog(catalogs)))
+    return standalone_script(collector_options(load_catalog(catalogs)))

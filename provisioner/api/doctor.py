@@ -12,7 +12,7 @@ from provisioner._base.events import Reporter, ignore
 from provisioner._base.storage import cache_folder
 from provisioner.doctor.findings import SEVERITIES, Finding, NodeGroup
 from provisioner.environment.local import Collection, find_interpreter
-from provisioner.environment.script import LIBRARY_CACHE, PROBE_SECONDS, standalone_script, wishes
+from provisioner.environment.script import LIBRARY_CACHE, PROBE_SECONDS, collector_options, standalone_script
 
 _MAX_PROBE_SECONDS = 3600
 
@@ -74,7 +74,9 @@ def diagnose(
         imports = locked.imports if locked else ()
         asked = [required_name(line) for line in locked.requirements] if locked else []
         cache = cache_folder(LIBRARY_CACHE) if collection else None
-        wanted = wishes(catalog, probe=probe, probe_seconds=probe_timeout, imports=imports, asked=asked, cache=cache)
+        wanted = collector_options(
+            catalog, probe=probe, probe_seconds=probe_timeout, imports=imports, asked=asked, cache=cache
+        )
         if collection:
             _, found_here = examine_collection(collection, wanted, make_context)
             groups = [NodeGroup(nodes=(str(python),), findings=tuple(found_here))]

@@ -16,7 +16,7 @@ from provisioner.doctor.examination import examine
 from provisioner.doctor.findings import Finding
 from provisioner.doctor.stack import check_stack
 from provisioner.environment.local import Collection
-from provisioner.environment.script import LIBRARY_CACHE, wishes
+from provisioner.environment.script import LIBRARY_CACHE, collector_options
 from provisioner.environment.snapshot import Depth, Snapshot
 
 if TYPE_CHECKING:
@@ -55,7 +55,7 @@ def examine_environment(
         return CheckContext(snapshot=snapshot, catalog=catalog, lock=lock, profile=profile, keep=keep)
 
     with Collection(python, depth) as collection:
-        wanted = wishes(catalog, linking=linking, cache=cache_folder(LIBRARY_CACHE))
+        wanted = collector_options(catalog, linking=linking, cache=cache_folder(LIBRARY_CACHE))
         context, findings = examine_collection(collection, wanted, make_context)
     for found in findings:
         if found.code == "unreadable":

@@ -84,7 +84,7 @@ def standalone_script(wanted: dict[str, Any]) -> str:
     return _HEADER + collector_source() + call
 
 
-def wishes(
+def collector_options(
     catalog: Catalog,
     *,
     probe: bool = False,
@@ -99,7 +99,7 @@ def wishes(
 
     `cache` is a folder of the collector's machine, in which it may keep what it reads from native libraries.
     """
-    from provisioner.hardware.machine import machine_wishes
+    from provisioner.hardware.machine import machine_options
 
     known = catalog.known_issues
     probes = [{"name": entry.name, "packages": entry.packages, "code": entry.code} for entry in known.probes]
@@ -108,7 +108,7 @@ def wishes(
         "labels": [{"package": b.package, "file": b.file, "pattern": b.pattern} for b in known.build_labels],
         "supplied": [needed.library for needed in known.needed_files],
         "libraries": [{"names": rule.names, "variables": rule.variables} for rule in known.libraries],
-        "machine": machine_wishes(catalog.hardware, variables=[v.name for v in known.variables]) if hardware else None,
+        "machine": machine_options(catalog.hardware, variables=[v.name for v in known.variables]) if hardware else None,
         "linking": _linking_wishes(catalog, cache) if linking else None,
         "probe": probe,
         "probe_seconds": probe_seconds,

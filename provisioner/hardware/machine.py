@@ -36,7 +36,7 @@ class Machine:
     variables: Mapping[str, str] = field(default_factory=dict)
 
 
-def machine_wishes(
+def machine_options(
     hardware: Hardware, *, vendor: str | None = None, timeout: float = DEFAULT_TIMEOUT, variables: Sequence[str] = ()
 ) -> dict[str, Any]:
     """Say which tools the collector is to run, and which files and environment variables it is to read."""

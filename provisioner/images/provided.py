@@ -9,7 +9,7 @@ from provisioner._base.errors import InputError
 from provisioner._base.events import Event, Reporter
 from provisioner._base.storage import cache_folder, write_atomically
 from provisioner.catalog.loader import load_catalog
-from provisioner.environment.script import standalone_script, wishes
+from provisioner.environment.script import collector_options, standalone_script
 from provisioner.images.engine import connect, ensure_image
 from provisioner.images.snapshot import run_collector
 from provisioner.lockfile.validation import checked
@@ -24,7 +24,7 @@ def with_image_read(project: Project, report: Reporter) -> Project:
             "`--provided` and `--provided-image` cannot be combined, since a lock has one list of provided packages"
         )
     image = checked(project.provided_image, "image name")
-    script = standalone_script(wishes(load_catalog(project.catalogs), linking=False))
+    script = standalone_script(collector_options(load_catalog(project.catalogs), linking=False))
     with connect() as client:
         image_id = ensure_image(client, image, report)["Id"]
     snapshot = cache_folder("images") / f"{hashlib.sha256((image_id + script).encode()).hexdigest()[:32]}.json"

@@ -70,7 +70,7 @@ def gather(depth: str, get_wanted: Callable[[], dict[str, Any]]) -> Iterator[dic
 
 
 def serve(depth: str) -> None:
-    """For provisioner itself, which writes its wishes to stdin and reads one line for each part."""
+    """For provisioner itself, which writes its options to stdin and reads one line for each part."""
     parts = gather(depth, lambda: json.loads(sys.stdin.buffer.readline()))
     for part in [{"interpreter": describe_interpreter()[0]}] if depth == "interpreter" else parts:
         sys.stdout.write(json.dumps(part, separators=(",", ":")) + "\n")
