@@ -109,16 +109,16 @@ def collector_options(
         "supplied": [needed.library for needed in known.needed_files],
         "libraries": [{"names": rule.names, "variables": rule.variables} for rule in known.libraries],
         "machine": machine_options(catalog.hardware, variables=[v.name for v in known.variables]) if hardware else None,
-        "linking": _linking_wishes(catalog, cache) if linking else None,
+        "linking": _linking_options(catalog, cache) if linking else None,
         "probe": probe,
         "probe_seconds": probe_seconds,
         "probes": probes,
         "asked": list(asked),
-        "accelerator": _accelerator_wishes(catalog),
+        "accelerator": _accelerator_options(catalog),
     }
 
 
-def _accelerator_wishes(catalog: Catalog) -> dict[str, Any]:
+def _accelerator_options(catalog: Catalog) -> dict[str, Any]:
     """Return the names of the libraries that show that a package uses an accelerator."""
     runtimes, frameworks = catalog.binaries.runtimes.values(), catalog.binaries.frameworks.items()
     return {
@@ -127,7 +127,7 @@ def _accelerator_wishes(catalog: Catalog) -> dict[str, Any]:
     }
 
 
-def _linking_wishes(catalog: Catalog, cache: Path | None) -> dict[str, Any]:
+def _linking_options(catalog: Catalog, cache: Path | None) -> dict[str, Any]:
     binaries = catalog.binaries
     of_runtimes = [name for r in binaries.runtimes.values() for name in (*r.libraries, *r.driver_libraries)]
     of_frameworks = [name for f in binaries.frameworks.values() for name in (*f.libraries, *f.accelerated_libraries)]

@@ -7,6 +7,8 @@ import warnings
 from collections import Counter
 from collections.abc import Iterator
 
+from provisioner._base.syntax import AST_MUTEX
+
 
 class NotLiteralError(Exception):
     """The value is known only when the script runs."""
@@ -17,11 +19,11 @@ class SetupScript:
 
     def __init__(self, text: str) -> None:
         try:
-            with warnings.catch_warnings():
+            with AST_MUTEX, warnings.catch_warnings():
                 warnings.simplefilter("ignore")  # Old scripts are full of invalid escapes.
                 self._module = ast.parse(text)
         except (SyntaxError, ValueError, RecursionError, MemoryError):
-            self._module = ast.parse("")
+            self._module = ast.Module(body=[], type_ignores=[])
         self._nodes = list(ast.walk(self._module))
         self._calls = [node for node in self._nodes if isinstance(node, ast.Call) and _is_setup(node.func)]
         self._is_empty = not text.strip()

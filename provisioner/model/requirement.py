@@ -13,6 +13,7 @@ from packaging.requirements import Requirement as StandardRequirement
 from packaging.specifiers import SpecifierSet
 
 from provisioner._base.errors import InputError
+from provisioner._base.syntax import AST_MUTEX
 from provisioner._base.text import hide_secrets, single_line
 from provisioner.model.file_names import parse_file_name
 from provisioner.model.names import NormalizedName, normalize_name, package_name
@@ -126,7 +127,8 @@ def _parse(text: str) -> Requirement:
 
 
 def _parse_standard(text: str) -> Requirement:
-    parsed = StandardRequirement(text)
+    with AST_MUTEX:  # packaging reads a marker's texts with `ast`.
+        parsed = StandardRequirement(text)
     clauses = sorted(map(str, parsed.specifier), key=text.replace(" ", "").find)
     return Requirement(
         text=text,

@@ -126,6 +126,7 @@ def cuda_extension(tools):
     tools.add(source("ext", "1.0", OLD_INFO | {"setup.py": script, "kernel.cu": ""}), wheel("compiler", "1.0"))
     for version in ("13.0.1", "13.2.0"):
         tools.add(wheel("cuda-toolkit", version, extras=extras, requires=["compiler ; extra == 'nvcc'"]))
+    tools.add(*(wheel(f"nvidia-{part}", "13.0.1") for part in ("cuda-nvcc", "nvvm", "cuda-crt", "cuda-cccl")))
     tools.add(wheel("torch", "2.11.0"), wheel("torch", "2.9.1"))
 
 
