@@ -14,7 +14,7 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Any, Literal
 
 from provisioner._base.errors import InputError, OutsideError, ProvisionerError
-from provisioner.environment.script import collector_source
+from provisioner.environment.script import collector_bytecode, collector_source
 
 if TYPE_CHECKING:
     from provisioner.environment.snapshot import Depth, Interpreter, Snapshot
@@ -23,7 +23,9 @@ logger = logging.getLogger(__name__)
 
 _BOOTSTRAP = (
     "import sys; sys.version_info >= (3, 8) or sys.exit('the collector needs Python 3.8 or newer'); "
-    "exec(compile(sys.stdin.buffer.read(int(sys.argv[1])), 'collector.py', 'exec')); serve(sys.argv[2])"
+    "import marshal; source, compiled = (sys.stdin.buffer.read(int(size)) for size in sys.argv[1:3]); "
+    "BYTECODE = marshal.loads(compiled) if sys.version == sys.argv[3] else {}; "
+    "exec(compile(source, 'collector.py', 'exec')); serve(sys.argv[4])"
 )
 
 
@@ -60,9 +62,10 @@ class Collection:
         self._data: dict[str, Any] = {}
         self._last_key = "interpreter" if depth == "interpreter" else "files"
         self._noise: list[str] = []
-        source = collector_source().encode()
+        source, compiled = collector_source().encode(), collector_bytecode()
+        arguments = [str(len(source)), str(len(compiled)), sys.version, depth]
         # -S and -I: no .pth file runs, and nothing in the environment can stand in for the standard library.
-        command = [str(python), "-I", "-S", "-B", "-c", _BOOTSTRAP, str(len(source)), depth]
+        command = [str(python), "-I", "-S", "-B", "-c", _BOOTSTRAP, *arguments]
         logger.debug("running the collector in %s (%s)", python, depth)
         # Not `_base.process`: the two talk while the collector runs.
         try:
@@ -71,7 +74,7 @@ class Collection:
             )
         except OSError as error:
             raise InputError(f"cannot run `{python}`: {error.strerror}") from error
-        self._send(source)
+        self._send(source + compiled)
 
     def __enter__(self) -> Collection:
         return self

@@ -3,10 +3,12 @@
 from __future__ import annotations
 
 import json
+import marshal
 import re
 import zlib
 from collections.abc import Sequence
 from functools import cache
+from importlib.machinery import SourceFileLoader
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
@@ -15,6 +17,7 @@ if TYPE_CHECKING:
 
 PROBE_SECONDS = 120
 LIBRARY_CACHE = "installed-libraries"
+_ROOT = Path(__file__).parents[2]
 _MAIN = "provisioner.environment.collector.main"
 _OWN_IMPORT = re.compile(r"^ *from (provisioner[\w.]*) import (\w+)", re.MULTILINE)
 _HEADER = '''#!/usr/bin/env python3
@@ -43,28 +46,40 @@ class Importer:
         return SOURCES.get(name)
 
     def exec_module(self, module):
-        source = SOURCES.get(module.__name__, "")
-        exec(compile(source, "collector.py/" + module.__name__, "exec"), vars(module))
+        name = module.__name__
+        ready = globals().get("BYTECODE", {}).get(name)  # provisioner sends it to a Python like its own.
+        exec(ready or compile(SOURCES.get(name, ""), "collector.py/" + name, "exec"), vars(module))
 
 
 sys.meta_path.insert(0, Importer())
 '''
 
 
+@cache
 def embedded_modules() -> dict[str, str]:
     """Return the source of the collector's main module and of each module of ours that it imports, by name."""
-    root = Path(__file__).parents[2]
     sources: dict[str, str] = {}
     waiting = [_MAIN]
     while waiting:
         name = waiting.pop()
         if name in sources:
             continue
-        sources[name] = root.joinpath(name.replace(".", "/") + ".py").read_text(encoding="utf-8")
+        sources[name] = _path_of(name).read_text(encoding="utf-8")
         for module, member in _OWN_IMPORT.findall(sources[name]):
-            is_package = root.joinpath(*module.split(".")).is_dir()
+            is_package = _ROOT.joinpath(*module.split(".")).is_dir()
             waiting.append(f"{module}.{member}" if is_package else module)
     return dict(sorted(sources.items()))
+
+
+def _path_of(module: str) -> Path:
+    return _ROOT / (module.replace(".", "/") + ".py")
+
+
+@cache
+def collector_bytecode() -> bytes:
+    """Return the same modules as this Python has compiled them. Compiling is a third of a small collection."""
+    loaders = {name: SourceFileLoader(name, str(_path_of(name))) for name in embedded_modules()}
+    return marshal.dumps({name: loader.get_code(name) for name, loader in loaders.items()})
 
 
 @cache

@@ -4,10 +4,12 @@ from __future__ import annotations
 
 import os
 import shutil
+import sysconfig
 import tempfile
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass
+from importlib.util import find_spec
 from pathlib import Path
 
 from provisioner._base import process
@@ -48,6 +50,9 @@ class Installer:
         """
         package = self.lock.by_name[step.packages[0]]
         options: list[str | Path] = ["--future", future] if future else []
+        our_pip = find_spec("pip")
+        if our_pip and our_pip.origin and self.lock.target.python == sysconfig.get_python_version():
+            options += ["--spare-pip", Path(our_pip.origin).parent]  # It is compiled already, and ensurepip's is not.
         if package.project and (package.project.editable or file_name(package) not in files):
             options += ["--project", f"{package.name}={self._project_folder(package, files)}"]
             files = {name: path for name, path in files.items() if name != file_name(package)}

@@ -47,6 +47,7 @@ def cu13_won(output):
 
 
 @pytest.mark.docker
+@pytest.mark.slow
 def test_the_cu13_files_win_in_the_cute_dsl_image(cli, lock, engine):
     folder = lock("--profile", "b200", "--python", BASE_PYTHON, "nvidia-cutlass-dsl[cu13]==4.4.1")
     result = cli("build", folder, "--base-image", BASE, "--network", "host", "--tag", "cute:1")

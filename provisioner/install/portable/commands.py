@@ -54,6 +54,7 @@ def _parser() -> argparse.ArgumentParser:
     parser.add_argument("--root", type=Path, default=Path(__file__).absolute().parents[1], help="the lock folder")
     parser.add_argument("--to", type=Path, help="where fetch, wheel and export write")
     parser.add_argument("--future", type=Path, help="for wheel: a folder to use in place of this environment")
+    parser.add_argument("--spare-pip", type=Path, help="the folder of a pip to use if this Python has none")
     parser.add_argument("--keep", action="append", default=[], help="a package that remove leaves alone")
     parser.add_argument("--system", action="store_true")
     parser.add_argument("--requested", action="store_true", help="for verify: also import what the user asked for")
@@ -78,6 +79,7 @@ class _Commands:
             index_url=options.index_url,
             mirrors=self._mirrors,
             find_links=options.find_links,
+            spare_pip=options.spare_pip,
         )
         self._builder = Builder(self._sources, self._root, self._projects, options.future)
 

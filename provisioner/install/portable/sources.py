@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import os
+import shutil
 import subprocess
 import sys
 import sysconfig
@@ -32,9 +33,11 @@ class Sources:
         index_url: str | None,
         mirrors: Mapping[str, str],
         find_links: Sequence[str],
+        spare_pip: Path | None = None,
     ) -> None:
         self.scratch = scratch
         self._root = root
+        self._spare_pip = spare_pip
         link_pages = [place for place in find_links if "://" in place]
         self._network = Network(root, scratch, index_url, mirrors, link_pages)
         self._link_folders = [Path(place).resolve() for place in find_links if "://" not in place]
@@ -150,14 +153,16 @@ class Sources:
     @cached_property
     def _pip_home(self) -> str:
         """An import path that holds pip and nothing else, for any interpreter to run."""
-        spec = find_spec("pip")
-        if spec and spec.origin:
-            home = self.new_folder()
-            (home / "pip").symlink_to(Path(spec.origin).parent)
+        spec, home = find_spec("pip"), self.new_folder()
+        installed = Path(spec.origin).parent if spec and spec.origin else self._spare_pip
+        if installed:
+            (home / "pip").symlink_to(installed)
             return str(home)
         for folder in (sysconfig.get_config_var("WHEEL_PKG_DIR"), sysconfig.get_path("stdlib") + "/ensurepip/_bundled"):
             for wheel in sorted(Path(folder).glob("pip-*.whl"), reverse=True) if folder else ():
-                return str(wheel)
+                # From the zip, each run would compile all of pip again.
+                shutil.unpack_archive(wheel, home, "zip")
+                return str(home)
         raise Failure(f"{sys.executable} has no pip and no ensurepip. On Debian and Ubuntu, install python3-venv.")
 
 
