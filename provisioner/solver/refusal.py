@@ -146,20 +146,39 @@ def hardware_with(catalog: Catalog, feature: str) -> list[Profile]:
         if rule.verdict == "refused" and rule.when and rule.when[0].variable == own[0]
         if all(condition.variable in own for condition in rule.when)
     ]
-    profiles = (profile for profile in catalog.hardware.profiles.values() if not profile.generic)
-    return [profile for profile in profiles if all(hardware_passes(rule, profile) for rule in gates)]
+    of_builds = _rules_of_needed_builds(catalog, gates)
+    return [
+        profile
+        for profile in catalog.hardware.profiles.values()
+        if not profile.generic and all(hardware_passes(rule, profile) for rule in gates)
+        if all(hardware_passes(rule, profile) for gate, rule in of_builds if _hardware_meets(gate.when, profile))
+    ]
+
+
+def _rules_of_needed_builds(catalog: Catalog, gates: Sequence[Rule]) -> list[tuple[Rule, Rule]]:
+    """Pair each gate that needs a component with the rules about its default build, unless a gate names a build."""
+    named = {condition.variable for gate in gates for condition in gate.require if condition.on_build}
+    pairs = []
+    for rule in catalog.rules:
+        if rule.verdict != "refused" or len(rule.when) != 1 or not rule.when[0].on_build:
+            continue
+        name = rule.when[0].variable
+        if name not in named and catalog.components[name].default_build in rule.when[0].patterns:
+            pairs += [(gate, rule) for gate in gates if any(need.variable == name for need in gate.needs)]
+    return pairs
 
 
 def hardware_passes(rule: Rule, profile: Profile) -> bool:
     """Say whether this hardware meets the rule, or the rule does not apply to it."""
+    return not _hardware_meets(rule.when, profile) or _hardware_meets(rule.require, profile)
 
-    def all_hold(conditions: Sequence[Condition]) -> bool:
-        return all(
-            condition.holds(Release(version=profile.vendor))
-            if condition.variable == "vendor"
-            else all(device_holds(condition, chip) for chip in profile.chips)
-            for condition in conditions
-            if condition.variable in ("vendor", *DEVICE_FACTS)
-        )
 
-    return not all_hold(rule.when) or all_hold(rule.require)
+def _hardware_meets(conditions: Sequence[Condition], profile: Profile) -> bool:
+    """Conditions that are not about the hardware do not count."""
+    return all(
+        condition.holds(Release(version=profile.vendor))
+        if condition.variable == "vendor"
+        else all(device_holds(condition, chip) for chip in profile.chips)
+        for condition in conditions
+        if condition.variable in ("vendor", *DEVICE_FACTS)
+    )

@@ -66,6 +66,14 @@ def test_the_obstacle_and_what_lifts_it(target, requirements, feature, obstacle,
     assert lift in answer.lift
 
 
+@pytest.mark.live_catalog
+def test_other_hardware_is_not_offered_if_the_library_has_no_code_for_it():
+    assert features(Target("jetson-agx-thor"))["mxfp8"].available is False
+    lift = features(Target("h100"))["mxfp8"].lift
+    assert "b200" in lift
+    assert "jetson-agx-thor" not in lift
+
+
 def test_does_my_rtx_4090_do_fp8(cli):
     answers = cli("features", "--profile", "RTX 4090", "--json").json["features"]
     assert answers["fp8-gemm"]["available"] is True
