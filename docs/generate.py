@@ -63,16 +63,19 @@ def commands(group: click.Group = provisioner, prefix: str = "") -> Iterator[str
     for name in group.list_commands(context):
         command = group.get_command(context, name)
         assert command
+        if not isinstance(command, click.Group) or command.invoke_without_command:
+            yield from section(command, f"{prefix}{name}", context)
         if isinstance(command, click.Group):
             yield from commands(command, f"{name} ")
-            continue
-        arguments = " ".join(command.collect_usage_pieces(context)[1:])
-        yield f"## {prefix}{name}\n"
-        yield f"`provisioner {f'{prefix}{name} {arguments}'.strip()}`: {' '.join((command.help or '').split())}\n"
-        records = filter(
-            None, (option.get_help_record(context) for option in command.params if option.name != "verbose")
-        )
-        yield table(["Option", "Meaning"], ((f"`{flags}`", meaning) for flags, meaning in records))
+
+
+def section(command: click.Command, name: str, context: click.Context) -> Iterator[str]:
+    arguments = [piece for parameter in command.params for piece in parameter.get_usage_pieces(context) if piece]
+    yield f"## {name}\n"
+    yield f"`{' '.join(['provisioner', name, *arguments])}`: {' '.join((command.help or '').split())}\n"
+    options = (option for option in command.params if isinstance(option, click.Option) and option.name != "verbose")
+    records = filter(None, (option.get_help_record(context) for option in options))
+    yield table(["Option", "Meaning"], ((f"`{flags}`", meaning) for flags, meaning in records))
 
 
 def pages() -> dict[Path, str]:

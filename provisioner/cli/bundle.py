@@ -14,7 +14,7 @@ from provisioner.cli.output import progress, show, show_json, tell
 from provisioner.model.indexes import Indexes
 
 
-@click.command("bundle")
+@click.command("bundle", short_help="Download every file of a lock, to install it offline.")
 @click.argument("lock", type=PATH)
 @click.option("--out", required=True, type=PATH, metavar="DIR", help="A new folder, or an earlier bundle to update.")
 @index_options

@@ -60,8 +60,10 @@ def command(
         )
     if as_json:
         _show_json(diagnosis)
+    elif image is not None or snapshots:
+        _show_text(diagnosis, None)
     else:
-        _show_text(diagnosis)
+        _show_text(diagnosis, env or diagnosis.groups[0].nodes[0])  # The one node is the interpreter that was found.
     return _status(diagnosis)
 
 
@@ -86,13 +88,13 @@ def _show_json(diagnosis: Diagnosis) -> None:
     )
 
 
-def _show_text(diagnosis: Diagnosis) -> None:
+def _show_text(diagnosis: Diagnosis, env: str | None) -> None:
     shown: set[object] = set()
     for group in diagnosis.groups:
         more = f" and {len(group.nodes) - _SHOWN_NODES} more" if group.nodes[_SHOWN_NODES:] else ""
         count = f"{counted(len(group.nodes), 'node')}: " if group.nodes[1:] or diagnosis.groups[1:] else ""
         show(f"{count}{', '.join(group.nodes[:_SHOWN_NODES])}{more}")
-        show_findings(found for found in group.findings if found not in shown)
+        show_findings((found for found in group.findings if found not in shown), env)
         shown = set(diagnosis.groups[0].findings)
         show()
     errors, warnings = (sum(found.severity == level for found in diagnosis.findings) for level in ("error", "warning"))

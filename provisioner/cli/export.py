@@ -11,7 +11,7 @@ from provisioner.cli.options import PATH, catalog_option, json_option
 from provisioner.cli.output import show_file
 
 
-@click.command("export")
+@click.command("export", short_help="Print an Apptainer definition for a lock.")
 @click.argument("lock", type=PATH)
 @click.option("--format", "kind", required=True, type=click.Choice(FORMATS), help="The tool to write for.")
 @click.option(

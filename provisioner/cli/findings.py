@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import shlex
 import sys
 from collections.abc import Iterable, Sequence
 from typing import TYPE_CHECKING, Any
@@ -32,19 +33,26 @@ def finding_json(found: Finding) -> dict[str, Any]:
     }
 
 
-def show_findings(findings: Iterable[Finding]) -> None:
-    """Print each finding, with its details below it."""
+def naming_env(advice: str, env: str | None) -> str:
+    """Add `--env` to each `repair` command in the advice, so that it runs as it is printed."""
+    if env is None:
+        return advice
+    return advice.replace("`provisioner repair", f"`provisioner repair --env {shlex.quote(env)}")
+
+
+def show_findings(findings: Iterable[Finding], env: str | None) -> None:
+    """Print each finding, with its details below it. `env` is None if they are not from this machine."""
     for found in findings:
         show(_one_line(f"{found.severity} [{found.code}]: {found.message}"), colour=_COLOURS[found.severity])
-        for line in _details(found):
+        for line in _details(found, env):
             show(_one_line(f"    {line}"))
 
 
-def _details(found: Finding) -> list[str]:
+def _details(found: Finding, env: str | None) -> list[str]:
     evidence = [line for line in found.evidence if line]
     if found.severity == "info":
         return evidence if found.code == "probe-passed" else []
-    fixes = [("fix", way) for way in found.fix.split("\n")]
+    fixes = [("fix", naming_env(way, env)) for way in found.fix.split("\n")]
     labelled = [("cause", found.cause), *fixes, ("source", found.source)]
     return evidence + [f"{label}: {text}" for label, text in labelled if text]
 
@@ -129,14 +137,15 @@ def _download_size(actions: Sequence[Action]) -> str:
     return size_text(known) if known else "nothing"
 
 
-def show_rest(changes: Changes) -> None:
+def show_rest(changes: Changes, env: str) -> None:
     """Print where copies were kept, the faults that were left alone, and those that remain."""
     if changes.kept:
-        show(f"The copies are in {changes.kept}. They stay until `provisioner repair --drop-kept`.", colour="yellow")
+        advice = naming_env("They stay until `provisioner repair --drop-kept`.", env)
+        show(f"The copies are in {changes.kept}. {advice}", colour="yellow")
     for title, findings in (("Not repaired:", changes.blocked), ("What remains:", changes.remaining)):
         if findings:
             show(title)
-            show_findings(findings)
+            show_findings(findings, env)
 
 
 def tell_warnings(changes: Changes) -> None:

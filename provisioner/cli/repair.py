@@ -13,7 +13,7 @@ from provisioner._base.errors import ExitStatus, InputError
 from provisioner._base.events import Event, Reporter
 from provisioner._base.text import printable
 from provisioner.api.repair import drop_kept, mend, undo
-from provisioner.cli.findings import changes_json, plan_lines, show_rest, tell_warnings
+from provisioner.cli.findings import changes_json, naming_env, plan_lines, show_rest, tell_warnings
 from provisioner.cli.options import PATH, catalog_option, index_options, json_option
 from provisioner.cli.output import progress, show, show_json, tell
 from provisioner.doctor.findings import Finding
@@ -95,10 +95,12 @@ def command(
         show_json(changes_json(changes))
     else:
         if changes.applied:
-            show("Done, and checked again. To undo it, run `provisioner repair --undo`.", colour="green")
+            show(
+                naming_env("Done, and checked again. To undo it, run `provisioner repair --undo`.", env), colour="green"
+            )
         elif not changes.actions:
             show("`repair` cannot fix any of these faults." if blocked or changes.remaining else "Nothing to repair.")
-        show_rest(changes)
+        show_rest(changes, env)
     if declined:
         tell("Nothing was changed." + ("" if asks else " There is no terminal to ask on: pass `--yes`."))
     return ExitStatus.FAULT if declined or blocked else ExitStatus.OK

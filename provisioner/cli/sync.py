@@ -71,7 +71,7 @@ def command(
             show(f"{env} has the locked versions, but is not healthy.", colour="red")
         elif is_synced:
             show(f"{env} matches the lock.", colour="green")
-        show_rest(changes)
+        show_rest(changes, env)
         if is_synced:
             _show_variables(changes.variables)
     return ExitStatus.FAULT if is_unhealthy else ExitStatus.OK

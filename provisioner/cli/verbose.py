@@ -51,9 +51,11 @@ _OPTION = click.Option(
 
 
 def add_verbose_option(command: click.Command) -> None:
-    """Give `--verbose` to a command, or to each command of a group."""
+    """Give `--verbose` to a command or to each command of a group, and to a group that also runs alone."""
     if isinstance(command, click.Group):
         for member in command.commands.values():
             add_verbose_option(member)
-    elif _OPTION not in command.params:
+        if not command.invoke_without_command:
+            return
+    if _OPTION not in command.params:
         command.params.append(_OPTION)

@@ -122,7 +122,10 @@ def job_for(name: str, project: Project, options: LockOptions, report: Reporter)
     loaded = load_project(load_catalog(project.catalogs), project, report)
     catalog, project, request = loaded.catalog, loaded.project, loaded.request
     if not request.requirements and not loaded.unnamed and not request.target.features:
-        hint = "Name requirements. For a target of provisioner.toml, pass `--target NAME` in place of `--profile`."
+        hint = (
+            "Name requirements, or a file that lists them, as in `-r pyproject.toml`. "
+            "For a target of provisioner.toml, pass `--target NAME` in place of `--profile`."
+        )
         raise InputError(f"there is nothing to lock for `{name}`", hint=hint)
     if options.engine == "pip-tools":
         request = _for_this_machine(request)

@@ -84,7 +84,8 @@ class Sync:
     def _refuse_misfit(self, interpreter: Interpreter) -> None:
         problems = misfits(self.lock, interpreter)
         if problems:
-            raise ProvisionerError("; ".join(problems), hint="Lock again with this machine's `--python` and `--arch`.")
+            hint = "Use a Python that fits, or lock again with this one's `--python`, `--arch` and `--glibc`."
+            raise ProvisionerError("; ".join(problems), hint=hint)
 
     def _create(self, place: Path, python: str | Path | None) -> Changes:
         # With the wrong CPU there is no use in looking for the right Python.

@@ -39,6 +39,7 @@ def test_a_refusal_reads_well(cli):
         ("lock torch", "--profile"),
         ("check requirements.txt", "-r requirements.txt"),
         ("lock --profile h100", "nothing to lock"),
+        ("lock --profile h100", "`-r pyproject.toml`"),
         ("check", "nothing to check"),
         ("check -r absent.txt", "absent.txt"),
         ("features", "--profile"),

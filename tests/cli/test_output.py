@@ -38,6 +38,18 @@ def test_every_command_logs_and_gives_its_error_as_json(cli, command):
     assert outcome.err.count("] provisioner: version ") == 1
 
 
+def test_cache_logs_without_a_subcommand(cli):
+    outcome = cli("cache", "--verbose")
+    assert (outcome.status, outcome.err.count("] provisioner: version ")) == (0, 1)
+
+
+def test_the_list_of_commands_cuts_no_sentence_short(cli, monkeypatch):
+    monkeypatch.setenv("COLUMNS", "80")
+    commands = cli("--help").out.partition("Commands:")[2]
+    assert "export" in commands
+    assert "..." not in commands
+
+
 def test_a_log_is_masked_and_shown_only_with_verbose(cli, monkeypatch):
     def script(catalogs):
         logging.getLogger("provisioner.index").debug("GET %s\nerror: made up", HOSTILE)

@@ -3,6 +3,8 @@
 import json
 import os
 import random
+import re
+import shlex
 import signal
 import subprocess
 import sys
@@ -36,8 +38,23 @@ def kept(env):
     return {path.name: path.read_text() for path in folder.rglob("*") if path.is_file()}
 
 
+def printed_command(outcome):
+    """The arguments of the first command that the output tells the user to run."""
+    return shlex.split(re.findall(r"`provisioner ([^`]+)`", outcome.out)[0])
+
+
 def keeps(outcome):
     return [action["description"] for action in outcome.json["actions"] if action["kind"] == "keep"]
+
+
+def test_the_printed_commands_run_as_they_are(cli, env, sync, shop):
+    sync(FOO)
+    edited = env.site / "foo/__init__.py"
+    edited.write_text("patched")
+    repaired = cli(*printed_command(cli("doctor", "--env", env)), "--yes", *shop.options)
+    assert edited.read_text() != "patched"
+    assert cli(*printed_command(repaired)).status == 0
+    assert edited.read_text() == "patched"
 
 
 def test_an_edit_is_named_and_kept_until_it_is_dropped(cli, env, sync, shop):
