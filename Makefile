@@ -1,7 +1,7 @@
 PYTHON ?= python3
 BIN := .venv/bin
 
-.PHONY: install demo test lint docs benchmark stacks
+.PHONY: install demo test test-all lint docs benchmark stacks
 
 install: .venv/installed
 
@@ -17,6 +17,9 @@ demo: install
 test: install
 	$(BIN)/python -m compileall -q provisioner
 	$(BIN)/pytest -n 2 --dist loadgroup $(ARGS)
+
+test-all:
+	$(MAKE) test ARGS="-m 'not slow' $(ARGS)"
 
 lint: install
 	$(BIN)/ruff check .

@@ -30,6 +30,7 @@ def runnable_pages():
         blocks = [body for _, language, body in BLOCK.findall(page.read_text()) if language in ("console", "python")]
         if blocks:
             marks = [pytest.mark.network] if ASKS_AN_INDEX.search("".join(blocks)) else []
+            marks += [pytest.mark.long] if page.name in ("locking.md", "catalog.md") else []
             yield pytest.param(page, id=page.name, marks=marks)
 
 
@@ -108,6 +109,7 @@ def test_examples_solve(cli, vendor):
 
 @pytest.mark.network
 @pytest.mark.parametrize("vendor", ["nvidia", "ascend"])
+@pytest.mark.long
 def test_examples_lock(cli, vendor):
     shutil.copy(ROOT / "examples" / vendor / "provisioner.toml", ".")
     assert [target["status"] for target in cli("lock", "--json").json["targets"].values()] == ["written", "written"]

@@ -92,6 +92,7 @@ WELL_FORMED = st.builds(
     st.sampled_from(["h100", "atlas-800i-a2", "mtt-s5000"]),
     st.lists(REQUIREMENTS | WELL_FORMED, min_size=1, max_size=2),
 )
+@pytest.mark.long
 def test_no_requirement_gives_a_traceback_or_steers_the_terminal(cli, command, profile, requirements):
     outcome = cli(command, "--profile", profile, "--", *requirements)
     assert outcome.status in (0, 1, 2, 4)

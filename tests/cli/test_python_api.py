@@ -86,6 +86,7 @@ def test_paths_may_be_strings_where_hardware_is_described():
     assert p.collector_script(**own) == p.collector_script()
 
 
+@pytest.mark.long
 def test_paths_may_be_strings_from_lock_to_undo(index):
     p = provisioner
     index.add(wheel("plain", "1.0"))

@@ -101,6 +101,7 @@ def test_a_refusal_on_a_terminal(snapshot):
     assert on_terminal(*OFFLINE["refusal"].split()) == snapshot
 
 
+@pytest.mark.long
 def test_lock_and_why(piped, index, snapshot):
     index.add(wheel("torch", "2.16.0"), wheel("helper", "1.0"), wheel("helper", "2.0"))
     index.add(
@@ -135,6 +136,7 @@ def test_inspect(piped, snapshot, monkeypatch):
     assert piped("inspect", path) == snapshot(name="damaged")
 
 
+@pytest.mark.long
 def test_doctor_and_repair(piped, env, index, snapshot):  # noqa: F811
     base, cu13 = cute_twins()
     plain = wheel("plain", "1.0")

@@ -142,6 +142,7 @@ fetch_all(read_lock(folder), folder, client, pause)
 """
 
 
+@pytest.mark.long
 def test_sync_waits_for_another_process_that_downloads_the_same_wheel(cli, index, tmp_path):
     alone = wheel("big", "1.0", files={"big/noise.bin": NOISE})
     folder = write_lock(make_lock(step("all", locked(alone))))

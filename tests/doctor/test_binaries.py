@@ -85,6 +85,7 @@ def test_no_code_for_the_chip(cli, env):
     assert "error" not in severities(cli, env, "--profile", "h100").values()
 
 
+@pytest.mark.long
 def test_a_library_that_nvcc_has_just_made_needs_its_driver(cli, env):
     nvcc = shutil.which("nvcc") or pytest.skip("there is no nvcc")
     if "release 13." not in subprocess.check_output([nvcc, "--version"], text=True):

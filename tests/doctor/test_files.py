@@ -208,6 +208,7 @@ def run_unprivileged(*arguments):
 
 
 @pytest.mark.parametrize(("place", "status"), [(".", 3), ("..", 3), ("library-1.0.dist-info", 0)])
+@pytest.mark.long
 def test_what_may_not_be_read_is_neither_healthy_nor_damaged(env, place, status):
     closed = (env.install(LIBRARY, wheel("other", "1.0")).site / place).resolve()
     closed.chmod(0)

@@ -31,6 +31,7 @@ def test_the_script_has_every_part_and_needs_only_the_standard_library():
 
 
 @pytest.mark.parametrize("version", ["3.8", "3.10", "3.13"])
+@pytest.mark.long
 def test_a_snapshot_from_stdin_gives_the_same_findings(cli, collector, tmp_path, version):
     try:
         env = Venv(tmp_path / "env", find_python(version))

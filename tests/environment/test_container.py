@@ -1,10 +1,13 @@
 # ruff: noqa: F811
+import pytest
+
 from tests.support.docker import BASE, DOCKER_MARKS, engine, running_engine  # noqa: F401
 from tests.support.environments import diagnosis, flavours
 
 pytestmark = DOCKER_MARKS
 
 
+@pytest.mark.long
 def test_an_image_is_examined_as_its_jobs_see_it(cli, engine):
     first, second = flavours("ours-cu12", "ours-cu13")
     entry = '#!/bin/sh\necho welcome\nexport PATH=/opt/env/bin:$PATH\nexec "$@"\n'

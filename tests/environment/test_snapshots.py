@@ -123,6 +123,7 @@ VALUES = st.recursive(
 
 @settings(max_examples=400)
 @given(st.lists(st.tuples(st.sampled_from(list(places(DATA))[1:]), VALUES), min_size=1, max_size=2))
+@pytest.mark.long
 def test_any_snapshot_is_refused_or_examined(changes):
     data = copy.deepcopy(DATA)
     for path, value in sorted(changes, key=lambda change: -len(change[0])):

@@ -74,6 +74,7 @@ def test_shared_files_get_the_same_winner(cli, index, tmp_path, inspect):
     assert installed_files(env)["bin/tool"] == ["two"]
 
 
+@pytest.mark.long
 def test_a_built_wheel_lies_over_what_was_installed_before_it(cli, index, tmp_path):
     assert cli("lock", *HERE, "--index-url", index.add(*BUILT).url, "--out", "out", "plugin", "other").status == 0
     env = install_both_ways(cli, index, tmp_path, "out")
@@ -83,6 +84,7 @@ def test_a_built_wheel_lies_over_what_was_installed_before_it(cli, index, tmp_pa
     )
 
 
+@pytest.mark.long
 def test_in_a_lock_of_format_1_an_overlay_still_lies_over_what_it_requires(cli, index, tmp_path):
     assert cli("lock", *HERE, "--index-url", index.add(*SHARING).url, "--out", "new", "a-overlay").status == 0
     target = read_lock("new").target

@@ -121,6 +121,7 @@ def test_ascend_loads_cann_for_any_command_and_owns_its_plugins(build, engine, i
     assert engine.run("ascend:1", "-c", "echo $ASCEND_HOME_PATH", entrypoint="bash") == "/from/set_env\n"
 
 
+@pytest.mark.long
 def test_a_vendors_image_keeps_its_own_packages(build, engine, index, cann_base):
     site = f"/usr/local/lib/python{BASE_PYTHON}/dist-packages"
     files = {
@@ -146,6 +147,7 @@ def test_a_vendors_image_keeps_its_own_packages(build, engine, index, cann_base)
     assert not [path for path in index.requests if "mindiesd" in path]
 
 
+@pytest.mark.long
 def test_musa_builds_with_buildkit_and_without_provisioner(engine, index, vendor_index):
     mate, kernels = wheel("mate", "0.2.7"), wheel("mate-mubin", "0.2.7")
     vendor_index.add(mate, kernels)
@@ -168,6 +170,7 @@ def test_musa_builds_with_buildkit_and_without_provisioner(engine, index, vendor
     assert "127.0.0.1" not in json.dumps(engine.client.images.get("musa:1").history())
 
 
+@pytest.mark.long
 def test_a_bundle_builds_with_no_network_unless_a_byte_changed(build, cli, engine, index, tmp_path):
     assert cli("bundle", lock_folder(APP), "--out", "out", "--index-url", index.add(SMALL).url).status == 0
     index.requests.clear()
@@ -278,6 +281,7 @@ def test_bad_options_are_bad_input(build, options, message):
 
 
 @pytest.mark.parametrize("editable", [True, False])
+@pytest.mark.long
 def test_an_image_holds_a_local_project(build, engine, tmp_path, editable):
     for name, text in EDITABLE_PROJECT.items():
         (tmp_path / "project" / name).parent.mkdir(parents=True, exist_ok=True)
@@ -292,6 +296,7 @@ def test_an_image_holds_a_local_project(build, engine, tmp_path, editable):
     assert (state, place.startswith("/opt/provisioner/projects/mine-")) == ("first", editable)
 
 
+@pytest.mark.long
 def test_an_old_lock_is_built_with_todays_installer(build):
     folder = lock_folder(APP)
     (folder / "installer/commands.py").write_text("raise SystemExit('a fault that was fixed since')")

@@ -17,6 +17,7 @@ def unpack(artifact, env, tmp_path):
     zipfile.ZipFile(artifact.save(tmp_path / "unpacked")).extractall(env.site)
 
 
+@pytest.mark.long
 def test_the_winner_ends_on_disk_and_an_old_release_takes_no_file_with_it(env, index, tmp_path):
     wheels, steps = twins()
     owner = wheel("new-owner", "2.0", files={"moved.py": "WHERE = 'new'\n"})
@@ -36,6 +37,7 @@ def test_the_winner_ends_on_disk_and_an_old_release_takes_no_file_with_it(env, i
     assert not list((tmp_path / "a lock").rglob("__pycache__"))
 
 
+@pytest.mark.long
 def test_no_stranger_is_taken_or_kept_whatever_pip_is_told(env, index, vendor_index, tmp_path):
     ours = wheel("mate", "0.2.0", files={"mate/__init__.py": "WHO = 'vendor'\n"})
     stranger = wheel("mate", "0.2.0", files={"mate/__init__.py": "WHO = 'stranger'\n", "mate/extra.py": ""})
@@ -67,6 +69,7 @@ def test_no_stranger_is_taken_or_kept_whatever_pip_is_told(env, index, vendor_in
 
 
 @pytest.mark.parametrize("fault", ["wrong-bytes", 404])
+@pytest.mark.long
 def test_a_failing_vendor_index_changes_nothing(env, index, vendor_index, tmp_path, fault):
     ours = wheel("mate", "0.2.0")
     index.add(SMALL, ours)
@@ -80,6 +83,7 @@ def test_a_failing_vendor_index_changes_nothing(env, index, vendor_index, tmp_pa
     assert "--mirror musa=URL" in result.stderr
 
 
+@pytest.mark.long
 def test_files_come_from_the_lock_folder_an_address_and_a_wheel_folder(index, tmp_path):
     env = Environment(tmp_path / "made-by-uv", with_pip=False)
     own, remote = wheel("own", "1.0"), wheel("remote", "1.0")
@@ -190,6 +194,7 @@ def test_a_package_without_a_record_stops_it_before_anything_is_removed(env, ind
     assert env.evaluate("small", "small.__version__") == "1.0"
 
 
+@pytest.mark.long
 def test_a_package_outside_the_lock_keeps_the_files_that_it_shared(env, index, tmp_path):
     for name in ("mine", "small"):
         unpack(wheel(name, "0.1", files={"shared/lib.py": "HERE = 'yes'\n"}), env, tmp_path)
@@ -201,6 +206,7 @@ def test_a_package_outside_the_lock_keeps_the_files_that_it_shared(env, index, t
 
 
 @pytest.mark.parametrize("order", [("a", "z"), ("z", "a")])
+@pytest.mark.long
 def test_the_later_package_of_a_step_wins_and_an_unplanned_clash_is_reported(env, index, order):
     wheels = [wheel(name, "1.0", files={"rival.py": f"WHO = {name!r}\n"}) for name in order]
 

@@ -79,6 +79,7 @@ def test_an_editable_project_is_seen_live_after_sync_and_after_the_script(cli, l
     assert sync(project / "locks/main") == []
 
 
+@pytest.mark.long
 def test_a_plain_project_is_installed_again_when_a_file_changes(lock, sync, project):
     lock(".")
     assert (sync(project / "locks/main"), sync(project / "locks/main")) == (["lib", "mine"], [])
@@ -87,6 +88,7 @@ def test_a_plain_project_is_installed_again_when_a_file_changes(lock, sync, proj
     assert (sync(project / "locks/main"), Venv("env").value("mine", "mine.STATE")) == (["mine"], "edited")
 
 
+@pytest.mark.long
 def test_a_lock_that_was_moved_away_from_its_project_says_so_before_it_changes_anything(cli, lock, project, env, index):
     lock(".")
     moved = shutil.copytree(project / "locks/main", project.parent / "far/from/it")
@@ -98,6 +100,7 @@ def test_a_lock_that_was_moved_away_from_its_project_says_so_before_it_changes_a
 
 
 @pytest.mark.parametrize("requirement", [("-e", "."), (".",)])
+@pytest.mark.long
 def test_a_bundle_holds_the_projects_own_files_and_installs_without_it(
     cli, lock, sync, project, env, index, requirement
 ):

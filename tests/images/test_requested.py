@@ -18,6 +18,7 @@ MODULES = {
 }
 
 
+@pytest.mark.long
 def test_the_last_check_fails_for_a_missing_library_and_not_for_a_missing_device(cli, engine, index):
     for name, code in MODULES.items():
         index.add(wheel(name, "1.0", files={f"{name.replace('-', '_')}/__init__.py": code}))
@@ -32,6 +33,7 @@ def test_the_last_check_fails_for_a_missing_library_and_not_for_a_missing_device
     assert (broken.status != 0, "`import needs_library` fails" in broken.err) == (True, True)
 
 
+@pytest.mark.long
 def test_an_image_gives_its_python_its_cann_and_its_packages(cli, engine, index):
     site = f"/usr/local/lib/python{BASE_PYTHON}/dist-packages"
     version_file = "/usr/local/Ascend/cann/x86_64-linux/ascend_toolkit_install.info"

@@ -1,6 +1,8 @@
 import subprocess
 import zipfile
 
+import pytest
+
 from provisioner.install.running import Installer
 from tests.support.lock_folders import git_package, locked, make_lock, step, write_lock
 from tests.support.wheels import sdist, source_tree, wheel
@@ -48,6 +50,7 @@ def test_a_build_sees_packages_that_a_pth_file_brings_in_the_same_tree(env, inde
     assert built.name == "plugin-1.0-py3-none-any.whl"
 
 
+@pytest.mark.long
 def test_nvcc_for_target_compiles_for_the_targets_chips_and_no_others(env, index, tmp_path):
     nvcc = tmp_path / "my toolkit" / "bin" / "nvcc"
     nvcc.parent.mkdir(parents=True)
@@ -67,6 +70,7 @@ def test_nvcc_for_target_compiles_for_the_targets_chips_and_no_others(env, index
     ]
 
 
+@pytest.mark.long
 def test_a_changed_source_package_is_never_run(env, index, tmp_path):
     index.add(sdist("plugin", "1.0", before_build=f"open({str(tmp_path / 'ran')!r}, 'w')")).lists_hashes = False
     lock = make_lock(step("plugin", locked(sdist("plugin", "1.0")), kind="build"))
@@ -75,6 +79,7 @@ def test_a_changed_source_package_is_never_run(env, index, tmp_path):
     assert not (tmp_path / "ran").exists()
 
 
+@pytest.mark.long
 def test_a_git_build_takes_the_commit_its_submodules_and_its_subdirectory(env, tmp_path, monkeypatch):
     for name, value in {"COUNT": "1", "KEY_0": "protocol.file.allow", "VALUE_0": "always"}.items():
         monkeypatch.setenv(f"GIT_CONFIG_{name}", value)
@@ -92,6 +97,7 @@ def test_a_git_build_takes_the_commit_its_submodules_and_its_subdirectory(env, t
     assert env.packages() == ["plugin-1.0+abc"]
 
 
+@pytest.mark.long
 def test_a_build_hides_an_older_copy_of_a_build_package_and_changes_nothing(env, tmp_path):
     for installed in (RUNTIME, wheel("compiler", "1.0", files={"compiler/__init__.py": "", "compiler/old.py": ""})):
         zipfile.ZipFile(installed.save(tmp_path / "old")).extractall(env.site)
@@ -107,6 +113,7 @@ def test_a_build_hides_an_older_copy_of_a_build_package_and_changes_nothing(env,
     assert {path: path.read_bytes() for path in env.site.rglob("*") if path.is_file()} == before
 
 
+@pytest.mark.long
 def test_a_build_that_matches_nothing_sees_only_its_own_packages(env, index):
     alone = "import compiler, importlib.util; assert not importlib.util.find_spec('runtime')"
     source = sdist("plugin", "1.0", before_build=alone)
@@ -116,6 +123,7 @@ def test_a_build_that_matches_nothing_sees_only_its_own_packages(env, index):
     assert result.returncode == 0, result.stderr
 
 
+@pytest.mark.long
 def test_a_wheels_versioned_library_can_be_linked_by_its_plain_name(env, index):
     library = wheel("library", "1.0", files={"library/lib/libfast.so.2": "the library"})
     look = "assert open(os.environ['LIBRARY_PATH'].split(':')[-1] + '/libfast.so').read() == 'the library'"

@@ -39,6 +39,7 @@ def test_a_projects_private_index_with_its_login_behind_a_company_ca_and_proxy(u
     assert not user.leaks(SECRET)
 
 
+@pytest.mark.long
 def test_a_socks_proxy_and_a_netrc_that_all_may_read(user, index, monkeypatch):
     index.add(APP).login = f"me:{SECRET}"
     Path("home/.netrc").write_text(f"machine 127.0.0.1 login me password {SECRET}\n")
@@ -53,6 +54,7 @@ def test_a_socks_proxy_and_a_netrc_that_all_may_read(user, index, monkeypatch):
     assert not user.leaks(SECRET)
 
 
+@pytest.mark.long
 def test_pips_cert_adds_to_the_other_roots_and_a_range_in_no_proxy_is_heeded(user, monkeypatch):
     company, public = Authority("company"), Authority("public")
     with LoopbackIndex(company.server()) as index, LoopbackIndex(public.server()) as files:
@@ -71,6 +73,7 @@ def test_pips_cert_adds_to_the_other_roots_and_a_range_in_no_proxy_is_heeded(use
     assert set(files.logins_seen) == {None}
 
 
+@pytest.mark.long
 def test_an_unknown_ca_is_named_at_once_and_may_be_waived(user, monkeypatch):
     monkeypatch.setenv("PROVISIONER_HTTP_RETRIES", "9")
     with LoopbackIndex(Authority("company").server()) as index:
@@ -94,6 +97,7 @@ def test_a_proxy_that_refuses_the_login_is_named(user, monkeypatch, kind):
     assert not user.leaks(SECRET)
 
 
+@pytest.mark.long
 def test_a_plain_http_index_that_the_user_names_is_trusted_by_the_installer(user, index):
     # pip trusts 127.0.0.1 and localhost by itself, but not this spelling of them.
     user.gets_app("--index-url", index.add(APP).url.replace("127.0.0.1", "127.1"))
@@ -124,6 +128,7 @@ def test_links_that_hold_the_whole_stack_replace_the_vendors_index(user, index, 
     assert not vendor_index.requests
 
 
+@pytest.mark.long
 def test_pytorchs_index_with_its_gaps(user, index, vendor_index):
     torch = wheel("torch", "2.10.0+cpu")
     vendor_index.add(torch, wheel("torchvision", "0.25.0+cpu", requires=["torch==2.10.0"]))

@@ -21,6 +21,7 @@ def no_known_tokens(monkeypatch):
     monkeypatch.setattr(masking, "_path_tokens", set())
 
 
+@pytest.mark.long
 def test_a_token_in_the_indexs_path_and_signed_links(user, index, monkeypatch):
     index.add(APP).prefix = f"/{SECRET}/team"
     index.signature = f"expires=9&signature={SECRET}"
@@ -38,6 +39,7 @@ def test_a_token_in_the_indexs_query(user, index):
     assert not user.leaks(SECRET)
 
 
+@pytest.mark.long
 def test_a_requirement_whose_address_needs_a_token(user, index):
     index.add(APP).signature = f"token={SECRET}"
     address, options = index.file_url(APP), ("--index-url", index.url)

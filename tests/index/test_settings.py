@@ -107,6 +107,7 @@ def test_a_python_that_cannot_read_toml_fails_only_if_there_are_uv_settings(monk
         discover_connection()
 
 
+@pytest.mark.long
 def test_the_search_starts_at_the_manifest_and_other_indexes_are_named(user, index):
     other = '[[index]]\nname = "extra"\nurl = "https://extra.example/simple"\n'
     manifest = f'format = 1\nrequirements = ["app"]\n[targets.gpu]\nprofile = "h100"\npython = "{PYTHON}"\n'
@@ -120,6 +121,7 @@ def test_the_search_starts_at_the_manifest_and_other_indexes_are_named(user, ind
         assert not wrong.requests
 
 
+@pytest.mark.long
 def test_an_install_takes_the_index_of_the_locks_manifest(user, index, vendor_index):
     manifest = f'format = 1\nindex-url = "{vendor_index.url}"\nmirrors.musa = "{vendor_index.url}"\n'
     write({"provisioner.toml": f'{manifest}[targets.gpu]\nindex-url = "{index.add(APP).url}"\n'})
@@ -164,6 +166,7 @@ def test_uvs_login_goes_with_the_index_of_that_name(monkeypatch):
     assert "ss@" not in repr(connection) + repr(Indexes(connection.index_url))
 
 
+@pytest.mark.long
 def test_the_installer_reads_uvs_settings_on_the_oldest_python(index, tmp_path):
     python = next(PYENV_VERSIONS.glob("3.8.*/bin/python"), None)
     if python is None:

@@ -227,6 +227,7 @@ NOISE = st.text(max_size=4) | st.sampled_from(
 
 @settings(max_examples=400, suppress_health_check=[HealthCheck.function_scoped_fixture])
 @given(st.sampled_from([form[0] for form in FORMS.values()]), st.lists(st.tuples(st.floats(0, 1), NOISE), max_size=6))
+@pytest.mark.long
 def test_damaged_input_gives_single_lines_or_a_clear_error(text, damage):
     for share, noise in damage:
         start = int(share * len(text))

@@ -26,17 +26,20 @@ def test_transformer_engine_with_the_fused_grouped_mlp(cli):
     assert "nvidia-cuda-nvcc" in [package.name for package in lock.build_packages]
 
 
+@pytest.mark.long
 def test_a_cuda_12_transformer_engine_has_one_core(cli):
     pins = locked(cli, "--profile", "h100", "--driver", "570", "transformer-engine==2.15.0").pins
     assert [name for name in pins if name.startswith("transformer-engine-cu")] == ["transformer-engine-cu12"]
 
 
+@pytest.mark.long
 def test_transformer_engine_for_jax(cli):
     pins = locked(cli, "--profile", "h100", "transformer-engine[jax]").pins
     assert {"jax-cuda13-plugin", "transformer-engine-jax", "nvidia-curand"} <= pins.keys()
     assert not {"torch", "transformer-engine-cu12"} & pins.keys()
 
 
+@pytest.mark.long
 def test_mindie_sd_for_aarch64(cli):
     lock = locked(cli, "--profile", "atlas-800i-a2", "--arch", "aarch64", "mindie-sd==3.1.0")
     assert (lock.stack["cann"], lock.pins["torch"], lock.pins["torch-npu"]) == ("9.1.0", "2.10.0", "2.10.0.post4")
@@ -56,6 +59,7 @@ def test_pip_downloads_the_mindie_sd_lock(cli):
     assert {path.name for path in Path("got").iterdir()} == {package.file.name for package in lock.packages}
 
 
+@pytest.mark.long
 def test_ordinary_requests_get_the_right_torch(cli):
     ascend = locked(cli, "--profile", "atlas-800i-a2", "diffusers", "accelerate")
     assert (ascend.builds["torch"], ascend.pins["torch-npu"]) == ("cpu", "2.10.0.post4")

@@ -32,6 +32,7 @@ def test_x86_ascend_takes_torch_and_its_followers_from_pytorchs_index(lock, inde
 
 
 @pytest.mark.parametrize("engine", ["uv", "pip-tools"])
+@pytest.mark.long
 def test_no_stranger_is_taken_for_a_musa_package(lock, index, vendor_index, engine, here, fresh_python):
     index.add(*musa_from_pypi())
     vendor_index.add(*musa_from_vendor())
@@ -131,6 +132,7 @@ def commit(repository, files):
     return run(*git, "rev-parse", "HEAD")
 
 
+@pytest.mark.long
 def test_a_git_branch_is_locked_to_its_commit_and_stays_there(lock, index, tmp_path):
     repository = tmp_path / "repository"
     first = commit(repository, source_tree("tool", "1.0", requires=["lib"]))
@@ -144,6 +146,7 @@ def test_a_git_branch_is_locked_to_its_commit_and_stays_there(lock, index, tmp_p
     assert read_lock(Path("out")).by_name["tool"].git.commit == second
 
 
+@pytest.mark.long
 def test_the_catalogs_git_build_installs_from_a_local_repository(lock, index, here, tmp_path, fresh_python):
     check = "import torch; assert os.environ['FLASH_ATTENTION_FORCE_BUILD'] == 'TRUE'"
     tree = source_tree("flash-attn-3", "3.0.0", before_build=check)

@@ -79,6 +79,7 @@ def test_a_component_leaves_with_the_package_that_brought_it(lock, index):
     assert lock("app").json["stack"] == {}
 
 
+@pytest.mark.long
 def test_moving_to_mindie_sd_3_1_gives_the_upgrade_notes(lock, index):
     index.add(*ascend_from_pypi())
     old = lock("mindie-sd==3.0.0", "torch-npu==2.9.0", profile="atlas-800i-a2").json

@@ -36,6 +36,7 @@ def test_a_lock_for_another_machine_follows_its_wheels_and_markers(lock, index):
     assert (locked.file.name, locked.why) == ("native-1.0-cp310-cp310-manylinux2014_aarch64.whl", "required by app")
 
 
+@pytest.mark.long
 def test_both_engines_give_the_same_lock(lock, index, contents):
     index.add(
         *torches(),
@@ -74,6 +75,7 @@ def test_pip_tools_refuses_another_target(lock):
 
 
 @pytest.mark.parametrize("engine", ["uv", "pip-tools"])
+@pytest.mark.long
 def test_a_clash_of_ordinary_packages_is_refused_in_the_engines_words(lock, index, engine):
     index.add(wheel("a", "1.0", requires=["c==1.0"]), wheel("c", "1.0"), wheel("c", "2.0"))
     outcome = lock("--engine", engine, "a", "c==2.0")
@@ -172,6 +174,7 @@ def test_overrides_and_excludes_correct_metadata(lock, index):
     assert (recorded["overrides"], recorded["excludes"]) == (["lib>=2"], ["junk"])
 
 
+@pytest.mark.long
 def test_an_override_lifts_the_pin_of_torch(lock, index):
     index.add(*torches(v2_14_1=["nvidia-cublas==13.1.1.3"]), wheel("nvidia-cublas", "13.4.1.3"))
     assert lock("torch==2.14.1", "nvidia-cublas==13.4.1.3").status != 0

@@ -65,6 +65,7 @@ def test_the_order_of_preference_holds_however_torch_came_in(lock, index, vendor
     assert vendor_index.requests == []
 
 
+@pytest.mark.long
 def test_a_release_that_fits_no_stack_is_passed_over_with_its_reason(lock, index):
     index.add(*ascend_from_pypi())
     index.add(wheel("video", "2.0", requires=["mindiesd==3.0.0", "torch-npu==2.10.0.post4"]))
@@ -85,6 +86,7 @@ def test_a_version_is_the_same_with_or_without_its_last_zero(lock, index):
 
 
 @ENGINES
+@pytest.mark.long
 def test_a_clash_names_only_the_requirements_in_it_and_its_fixes_lock(lock, index, engine):
     index.add(wheel("frames", "2.2", requires=["arrays>=1.26", "dates"]), wheel("frames", "1.3", requires=["arrays"]))
     index.add(wheel("arrays", "1.19"), wheel("arrays", "1.26"), wheel("dates", "1.0"), wheel("dates", "2.0"))

@@ -162,6 +162,7 @@ def test_a_package_that_is_not_tracked_is_named(cli):
 
 
 @pytest.mark.live_catalog
+@pytest.mark.long
 def test_every_tracked_package_is_shipped_as_refresh_writes_it():
     catalog = load_catalog()
     assert catalog.shipped_packages == catalog.tracking.packages.keys()

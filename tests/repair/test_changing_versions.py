@@ -105,6 +105,7 @@ def test_what_other_packages_require_still_holds(env, index, given, repair):
     assert steps(repair("--yes")) == ["install lib 3.0 in place of 1.0"]
 
 
+@pytest.mark.long
 def test_neighbours_move_only_if_no_single_package_will_do(env, index, given, repair):
     tool, base = wheel("tool", "1.0", requires=["lib<2"]), wheel("base", "1.0")
     given(wheel("app", "1.0", requires=["lib>=2"]), tool, wheel("lib", "1.0"), base, wheel("apart", "1.0"))
@@ -114,6 +115,7 @@ def test_neighbours_move_only_if_no_single_package_will_do(env, index, given, re
     assert env.packages() == ["apart-1.0", "app-1.0", "base-2.0", "lib-2.0", "new-1.0", "tool-2.0"]
 
 
+@pytest.mark.long
 def test_several_faults_go_in_one_change_with_a_damaged_file(cli, env, index, given, repair):
     given(
         wheel("app", "1.0", requires=["lib>=2", "gone[fast]"]), wheel("lib", "1.0"), with_code("hurt", "1.0", "X = 1")
@@ -127,6 +129,7 @@ def test_several_faults_go_in_one_change_with_a_damaged_file(cli, env, index, gi
     assert (env.value("hurt", "hurt.X"), diagnosis(cli, env)) == ("1", {})
 
 
+@pytest.mark.long
 def test_a_fault_with_no_cure_does_not_stop_another(env, index, given, repair):
     given(wheel("app", "1.0", requires=["lib>=2", "stuck>=9"]), wheel("lib", "1.0"), wheel("stuck", "1.0"))
     index.add(wheel("lib", "2.0"))
@@ -138,6 +141,7 @@ def test_a_fault_with_no_cure_does_not_stop_another(env, index, given, repair):
     assert POINTER not in left["fix"]
 
 
+@pytest.mark.long
 def test_an_old_release_without_an_upper_limit_is_no_cure(env, index, given, repair):
     given(wheel("app", "2.0", requires=["lib<2"]), wheel("lib", "2.0"))
     index.add(wheel("app", "1.0", requires=["lib"]))
@@ -146,6 +150,7 @@ def test_an_old_release_without_an_upper_limit_is_no_cure(env, index, given, rep
     assert steps(repair("--yes")) == ["install app 3.0 in place of 2.0"]
 
 
+@pytest.mark.long
 def test_a_rule_of_the_catalog_moves_the_small_package_and_not_torch(cli, env, index, given, repair):
     given(torch_wheel("2.2.2", "cu121"), wheel("numpy", "2.0.2"))
     index.add(torch_wheel("2.3.1", "cu121"), *releases("numpy", "1.25.2", "1.26.4", "2.1.0"))
@@ -153,6 +158,7 @@ def test_a_rule_of_the_catalog_moves_the_small_package_and_not_torch(cli, env, i
     assert "error" not in severities(cli, env).values()
 
 
+@pytest.mark.long
 def test_torch_moves_last_with_its_followers(env, index, given, repair):
     vision = torch_wheel("0.22.1", "cu126", "torchvision", requires=["torch==2.7.1"])
     given(torch_wheel("2.7.1", "cu126"), vision, wheel("app", "1.0", requires=["torch>=2.8"]))
@@ -166,6 +172,7 @@ def test_torch_moves_last_with_its_followers(env, index, given, repair):
     assert env.packages() == ["app-1.0", "torch-2.8.0", "torchvision-0.23.0"]
 
 
+@pytest.mark.long
 def test_torch_moves_for_the_driver_of_this_machine(env, index, vendor_index, given, repair, monkeypatch):
     nvidia_smi(monkeypatch, driver="570.86.10")
     given(torch_wheel("2.11.0", "cu130"))
@@ -176,6 +183,7 @@ def test_torch_moves_for_the_driver_of_this_machine(env, index, vendor_index, gi
     assert env.packages() == ["torch-2.10.0"]
 
 
+@pytest.mark.long
 def test_a_vendors_build_stays_a_vendors_build(env, index, vendor_index, given, repair):
     given(wheel("app", "1.0", requires=["torch>=2.9"]))
     old = torch_wheel("2.8.0+cpu", "cpu")
@@ -215,6 +223,7 @@ def test_a_build_from_elsewhere_is_never_swapped(env, index, given, repair, file
     assert advice in changes["blocked"][0]["fix"]
 
 
+@pytest.mark.long
 def test_a_module_that_nothing_supplies_is_checked_after_the_change(cli, env, index, given, repair):
     given(with_code("compiler", "2.0", ""), with_code("quant", "1.0", "import compiler.ops\n", requires=["compiler"]))
     for version, code in (("1.1", "import compiler.ops\n"), ("1.2", "import compiler\n"), ("1.3", "")):
@@ -226,6 +235,7 @@ def test_a_module_that_nothing_supplies_is_checked_after_the_change(cli, env, in
     assert env.tree() == before
 
 
+@pytest.mark.long
 def test_a_release_that_brings_a_new_fault_is_taken_back(env, index, given, repair):
     given(wheel("app", "1.0", requires=["lib<2"]), wheel("lib", "2.0"))
     index.add(with_code("app", "2.0", "import undeclared\n", requires=["lib"]))
@@ -235,6 +245,7 @@ def test_a_release_that_brings_a_new_fault_is_taken_back(env, index, given, repa
     assert "app 2.0 was tried and undone: `import app` fails" in changes["blocked"][0]["fix"]
 
 
+@pytest.mark.long
 def test_an_extension_gets_the_symbols_that_it_needs(env, index, given, repair):
     def core(version, source):
         return wheel("core", version, files={"core/libcore.so.1": shared_library("libcore.so.1", source)})
@@ -256,6 +267,7 @@ def test_a_package_gets_the_release_with_code_for_the_chip(env, index, given, re
     assert steps(repair("--yes", "--profile", "a100")) == ["install engine 2.0 in place of 3.0"]
 
 
+@pytest.mark.long
 def test_a_missing_library_is_added(env, index, given, repair):
     given(engine("1.0", "libcublas.so.12"))
     index.add(cublas(12))
@@ -264,6 +276,7 @@ def test_a_missing_library_is_added(env, index, given, repair):
     assert "LD_LIBRARY_PATH" in changes["warnings"][0]
 
 
+@pytest.mark.long
 def test_a_supplier_that_would_overwrite_another_is_not_added(env, index, given, repair):
     given(engine("1.0", "libcublas.so.11"), cublas(12, **{"nvidia/cublas.h": "twelve"}))
     index.add(cublas(11, **{"nvidia/cublas.h": "eleven, longer"}))
@@ -271,6 +284,7 @@ def test_a_supplier_that_would_overwrite_another_is_not_added(env, index, given,
     assert steps(repair("--yes")) == ["install engine 2.0 in place of 1.0"]
 
 
+@pytest.mark.long
 def test_torch_moves_too_if_only_that_brings_a_library(env, index, given, repair):
     def cudnn(version):
         name = f"libcudnn.so.{version[0]}"

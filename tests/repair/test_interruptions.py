@@ -58,6 +58,7 @@ def test_a_repair_killed_at_each_step(cli, tmp_path, shop):
     assert halfway >= 10
 
 
+@pytest.mark.long
 def test_an_undo_killed_at_each_step(cli, tmp_path, shop):
     scene = Scene(cli, tmp_path, shop)
     scene.mends()
@@ -109,6 +110,7 @@ def fill(disk, leaving):
     (disk / "filler").write_bytes(bytes(shutil.disk_usage(disk).free - leaving))
 
 
+@pytest.mark.long
 def test_a_disk_that_is_really_full(cli, small_disk, shop):
     scene, page = Scene(cli, small_disk, shop), os.sysconf("SC_PAGE_SIZE")
     staged = -(-len(FILLING) // page) * page
@@ -125,6 +127,7 @@ def test_a_disk_that_is_really_full(cli, small_disk, shop):
     scene.undoes()
 
 
+@pytest.mark.long
 def test_a_sync_killed_while_it_creates_can_be_run_again(cli, tmp_path, shop):
     lock = write_lock(make_lock(step("all", locked(*shop.add(wheel("library", "1.0"))))))
     command = ("sync", lock, "--env", tmp_path / "new", *shop.options)

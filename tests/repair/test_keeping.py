@@ -57,6 +57,7 @@ def test_the_printed_commands_run_as_they_are(cli, env, sync, shop):
     assert edited.read_text() == "patched"
 
 
+@pytest.mark.long
 def test_an_edit_is_named_and_kept_until_it_is_dropped(cli, env, sync, shop):
     sync(FOO)
     (env.site / "foo/__init__.py").write_text("patched")
@@ -199,6 +200,7 @@ def mounted_site(env):
 
 
 @pytest.mark.usefixtures("mounted_site")
+@pytest.mark.long
 def test_site_packages_may_be_a_mount_of_its_own(cli, env, shop):
     env.install(FOO)
     (env.site / "foo/__init__.py").write_text("patched")
@@ -255,6 +257,7 @@ def test_the_message_of_an_externally_managed_python_is_shown(own_python, sync):
 
 
 @pytest.mark.parametrize("by_script", [False, True])
+@pytest.mark.long
 def test_pip_freeze_shows_where_a_direct_requirement_came_from(cli, env, shop, tmp_path, by_script):
     from_git = git_package(tmp_path / "repo", "tool", "1.0", source_tree("tool", "1.0"))
     by_url = locked(*shop.add(FOO), origin="url", index=None)

@@ -119,6 +119,7 @@ def test_a_squatter_on_an_import_name_is_removed(env, mends):
     assert env.value("cutlass", "cutlass.REAL") == "True"
 
 
+@pytest.mark.long
 def test_stale_metadata_goes_with_its_own_files_only(env, tmp_path, mends):
     env.install(wheel("doubled", "1.0", files={"doubled/__init__.py": "old", "doubled/gone.py": ""}))
     env.pip("install", "--ignore-installed", "--no-index", "--no-compile", wheel("doubled", "2.0").save(tmp_path))
@@ -140,6 +141,7 @@ def test_an_install_that_pip_never_finished(env, shop, repair, mends):
     assert sorted(os.listdir(env.site / "library")) == ["__init__.py", "deep"]
 
 
+@pytest.mark.long
 def test_a_lost_launcher_and_a_lost_data_file(env, shop, mends):
     files = {
         "tool.py": "def main(): print('ran')",

@@ -21,6 +21,7 @@ FILE_FAULTS = {"missing-files", "changed-files", "wrong-twin", "file-conflict", 
 
 
 @pytest.mark.parametrize("breakage", [pytest.param(b, id=b.name, marks=() if b.small else slow) for b in BREAKAGES])
+@pytest.mark.long
 def test_it_is_found_and_mended_or_explained(cli, scratch, monkeypatch, breakage):
     env = broken(breakage, scratch, monkeypatch)
     found = diagnosis(cli, env.python, *breakage.doctor_options)
@@ -59,6 +60,7 @@ def test_look_alikes_are_healthy(cli, scratch):
 
 
 @pytest.mark.parametrize("runs", [1, pytest.param(20, marks=slow)])
+@pytest.mark.long
 def test_every_sync_of_the_dsl_gives_the_cu13_files(cli, scratch, runs):
     python = "{}.{}".format(*sys.version_info)
     assert cli("lock", "--profile", "b200", "--python", python, DSL, "--out", "lock").status == 0

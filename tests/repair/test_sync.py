@@ -148,6 +148,7 @@ def test_a_bundle_installs_with_no_index_and_a_changed_byte_stops_it(cli, env, i
     assert not (tmp_path / "other").exists()
 
 
+@pytest.mark.long
 def test_a_source_build_sees_the_new_packages_and_is_cached(cli, env, shop, tmp_path):
     log = tmp_path / "builds.log"
     (source,) = shop.add(
@@ -233,6 +234,7 @@ def test_a_missing_build_tool_stops_it_before_any_download(cli, env, index):
     assert not [path for path in index.requests if path.startswith("/files/")]
 
 
+@pytest.mark.long
 def test_a_change_to_one_builds_tool_rebuilds_only_that_package(cli, env, shop):
     sources = {name: sdist(name, "1.0") for name in ("first", "second")}
 

@@ -40,6 +40,7 @@ def test_the_features_are_those_of_the_vendors_documents(profile):
 
 
 @pytest.mark.parametrize("profile", ["rtx-4090", "gb200", "ascend-950pr", "mtt-s5000"])
+@pytest.mark.long
 def test_solve_agrees_with_features(profile):
     for name, expected in features(Target(profile)).items():
         answer = solve([], Target(profile, features=[name]))
@@ -98,6 +99,7 @@ MINDIE_SD = {
 
 @pytest.mark.live_catalog
 @pytest.mark.parametrize("component", MINDIE_SD)
+@pytest.mark.long
 def test_every_cell_of_the_mindie_sd_tables(component):
     table = MINDIE_SD[component]
     for release, takes in table.items():
