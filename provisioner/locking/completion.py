@@ -78,7 +78,11 @@ class Completer:
                 if newcomers := self._newcomers(chosen, plan.runtime):
                     request = with_demands(self._catalog, request, newcomers, every_range=False)
                     continue
-                found = self._audited(chosen, plan, suppliers)
+                audit = self._audit(chosen, plan.runtime)
+                if better := self._request_that_avoids(audit, request, plan.runtime):
+                    request = better
+                    continue
+                found = self._audited(chosen, plan, suppliers, audit)
             except (NoSolutionError, NoStackError):
                 if without_suppliers:  # The libraries may still come from the system, and the audit warns of them.
                     return without_suppliers
@@ -108,25 +112,38 @@ class Completer:
         lines = ((line, missing) for missing in binaries.missing for line in missing.requirements)
         return {line: missing for line, missing in lines if required_name(line) not in self._job.excludes}
 
-    def _audited(self, chosen: Chosen, plan: Plan, suppliers: Mapping[str, MissingLibraries]) -> Found:
+    def _audited(self, chosen: Chosen, plan: Plan, suppliers: Mapping[str, MissingLibraries], audit: Answer) -> Found:
         binaries = self._wheels.audit(plan.runtime, chosen.stack)
         if binaries.refusals:
             raise NoSolutionError(binaries.refusals[0].message, reasons=binaries.refusals)
+        if audit.verdict == "refused":
+            raise NoStackError(self._audit_request(chosen, plan.runtime), audit)
         added: dict[str, str] = {
             required_name(line): f"supplies a library that {missing.package} needs and does not declare"
             for line, missing in suppliers.items()
         }
-        return Found(chosen, plan, self._audit(chosen, plan.runtime), binaries, self.hidden, added)
+        return Found(chosen, plan, audit, binaries, self.hidden, added)
 
     def _audit(self, chosen: Chosen, resolution: Resolution) -> Answer:
+        return solve_stack(self._catalog, self._audit_request(chosen, resolution), with_fixes=False)[0]
+
+    def _audit_request(self, chosen: Chosen, resolution: Resolution) -> Request:
         stack, answer = chosen.stack, chosen.answer
         target = replace(self._job.request.target, python=stack.python, arch=stack.arch, glibc=stack.glibc)
         base = self._stacks.with_new_releases(replace(self._job.request, target=target))
-        request = audit_request(self._catalog, base, resolution.versions, answer.stack, answer.builds)
-        audit, _ = solve_stack(self._catalog, request, with_fixes=False)
-        if audit.verdict == "refused":
-            raise NoStackError(request, audit)
-        return audit
+        return audit_request(self._catalog, base, resolution.versions, answer.stack, answer.builds)
+
+    def _request_that_avoids(self, audit: Answer, request: Request, resolution: Resolution) -> Request | None:
+        """Tell the solver which releases the engine chose, if those broke a rule and another stack takes them."""
+        components = (self._catalog.find(part.name, request.vendor) for part in audit.conflict_parts)
+        by_engine = [one for one in components if one and one.open and one.package in resolution.versions]
+        pins = (requirement_on(one.name, f"=={resolution.versions[one.package or '']}") for one in by_engine)
+        new_pins = [pin for pin in pins if pin not in request.constraints]
+        if not new_pins:
+            return None
+        entered = (*request.entered, *(one.name for one in by_engine))
+        informed = replace(request, constraints=(*request.constraints, *new_pins), entered=entered)
+        return None if self._stacks.objection(informed) else informed
 
     def _newcomers(self, chosen: Chosen, resolution: Resolution) -> list[PackageDemands]:
         found = []

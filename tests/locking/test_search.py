@@ -43,6 +43,17 @@ def test_a_stack_far_down_the_order_costs_no_more_resolutions(lock, index, caplo
     assert caplog.text.count("asking uv") <= 2
 
 
+def test_a_rule_on_the_release_that_the_engine_chose_moves_the_stack(lock, index):
+    Path("mine").mkdir()
+    Path("mine/a.toml").write_text(
+        "component.trainer = { package = 'trainer', open = true }\n"
+        "rule = [{ id = 'old-api', when = { trainer = '2.0' }, require = { torch = '<2.14' }, message = 'It is gone', "
+        "source = 'a test', known = 'reproduced' }]"
+    )
+    index.add(*torches("2.14.1", "2.13.0"), wheel("trainer", "2.0"), wheel("trainer", "1.0"))
+    assert lock("--catalog", "mine", "trainer", "torch").json["pins"] == {"torch": "2.13.0", "trainer": "2.0"}
+
+
 def test_a_package_that_only_a_rule_brings_makes_room_too(lock, index):
     Path("mine").mkdir()
     Path("mine/a.toml").write_text(
