@@ -52,7 +52,10 @@ def supported() -> Iterator[str]:
                 cells = tuple({True: "yes", False: "no", None: "unknown"}[answers[name].available] for name in names)
                 alike.setdefault(cells, []).append(profile.name)
         yield f"## {vendor.title}\n"
-        yield table(["Profiles", *names], ([", ".join(profiles), *cells] for cells, profiles in alike.items()))
+        if names:
+            yield table(["Profiles", *names], ([", ".join(profiles), *cells] for cells, profiles in alike.items()))
+        else:
+            yield f"Profiles: {', '.join(alike[()])}. The catalog lists no features for them.\n"
         own = (c for c in catalog.components.values() if c.vendor == vendor.name and not c.open and not c.is_part)
         spans = ((c.name, catalog.releases[c.name][-1].version, catalog.releases[c.name][0].version) for c in own)
         yield table(["Component", "Oldest", "Newest"], spans)
