@@ -13,7 +13,7 @@ STUBBED = ("libhccl.so", "libascendcl.so", "libacl_*.so", "libge_runner.so", "li
 LOADED_LATER = {"libopapi.so"}  # by `dlopen`, while some releases of torch-npu are imported
 # A stub returns 0, which means success. Callers read text from these.
 TEXTS = {"aclrtGetSocName": "Ascend910B1", "aclGetRecentErrMsg": ""}
-SYSTEM_PACKAGES = "libc6,libstdc++6,libgcc-s1,zlib1g,libgomp1,libnuma1"
+SYSTEM_PACKAGES = "libc6,libstdc++6,libgcc-s1,zlib1g,libbz2-1.0,libgomp1,libnuma1"
 
 
 class Emulator:
