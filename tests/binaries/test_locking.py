@@ -46,6 +46,7 @@ def test_a_dependency_is_judged_as_a_named_package_is(lock, index, engine_releas
     assert lock("--profile a100 --driver 535 app")["pins"]["engine"] == "2.0"
 
 
+@pytest.mark.long
 def test_a_pin_that_cannot_run_is_refused_with_the_library_and_a_fix(cli, lock, engine_releases):
     answer = lock("--profile a100 --driver 535 engine==4.0")
     assert answer["verdict"] == "refused"
@@ -97,6 +98,7 @@ def test_a_second_project_reads_no_wheel_again(lock, index, engine_releases):
     assert [path for path in index.requests if path.startswith("/files/")] == []
 
 
+@pytest.mark.long
 def test_a_torch_newer_than_the_catalog_is_judged_from_its_wheel(cli, lock, index):
     files = {"torch/version.py": "__version__ = '2.30.0+cu132'\n"}
     index.add(wheel("torch", "2.30.0", files=files), wheel("trainer", "1.0", requires=["torch"]))

@@ -44,6 +44,7 @@ def test_a_torch_is_not_taken_for_pypis_build_of_its_version(judged, own_torch, 
 
 
 @pytest.mark.live_catalog
+@pytest.mark.long
 def test_a_prebuilt_wheel_of_a_source_package_chooses_its_torch(cli, index, built, library, monkeypatch):
     monkeypatch.delenv("PROVISIONER_CATALOG")
     index.add(wheel("torch", "2.10.0"), wheel("torch", "2.11.0"), wheel("nvidia-cuda-runtime-cu12", "12.8.90"))

@@ -35,6 +35,7 @@ def test_every_profile_has_each_feature_or_a_reason(profile):
 
 
 @some_profiles_and_slowly_all
+@pytest.mark.long
 def test_solve_agrees_with_features_and_its_fixes_work(cli, profile):
     vendor = PROFILES[profile].vendor
     for name, expected in features(Target(profile)).items():

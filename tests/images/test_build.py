@@ -105,6 +105,7 @@ def test_an_image_holds_the_lock_and_none_of_its_making(build, engine, index):
     assert engine.run("made:1", "python", "-c", "import more") == ""
 
 
+@pytest.mark.long
 def test_ascend_loads_cann_for_any_command_and_owns_its_plugins(build, engine, index, cann_base):
     mindie = wheel("mindiesd", "3.1.0", files={"mindiesd/__init__.py": PLUGIN_LOADER})
     index.add(mindie)

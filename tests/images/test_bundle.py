@@ -39,6 +39,7 @@ def bundle(cli, index, monkeypatch):
     return lambda lock, *options: cli("bundle", lock, "--out", "out", "--index-url", index.url, *options)
 
 
+@pytest.mark.long
 def test_a_bundle_installs_with_every_source_gone(bundle, index, vendor_index, env, tmp_path):
     wheels, steps = twins()
     source, tool, mate = sdist("plugin", "1.0", before_build="import tool"), wheel("tool", "1"), wheel("mate", "1+musa")

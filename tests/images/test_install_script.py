@@ -166,6 +166,7 @@ def test_bad_options_are_named(env, options, message):
         (lambda steps: make_lock(*steps, imports=("twin.absent",)), "`import twin.absent` fails"),
     ],
 )
+@pytest.mark.long
 def test_the_last_check_can_fail(env, index, spoil, message):
     wheels, steps = twins()
     result = env.install(write_lock(spoil(steps)), "--index-url", index.add(*wheels).url)
@@ -181,6 +182,7 @@ def test_a_newer_or_damaged_manifest_is_refused(env, text, message):
     assert (result.returncode, message in result.stderr) == (2, True)
 
 
+@pytest.mark.long
 def test_a_package_without_a_record_stops_it_before_anything_is_removed(env, index, tmp_path):
     last = wheel("zebra", "1.0")
     index.add(SMALL, last)

@@ -67,6 +67,7 @@ def test_the_lock_names_no_place_on_this_machine_and_follows_what_the_project_st
     assert lock("-e", ".", "--check", folder=clone).status == 1
 
 
+@pytest.mark.long
 def test_an_editable_project_is_seen_live_after_sync_and_after_the_script(cli, lock, sync, project, env, index):
     lock("-e", ".")
     assert sync(project / "locks/main") == ["lib", "mine"]

@@ -108,6 +108,7 @@ def ascend(user, index, *options):
     return user.lock("--index-url", index.url, "--arch", "x86_64", *options, profile="atlas-800i-a2")
 
 
+@pytest.mark.long
 def test_a_flat_mirror_serves_all_three(user, index):
     with LoopbackIndex() as mirror:
         mirror.add(wheel("torch", "2.10.0+cpu"), wheel("torchvision", "0.25.0+cpu", requires=["torch==2.10.0"]))
@@ -119,6 +120,7 @@ def test_a_flat_mirror_serves_all_three(user, index):
     assert {"torch-2.10.0+cpu", "torchvision-0.25.0+cpu"} <= set(user.env.packages())
 
 
+@pytest.mark.long
 def test_links_that_hold_the_whole_stack_replace_the_vendors_index(user, index, vendor_index):
     wheel("torch", "2.10.0+cpu").save(Path("links"))
     wheel("torchvision", "0.25.0+cpu", requires=["torch==2.10.0"]).save(Path("links"))

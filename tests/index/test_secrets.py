@@ -34,6 +34,7 @@ def test_a_token_in_the_indexs_path_and_signed_links(user, index, monkeypatch):
     assert not user.leaks(SECRET)
 
 
+@pytest.mark.long
 def test_a_token_in_the_indexs_query(user, index):
     user.gets_app("--index-url", f"{index.add(APP).url}?token={SECRET}")
     assert not user.leaks(SECRET)

@@ -68,6 +68,7 @@ def test_a_vendor_package_that_its_index_lacks_never_comes_from_pypi(lock, index
 
 
 @pytest.mark.parametrize("installer", ["pip", "pip-pylock", "uv", "uv-pylock", "pip-sync"])
+@pytest.mark.long
 def test_standard_installers_take_our_files_unchanged(lock, index, here, fresh_python, installer):
     index.add(wheel("app", "1.0", requires=["lib"]), wheel("lib", "1.0"), wheel("lib", "2.0"))
     lock(*here, "app", "lib<2")

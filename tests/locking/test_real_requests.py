@@ -45,6 +45,7 @@ def lock(cli, request):
         slow("h100 fastapi --override 'fastapi[standard]>=0.133'", "uvicorn>0"),
     ],
 )
+@pytest.mark.long
 def test_what_is_locked(cli, request_, expected):
     answer = lock(cli, request_)
     assert answer["verdict"] == "supported", answer["reasons"]

@@ -66,6 +66,7 @@ def test_pins_stay_until_they_are_told_to_move(lock, index):
     assert "`lib`" in lock("app", "extra", "-P", "libb").err
 
 
+@pytest.mark.long
 def test_the_stack_stays_too(lock, index):
     index.add(wheel("torch", "2.14.1"), wheel("torch", "2.16.0"))
     lock("torch==2.14.1")

@@ -16,6 +16,7 @@ pytestmark = pytest.mark.live_catalog
 
 
 @pytest.mark.parametrize("profile", VENDOR_BUILDS)
+@pytest.mark.long
 def test_lock_and_sync_take_nothing_from_pypi_that_the_vendor_has(cli, lock, index, vendor_index, profile):
     name, pins = VENDOR_BUILDS[profile]
     torch_from_vendor(pins, index, vendor_index)

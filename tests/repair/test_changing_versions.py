@@ -99,6 +99,7 @@ def test_a_terminal_is_offered_the_search(cli, env, index, given, monkeypatch, a
     assert (env.packages(), left) == (["app-2.0", f"lib-{version}"], [])
 
 
+@pytest.mark.long
 def test_what_other_packages_require_still_holds(env, index, given, repair):
     given(wheel("app", "1.0", requires=["lib>=2"]), wheel("tool", "1.0", requires=["lib!=2.0"]), wheel("lib", "1.0"))
     index.add(*releases("lib", "2.0", "3.0", "4.0"))
@@ -194,6 +195,7 @@ def test_a_vendors_build_stays_a_vendors_build(env, index, vendor_index, given, 
     assert env.packages() == ["app-1.0", "torch-2.9.1+cpu"]
 
 
+@pytest.mark.long
 def test_a_follower_gets_the_build_of_its_torch(env, vendor_index, given, repair):
     given(torch_wheel("0.23.0", "cu128", "torchvision", requires=["torch==2.8.0"]))
     env.install(torch_wheel("2.8.0+cpu", "cpu"))
@@ -261,6 +263,7 @@ def test_an_extension_gets_the_symbols_that_it_needs(env, index, given, repair):
     assert env.run(load).returncode == 0
 
 
+@pytest.mark.long
 def test_a_package_gets_the_release_with_code_for_the_chip(env, index, given, repair):
     given(engine("3.0", code=["sm_90"]))
     index.add(engine("1.0"), engine("2.0"), engine("2.5", code=()), engine("4.0", code=["sm_90"]))
@@ -300,6 +303,7 @@ def test_torch_moves_too_if_only_that_brings_a_library(env, index, given, repair
     assert env.packages() == ["engine-2.0", "nvidia_cublas_cu12-12.1", "nvidia_cudnn_cu12-9.1.0.70", "torch-2.4.1"]
 
 
+@pytest.mark.long
 def test_an_old_dependency_that_is_in_the_way_goes(env, index, given, repair):
     old, new = (wheel(f"comm-{name}", "1.0", files={"comm/lib.txt": name}) for name in ("old", "newer"))
     given(wheel("app", "1.0", requires=["lib>=2"]), wheel("lib", "1.0", requires=["comm-old"]), old)
@@ -320,6 +324,7 @@ def test_a_lock_leaves_no_version_to_change(cli, env):
     assert (outcome.status, "cannot be combined with `--lock`" in outcome.err) == (2, True)
 
 
+@pytest.mark.long
 def test_python_programs_can_ask_for_it(env, index, given, monkeypatch):
     given(wheel("app", "1.0", requires=["lib>=2"]), wheel("lib", "1.0"))
     index.add(wheel("lib", "2.0"))

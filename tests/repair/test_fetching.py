@@ -73,6 +73,7 @@ def test_a_passing_fault_is_retried(index, repair, fault):
         ("wrong-bytes", "wrong bytes"),
     ],
 )
+@pytest.mark.long
 def test_a_lasting_fault_is_named_and_changes_nothing(cli, env, index, monkeypatch, fault, cause):
     monkeypatch.setenv("PROVISIONER_HTTP_TIMEOUT", "1" if fault == "hang" else "60")
     (env.install(SMALL).site / "small/__init__.py").unlink()

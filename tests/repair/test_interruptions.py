@@ -80,6 +80,7 @@ def interrupt():
     raise KeyboardInterrupt
 
 
+@pytest.mark.long
 def test_a_failure_at_each_step_is_rolled_back_at_once(cli, tmp_path, shop):
     scene = Scene(cli, tmp_path, shop)
     for number, (fault, status) in enumerate(cycle([(no_space, 3), (interrupt, 130)]), 1):
