@@ -8,7 +8,6 @@ import statistics
 import subprocess
 import sys
 import tempfile
-import time
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
@@ -16,6 +15,7 @@ from pathlib import Path
 BIN = Path(sys.executable).parent
 PROVISIONER, PIP, UV = (str(BIN / name) for name in ("provisioner", "pip", "uv"))
 PYTHON = "{}.{}".format(*sys.version_info)
+STOPWATCH = Path(__file__).with_name("stopwatch.py")
 EMPTY_CACHE = {"PROVISIONER_CACHE_DIR": "empty-cache"}
 Words = Sequence[str | Path]
 
@@ -42,15 +42,13 @@ class Result:
 def once(work: Work) -> tuple[float, float, float]:
     work.before()
     with tempfile.TemporaryFile() as output:
-        start = time.perf_counter()
-        process = subprocess.Popen(work.command, stdout=output, stderr=output, env={**os.environ, **work.variables})
-        _, status, usage = os.wait4(process.pid, 0)
-        seconds = time.perf_counter() - start
-        process.returncode = os.waitstatus_to_exitcode(status)
-        if process.returncode != work.status:
+        command = [sys.executable, "-IS", STOPWATCH, *work.command]
+        report = subprocess.check_output(command, stderr=output, env={**os.environ, **work.variables})
+        status, seconds, megabytes, cpu_seconds = map(float, report.split())
+        if status != work.status:
             output.seek(0)
-            raise SystemExit(f"{work.command} exited {process.returncode}:\n{output.read().decode()[-2000:]}")
-    return seconds, usage.ru_maxrss / 1024, usage.ru_utime + usage.ru_stime
+            raise SystemExit(f"{work.command} exited {status:.0f}:\n{output.read().decode()[-2000:]}")
+    return seconds, megabytes, cpu_seconds
 
 
 def run(*command: str | Path) -> None:
