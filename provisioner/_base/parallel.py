@@ -88,6 +88,8 @@ class Once(Generic[T]):
 
     def get(self, key: Hashable, compute: Callable[[], T]) -> T:
         """Return the key's value, or raise what computing it raised."""
+        if result := self._results.get(key):
+            return result.result()
         mine: Future[T] = Future()
         with self._mutex:
             result = self._results.setdefault(key, mine)

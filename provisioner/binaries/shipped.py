@@ -35,8 +35,12 @@ def _if_it_applies(line: str, markers: tuple[tuple[str, str], ...], extras: tupl
 def wheel_needs(
     catalog: Catalog, package: str, wheel: ShippedWheel, markers: Mapping[str, str], extras: Sequence[str] = ()
 ) -> Needs:
+    """Return the needs of one shipped wheel, with the requirements that the catalog records for it."""
+    return needs_with(catalog, package, wheel, applying(wheel.requires, markers, extras))
+
+
+def needs_with(catalog: Catalog, package: str, wheel: ShippedWheel, requirements: tuple[Requirement, ...]) -> Needs:
     """Return the needs of one shipped wheel. They are cached, since one request may ask for a hundred."""
-    requirements = applying(wheel.requires, markers, extras)
     key = repr(
         (
             catalog.digest,

@@ -8,8 +8,10 @@ from __future__ import annotations
 import base64
 import hashlib
 import json
-import struct
+import sys
 import zlib
+from array import array
+from bisect import bisect_left
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass, field
@@ -78,6 +80,36 @@ class Exports:
     def defining(self, symbol: str) -> frozenset[str]:
         """Return the versions that export the symbol."""
         return self.versions_by_hash.get(symbol_hash(symbol), frozenset())
+
+
+class _SortedHashes(Mapping[int, frozenset[str]]):
+    """Finds a hash in the sorted groups of a file. A dict of torch's 350,000 would take 40 MB."""
+
+    def __init__(self, groups: Sequence[tuple[Sequence[int], frozenset[str]]]) -> None:
+        self._groups = sorted(groups, key=lambda group: -len(group[0]))
+        self._found: dict[int, frozenset[str] | None] = {}
+
+    def __getitem__(self, number: int) -> frozenset[str]:
+        if number not in self._found:
+            self._found[number] = next((versions for hashes, versions in self._groups if _holds(hashes, number)), None)
+        versions = self._found[number]
+        if versions is None:
+            raise KeyError(number)
+        return versions
+
+    def __iter__(self) -> Iterator[int]:
+        for hashes, versions in self._groups:
+            # Whoever walks through all of them looks each one up next.
+            self._found.update(dict.fromkeys(hashes, versions))
+            yield from hashes
+
+    def __len__(self) -> int:
+        return sum(len(hashes) for hashes, _ in self._groups)
+
+
+def _holds(ordered: Sequence[int], number: int) -> bool:
+    place = bisect_left(ordered, number)
+    return place < len(ordered) and ordered[place] == number
 
 
 def symbol_hash(symbol: str) -> int:
@@ -151,15 +183,17 @@ def read_exports(path: Path) -> Exports:
     with _reading(str(path)):
         data = _document(path)
         versions = tuple(map(_text, data["versions"]))
-        by_hash: dict[int, frozenset[str]] = {}
+        groups = []
         for runs, text in data["groups"].items():
             defining: list[str] = []
             for run in runs.split():
                 first, _, last = run.partition("..")
                 defining += versions[versions.index(first) : versions.index(last or first) + 1]
-            packed = base64.b64decode(text, validate=True)
-            by_hash.update(dict.fromkeys(struct.unpack(f">{len(packed) // 4}I", packed), frozenset(defining)))
-        return Exports(versions, by_hash)
+            hashes = array("I", base64.b64decode(text, validate=True))
+            if sys.byteorder == "little":
+                hashes.byteswap()
+            groups.append((hashes, frozenset(defining)))
+        return Exports(versions, _SortedHashes(groups))
 
 
 def _document(path: Path) -> Any:
@@ -189,6 +223,6 @@ def _expanded(value: Any, shared: Mapping[str, Any]) -> Any:
 def _reading(origin: str) -> Iterator[None]:
     try:
         yield
-    except (OSError, ValueError, TypeError, LookupError, AttributeError, RecursionError, struct.error) as error:
+    except (OSError, ValueError, TypeError, LookupError, AttributeError, RecursionError) as error:
         hint = "Delete it, and write it again with `provisioner catalog refresh`."
         raise InputError(f"{origin} cannot be read: {type(error).__name__}: {error}", hint=hint) from error

@@ -9,7 +9,7 @@ import hashlib
 from collections.abc import Mapping
 from typing import Any
 
-from provisioner._base.masking import needs_secret
+from provisioner._base.masking import hide_secrets
 from provisioner.distributions.candidates import Choice, choose_files
 from provisioner.distributions.store import read_fact, write_fact
 from provisioner.index.pages import IndexFile, Page
@@ -36,7 +36,8 @@ def _may_be_kept(page: Page) -> bool:
     """A link may hold a secret. A hash of another kind than SHA-256 is only checked if the page was parsed."""
     if any(file.page != page.url or file.other_hash or "?" in file.link or "@" in file.link for file in page.files):
         return False
-    return not any(needs_secret(file.link) for file in page.files[:1])
+    links = "\n".join(file.link for file in page.files)
+    return hide_secrets(links) == links
 
 
 def _to_json(choice: Choice, page: Page) -> dict[str, Any]:

@@ -4,7 +4,8 @@ from __future__ import annotations
 
 import hashlib
 import re
-from collections.abc import Mapping
+from collections.abc import Callable, Iterator, Mapping
+from contextlib import contextmanager
 from functools import partial
 from pathlib import Path
 from urllib.parse import quote, unquote, urlsplit
@@ -13,9 +14,10 @@ from provisioner._base.errors import OutsideError, unknown_name
 from provisioner._base.masking import hide_url
 from provisioner._base.parallel import Once
 from provisioner.index.discovery import find_mirror, page_url
-from provisioner.index.http import Http, HttpError, Reply, local_path
+from provisioner.index.http import Http, HttpError, local_path
 from provisioner.index.pages import ACCEPT, IndexFile, Page, parse_page
 from provisioner.index.settings import as_url, discover_connection
+from provisioner.index.spool import Spool
 from provisioner.model.indexes import DEFAULT_INDEX, Indexes
 
 _ARCHIVES = (".whl", ".tar.gz", ".tgz", ".tar.bz2", ".zip")
@@ -38,6 +40,7 @@ class IndexClient:
         self._turned_off = urls.keys() - mirrors.keys() if connection.no_index else set()
         self._find_links = [self._address(place) for place in indexes.find_links]
         self._pages: Once[Page] = Once()
+        self._spool = Spool()
 
     def files(self, project: str, index: str = DEFAULT_INDEX) -> list[IndexFile]:
         """Return the project's files on that index, or none if it does not have the project."""
@@ -47,13 +50,14 @@ class IndexClient:
         """Fetch the project's page. It is parsed only when its files are asked for."""
         if index in self._turned_off:
             return Page(list)
-        try:
-            return self._project_page(project, index)
-        except HttpError as error:
-            is_blocked = error.status == 403 and not error.sent_login
-            if index != DEFAULT_INDEX and (error.hint is None or is_blocked):
-                error.hint = f"`{project}` comes only from the `{index}` index. To use a mirror: --mirror {index}=URL"
-            raise
+        with _naming_the_mirror(project, index):
+            page = self._project_page(project, index)
+
+        def parse() -> list[IndexFile]:
+            with _naming_the_mirror(project, index):
+                return page.files
+
+        return Page(parse, page.url, page.sha256)
 
     def linked_files(self, project: str) -> list[IndexFile]:
         """Return the project's files in the `--find-links` places."""
@@ -107,14 +111,26 @@ class IndexClient:
         if path is not None:
             return Page(partial(_local_files, path))
         reply = self.http.get(url, {"Accept": ACCEPT, "Accept-Encoding": "gzip"})
-        return Page(partial(self._parse, reply), reply.url, hashlib.sha256(reply.body).hexdigest())
+        parse = partial(self._parse, reply.url, reply.headers.get("Content-Type", ""), self._spool.keep(reply.body))
+        return Page(parse, reply.url, hashlib.sha256(reply.body).hexdigest())
 
-    def _parse(self, reply: Reply) -> list[IndexFile]:
-        files = parse_page(reply.url, reply.headers.get("Content-Type", ""), reply.body)
+    def _parse(self, url: str, content_type: str, body: Callable[[], bytes]) -> list[IndexFile]:
+        files = parse_page(url, content_type, body())
         for file in files:
             if file.other_hash:
                 self.http.expect_hash(file.url, file.other_hash)
         return files
+
+
+@contextmanager
+def _naming_the_mirror(project: str, index: str) -> Iterator[None]:
+    try:
+        yield
+    except HttpError as error:
+        is_blocked = error.status == 403 and not error.sent_login
+        if index != DEFAULT_INDEX and (error.hint is None or is_blocked):
+            error.hint = f"`{project}` comes only from the `{index}` index. To use a mirror: --mirror {index}=URL"
+        raise
 
 
 def _local_files(path: Path) -> list[IndexFile]:

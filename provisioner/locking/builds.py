@@ -20,6 +20,7 @@ from provisioner.locking.engines import Engine, NoSolutionError
 from provisioner.locking.job import Job
 from provisioner.locking.policy import ResolverInput
 from provisioner.locking.resolution import Resolution
+from provisioner.locking.reuse import reuse
 from provisioner.locking.view import View
 from provisioner.model.requirement import required_name
 
@@ -65,11 +66,16 @@ def resolve_with_builds(
     resolver_input: ResolverInput,
     preferred: Mapping[str, str],
     build_pins: Mapping[str, Mapping[str, str]] | None = None,
+    earlier: Resolution | None = None,
 ) -> Plan:
-    """Resolve the run time, and then each source build. `build_pins` holds the versions that each build prefers."""
+    """Resolve the run time, and then each source build. `build_pins` holds the versions that each build prefers.
+
+    If the `earlier` resolution still holds, the engine is not asked for the run time again.
+    """
     lines = list(resolver_input.lines)
     while True:
-        runtime = engine.resolve(view, lines, resolver_input.limits, preferred)
+        reused = earlier and reuse(earlier, view, lines, resolver_input.limits, preferred)
+        runtime = reused or engine.resolve(view, lines, resolver_input.limits, preferred)
         if _replace_stubs(runtime):
             continue
         required_by = runtime.required_by

@@ -16,6 +16,7 @@ from provisioner.locking.engines import Engine, NoSolutionError
 from provisioner.locking.job import Job
 from provisioner.locking.resolution import Resolution
 from provisioner.locking.stacks import Chosen, NoStackError, StackChooser
+from provisioner.locking.survey import Survey
 from provisioner.locking.view import View
 from provisioner.locking.wheels import WheelJudge
 from provisioner.model.reason import Reason
@@ -62,19 +63,21 @@ class Completer:
         self.hidden: dict[Candidate, Reason] = {}  # releases that fit no stack
         self.last_tried: Chosen | None = None
 
-    def complete(self, request: Request, surveyed: Mapping[str, str] | None = None) -> Found:
+    def complete(self, request: Request, survey: Survey | None = None) -> Found:
         """Resolve with the real files. What turns up only now joins the stack, and missing libraries are added.
 
-        The `surveyed` versions are kept where they fit. Else the stack's pins would change the order in which the
+        The survey's versions are kept where they fit. Else the stack's pins would change the order in which the
         engine decides, and with it the result.
         """
-        preferred = {**self._preferred, **(surveyed or {})}
+        preferred = {**self._preferred, **{one.name: one.version for one in (survey.final_files if survey else ())}}
+        earlier = survey.resolution if survey else None
         suppliers: dict[str, MissingLibraries] = {}
         without_suppliers: Found | None = None
         while True:
             try:
                 chosen = self.last_tried = self._stacks.choose(request)
-                plan = self._resolve_pinned(chosen, tuple(suppliers), preferred)
+                plan = self._resolve_pinned(chosen, tuple(suppliers), preferred, earlier)
+                earlier = plan.runtime
                 if newcomers := self._newcomers(chosen, plan.runtime):
                     request = with_demands(self._catalog, request, newcomers, every_range=False)
                     continue
@@ -93,7 +96,9 @@ class Completer:
             suppliers |= wanted
             without_suppliers = found
 
-    def _resolve_pinned(self, chosen: Chosen, added: tuple[str, ...], preferred: Mapping[str, str]) -> Plan:
+    def _resolve_pinned(
+        self, chosen: Chosen, added: tuple[str, ...], preferred: Mapping[str, str], earlier: Resolution | None
+    ) -> Plan:
         summary = chosen.answer.summary if chosen.answer.stack else "the requirements"
         self._sources.report(Event("status", f"resolving {summary}", self._job.name))
         resolver_input = replace(chosen.resolver_input, stack_lines=(*chosen.resolver_input.stack_lines, *added))
@@ -101,7 +106,9 @@ class Completer:
             self._sources, resolver_input.policy, lambda one: self._wheels.rejection(view, one, chosen.stack)
         )
         while True:
-            plan = resolve_with_builds(self._engine, view, resolver_input, preferred, kept_build_pins(self._job))
+            plan = resolve_with_builds(
+                self._engine, view, resolver_input, preferred, kept_build_pins(self._job), earlier
+            )
             if not self._wheels.watch_failures(view, plan.runtime.candidates.values(), chosen.stack):
                 return plan
 

@@ -4,10 +4,12 @@ from __future__ import annotations
 
 import configparser
 import re
-from collections import defaultdict
-from collections.abc import Collection, Hashable, Mapping
+from collections import Counter, defaultdict
+from collections.abc import Callable, Collection, Hashable, Mapping
 from dataclasses import dataclass
+from functools import partial
 from itertools import combinations
+from typing import TypeVar
 
 from provisioner._base.errors import OutsideError
 from provisioner._base.parallel import map_in_threads
@@ -16,7 +18,9 @@ from provisioner.distributions.archive import WheelArchive
 from provisioner.distributions.metadata import commands_in
 from provisioner.distributions.store import Download, Store, fact
 from provisioner.environment.namespaces import MAX_STUB_BYTES, is_namespace_code
+from provisioner.index.http import local_path
 
+T = TypeVar("T")
 _SCRIPTS = "../../../bin/"  # as RECORD spells the way from site-packages
 _DATA = re.compile(r"[^/]+\.data/(?P<scheme>[^/]+)/(?P<path>.+)")
 _SITE_PACKAGES = re.compile(r"lib/python[\d.]+/site-packages/")
@@ -45,17 +49,22 @@ def compare_wheels(wheels: Mapping[str, Download], store: Store, known: KnownIss
     """Compare the directories of these wheels, by package name. A file counts by its size and its CRC."""
     if len(wheels) < 2:
         return Comparison()
-    archives = {name: _open(store, wheel) for name, wheel in wheels.items()}
     unread: dict[str, str] = {}
 
-    def read(name: str) -> dict[str, Hashable]:
+    def read(reader: Callable[[Store, Download], T], name: str) -> T | None:
         try:
-            return _contents(archives[name])
+            return reader(store, wheels[name])
         except OutsideError as error:
             unread[name] = str(error)
-            return {}
+            return None
 
-    contents = dict(zip(wheels, map_in_threads(read, wheels, threads=_THREADS), strict=True))
+    # Few wheels have a folder in common, so the others' long lists of files are not loaded.
+    places = [own or [] for own in map_in_threads(partial(read, _places), wheels, threads=_THREADS)]
+    owners = Counter(place for own in places for place in own)
+    neighbours = [name for name, own in zip(wheels, places, strict=True) if any(owners[place] > 1 for place in own)]
+    read_contents = map_in_threads(partial(read, _contents), neighbours, threads=_THREADS)
+    contents = {name: own or {} for name, own in zip(neighbours, read_contents, strict=True)}
+    archives = {name: _open(store, wheels[name]) for name in neighbours}
     shared = []
     for packages, paths in sorted(_differing_paths(contents).items()):
         important = [path for path in paths if _matters(path, [archives[name] for name in packages], known)]
@@ -68,8 +77,23 @@ def _open(store: Store, wheel: Download) -> WheelArchive:
     return WheelArchive(store, wheel, may_download=lambda: (wheel.size or 0) <= _LARGEST_DOWNLOAD_BYTES)
 
 
-def _contents(archive: WheelArchive) -> dict[str, Hashable]:
+def _places(store: Store, wheel: Download) -> list[str]:
+    """Return the folders that the wheel writes into. In a folder that all wheels use, each file counts by itself."""
+
+    def place(path: str) -> str:
+        folder = path.rpartition("/")[0]
+        return path if folder in ("", _SCRIPTS.rstrip("/")) else folder
+
+    def compute() -> list[str]:
+        return sorted(set(map(place, _contents(store, wheel))))
+
+    # A local file that is not the expected one must not leave its facts under the expected hash.
+    return fact(None if local_path(wheel.url) else wheel.sha256, "places-1", compute)
+
+
+def _contents(store: Store, wheel: Download) -> dict[str, Hashable]:
     """Return each path that installing the wheel writes, with a value that is equal where the bytes are."""
+    archive = _open(store, wheel)
     contents: dict[str, Hashable] = {}
     has_entry_points = False
     for path, member in archive.directory().members.items():

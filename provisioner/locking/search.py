@@ -12,7 +12,6 @@ from __future__ import annotations
 import logging
 from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
-from functools import cached_property
 
 from provisioner._base.events import Event, Reporter
 from provisioner._base.parallel import Once
@@ -58,6 +57,7 @@ class Search:
         self.stacks = StackChooser(job, sources)
         self._preferred = job.preferred_versions()
         self._completer = Completer(job, sources, engine, self.stacks, self._wheels)
+        self._first: Chosen | None = None
         self.blamed: list[str] = []  # the named packages behind the last `NoStackError`
 
     def with_floors(self, floors: Sequence[Requirement]) -> Search:
@@ -69,10 +69,12 @@ class Search:
         """Start a search that tries a fix. A refusal must be quick, so it downloads no whole library."""
         return Search(job, self._sources, self._engine, self._report, is_trial=True)
 
-    @cached_property
+    @property
     def first(self) -> Chosen:
         """The best stack before anything is known of the other packages."""
-        return self.stacks.first(self._request)
+        # Before Python 3.12, `cached_property` would make all targets wait for one lock.
+        self._first = self._first or self.stacks.first(self._request)
+        return self._first
 
     def run(self) -> Found:
         """Return the best stack that has a resolution."""
@@ -195,7 +197,7 @@ class Search:
         failure: Exception | None = None
         for request in survey.stack_requests(self._request, demands):
             try:
-                found = self._completer.complete(request, {one.name: one.version for one in survey.final_files})
+                found = self._completer.complete(request, survey)
             except (NoSolutionError, NoStackError) as error:
                 failure = error
                 continue

@@ -10,7 +10,7 @@ from __future__ import annotations
 from collections.abc import Callable, Collection, Iterable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from datetime import datetime, timezone
-from functools import partial
+from functools import lru_cache, partial
 
 from packaging.version import Version
 
@@ -317,6 +317,7 @@ def _applies(requirement: Requirement, markers: Mapping[str, str]) -> bool:
         return False
 
 
+@lru_cache(maxsize=2**15)  # The views of one lock list the same files.
 def file_candidate(name: str, version: str, file: IndexFile, index: str) -> Candidate:
     origin: Origin = "file" if file.page.startswith("file:") and local_path(file.url) else "index"
     if origin == "index" and index == LINKS:

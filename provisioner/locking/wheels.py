@@ -12,6 +12,7 @@ from provisioner.binaries.judgement import helpers, judge_release
 from provisioner.binaries.model import Needs
 from provisioner.binaries.needs import must_be_read, needs_of
 from provisioner.binaries.own_builds import is_local_build, is_own_build
+from provisioner.binaries.shipped import needs_with
 from provisioner.catalog.components import Release
 from provisioner.distributions.candidates import Candidate
 from provisioner.distributions.inspection import read_needs
@@ -145,10 +146,16 @@ class WheelJudge:
             return None
         version = package_version(candidate.version)
         for wheel in self._catalog.shipped_wheels(candidate.name):
-            if wheel.arch == view.policy.platform.arch and package_version(wheel.version) == version:
-                files = self._sources.client.files(candidate.name)
-                if candidate.file and is_local_build(candidate.file.name):  # It may lie beside PyPI's wheel.
-                    files = [candidate.file]
-                if any(file.sha256 == wheel.sha256 for file in files):
-                    return needs_of(self._catalog, candidate.name, candidate.version, wheel.facts, requirements)
+            is_same = wheel.arch == view.policy.platform.arch and package_version(wheel.version) == version
+            if is_same and self._is_listed_beside(candidate, wheel.sha256):
+                return replace(
+                    needs_with(self._catalog, candidate.name, wheel, requirements), version=candidate.version
+                )
         return None
+
+    def _is_listed_beside(self, candidate: Candidate, sha256: str) -> bool:
+        if candidate.file and candidate.file.sha256 == sha256:
+            return True
+        if candidate.file and is_local_build(candidate.file.name):  # It may lie beside PyPI's wheel.
+            return False
+        return any(file.sha256 == sha256 for file in self._sources.client.files(candidate.name))

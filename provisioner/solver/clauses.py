@@ -46,7 +46,7 @@ class Compiler:
 
     def __init__(self, catalog: Catalog, request: Request, demands: Sequence[Demand], domains: Domains) -> None:
         self.catalog, self.request, self.demands, self.domains = catalog, request, demands, domains
-        self._truths: dict[Condition, list[bool | None]] = {}
+        self._values_by_truth: dict[Condition, dict[bool | None, list[int]]] = {}
 
     def where(self, name: str, test: Callable[[Release], object]) -> Term:
         """Return the term that the variable `name` has a value which passes `test`."""
@@ -54,9 +54,12 @@ class Compiler:
 
     def term(self, condition: Condition, *truths: bool | None) -> Term:
         """Return the term that the condition gives one of `truths`, where None stands for "not known"."""
-        if condition not in self._truths:
-            self._truths[condition] = [condition.holds(v) for v in self.domains.values.get(condition.variable, ())]
-        return condition.variable, frozenset(i for i, truth in enumerate(self._truths[condition]) if truth in truths)
+        if condition not in self._values_by_truth:
+            by_truth: dict[bool | None, list[int]] = {True: [], False: [], None: []}
+            for number, value in enumerate(self.domains.values.get(condition.variable, ())):
+                by_truth[condition.holds(value)].append(number)
+            self._values_by_truth[condition] = by_truth
+        return condition.variable, frozenset().union(*map(self._values_by_truth[condition].__getitem__, truths))
 
     def clause(self, rule: Rule) -> Clause | None:
         """Compile a rule. Return None if it can never be active for this request."""

@@ -66,6 +66,7 @@ class _Extension:
     def __init__(self, catalog: Catalog, request: Request, every_release: bool) -> None:
         self._catalog, self._request, self._every_release = catalog, request, every_release
         self._markers, self._machine = request.markers, request.machine
+        self._target = repr((self._machine, request.vendor, request.extra_releases))
         self._asked: dict[str, list[Requirement]] = defaultdict(list)
         for requirement in request.requirements:
             if requirement.applies(self._markers) and not requirement.has_vendor_versions:
@@ -98,8 +99,7 @@ class _Extension:
             rows = [replace(row, release=replace(row.release, pins=self._pins(row.needs))) for row in rows]
             releases[component.name] = tuple(row.release for row in rows)
             for row in rows:
-                chosen = Predicate(variable=component.name, test=row.release.__eq__)
-                self._rules += self._rules_of(row.needs, (chosen,), is_dependency)
+                self._rules += self._rules_of_row(component.name, row, is_dependency)
         components = {component.name: component for component in self._components.values()}
         catalog = replace(
             self._catalog,
@@ -272,6 +272,16 @@ class _Extension:
             self._unread.append(
                 reason_from(not_read_rule(JudgedRelease(self._catalog, needs, self._machine)), (package,))
             )
+
+    def _rules_of_row(self, component: str, row: _Row, is_dependency: bool) -> tuple[Rule, ...]:
+        """A lock compiles about ten requests with nearly the same rows, so each row's rules are written once."""
+        pin, written = row.release.pin, self._catalog.wheel_rules
+        must_judge = self._request.must_judge(row.needs.package)
+        key = (self._target, component, pin, row.needs, is_dependency, must_judge)
+        if key not in written:
+            chosen = Predicate(variable=component, test=lambda value: value.listed and value.pin == pin)
+            written[key] = tuple(self._rules_of(row.needs, (chosen,), is_dependency))
+        return written[key]
 
     def _rules_of(self, needs: Needs, when: tuple[Condition, ...], is_dependency: bool) -> Iterator[Rule]:
         release = JudgedRelease(self._catalog, needs, self._machine, is_dependency)
