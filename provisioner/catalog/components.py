@@ -21,6 +21,8 @@ FORMS = ("wheel", "source", "manual", "none")
 
 @dataclass(frozen=True, kw_only=True)
 class Component:
+    """A package, a toolkit or a driver that the rules speak of."""
+
     name: str
     title: str
     package: str | None = None  # None: it belongs to the site or to the base image

@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Collection, Mapping
 from dataclasses import dataclass
 from fnmatch import fnmatchcase
-from functools import cached_property
+from functools import cached_property, lru_cache
 
 from provisioner._base.errors import did_you_mean
 from provisioner._base.tables import Table
@@ -53,7 +53,13 @@ class Condition:
         for wanted in self.ranges:
             if wanted.contains(text):
                 return not self.negated
-        return bool(self.patterns and any(fnmatchcase(text, pattern) for pattern in self.patterns)) != self.negated
+        return bool(self.patterns and _matches(text, self.patterns)) != self.negated
+
+
+@lru_cache(maxsize=4096)
+def _matches(text: str, patterns: tuple[str, ...]) -> bool:
+    """Most patterns are plain words, which need no regular expression."""
+    return any(text == pattern if pattern.isalnum() else fnmatchcase(text, pattern) for pattern in patterns)
 
 
 @dataclass(frozen=True, kw_only=True)

@@ -29,6 +29,8 @@ DRIVER = "driver"
 
 @dataclass(frozen=True, kw_only=True)
 class VendorIndex:
+    """A vendor's package index, and the packages that are bound to it."""
+
     url: str
     vendor: str | None = None
     packages: tuple[str, ...] = ()  # on that vendor's hardware, these never come from another index
@@ -38,6 +40,8 @@ class VendorIndex:
 
 @dataclass(frozen=True, kw_only=True)
 class Catalog:
+    """The hardware, the components and their releases, and the rules on them."""
+
     digest: str
     hardware: Hardware
     packed_images: bytes  # unpacked when first used, since solving needs neither of these two

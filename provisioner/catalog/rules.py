@@ -54,6 +54,8 @@ class Rule:
 
 @dataclass(frozen=True, kw_only=True)
 class Feature:
+    """Something that a user can ask a stack for, such as FP8."""
+
     id: str
     title: str
     vendors: tuple[str, ...]
@@ -71,6 +73,8 @@ class KnownSet:
 
 @dataclass(frozen=True, kw_only=True)
 class Matrix:
+    """A vendor's table of which versions of two components go together."""
+
     id: str
     rows: str
     columns: str

@@ -5,13 +5,16 @@ from __future__ import annotations
 import os
 from dataclasses import replace
 from pathlib import Path
+from typing import TYPE_CHECKING
 
 from provisioner._base.errors import InputError, OutsideError
 from provisioner._base.storage import write_atomically
 from provisioner._base.tables import Table
 from provisioner.catalog.hardware import ARCHES, Chip, Hardware, Profile, read_chip, read_choice, read_glibc
-from provisioner.hardware.model import Detection
 from provisioner.model.versions import vendor_version
+
+if TYPE_CHECKING:
+    from provisioner.hardware.model import Detection
 
 FORMAT = 1
 

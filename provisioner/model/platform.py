@@ -14,6 +14,8 @@ _OLD_MANYLINUX = {17: "manylinux2014", 12: "manylinux2010", 5: "manylinux1"}
 
 @dataclass(frozen=True)
 class Platform:
+    """The Python, the CPU and the glibc that wheels must fit."""
+
     python: str
     arch: str
     glibc: str  # empty for musl

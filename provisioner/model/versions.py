@@ -71,10 +71,18 @@ class VersionRange:
         return next((bound for sign, bound in self.clauses if sign in ("==", "===") and "*" not in bound), None)
 
     def contains(self, version: str) -> bool:
+        """Say whether the version meets every clause."""
         if version not in self._answers:
-            holds = _package_clause_holds if self.pep440 else _vendor_clause_holds
-            self._answers[version] = all(holds(sign, bound, version) for sign, bound in self.clauses)
+            self._answers[version] = self._test(version)
         return self._answers[version]
+
+    def _test(self, version: str) -> bool:
+        if not self.pep440:
+            return all(_vendor_clause_holds(sign, bound, version) for sign, bound in self.clauses)
+        # A label counts only against a bound that has one, so the builds of a version share one answer.
+        if "+" in version and all("+" not in bound and sign != "===" for sign, bound in self.clauses):
+            return self.contains(version.partition("+")[0])
+        return all(_package_clause_holds(sign, bound, version) for sign, bound in self.clauses)
 
 
 @cache

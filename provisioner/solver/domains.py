@@ -30,10 +30,10 @@ def brought_by(rule: Rule, request: Request, demands: Sequence[Demand]) -> tuple
 
     `needs-one-of` adds its first name, unless the request has picked one or is about versions that already exist.
     """
-    asked = {demand.variable for demand in demands if demand.brings}
-    if rule.needs_one_of and not request.existing and not asked.intersection(rule.needs_one_of):
-        return (*rule.needs, Condition(variable=rule.needs_one_of[0]))
-    return rule.needs
+    if not rule.needs_one_of or request.existing:
+        return rule.needs
+    is_picked = any(demand.brings and demand.variable in rule.needs_one_of for demand in demands)
+    return rule.needs if is_picked else (*rule.needs, Condition(variable=rule.needs_one_of[0]))
 
 
 class Domains:
@@ -50,6 +50,9 @@ class Domains:
         self._vendors = [NO_VENDOR, *catalog.hardware.vendors]
         if request.vendor and (request.profile or request.vendor in vendors_of_builds(catalog, request.requirements)):
             self._vendors = [request.vendor]
+        features = {demand.variable for demand in demands if demand.variable.startswith(FEATURE_PREFIX)}
+        of_features = (rule for rule in catalog.rules if rule.when and rule.when[0].variable in features)
+        self._builds_for_features = [need for rule in of_features for need in rule.require if need.on_build]
         self.values: dict[str, list[Release]] = {}
         self.rules: list[Rule] = []
         self._add_reachable_variables()
@@ -155,14 +158,7 @@ class Domains:
                 for demand in self._demands_on[other]
             ):
                 return True
-        return any(
-            condition.variable == component.name and condition.on_build and condition.holds(release)
-            for rule in self._catalog.rules
-            if rule.when
-            and rule.when[0].variable.startswith(FEATURE_PREFIX)
-            and self._demands_on[rule.when[0].variable]
-            for condition in rule.require
-        )
+        return any(build.variable == component.name and build.holds(release) for build in self._builds_for_features)
 
     def _for_this_cpu(self, releases: list[Release]) -> list[Release]:
         """Drop another CPU's build of an existing version, where this CPU has its own.
