@@ -3,19 +3,17 @@
 from __future__ import annotations
 
 import shlex
-import sys
 from collections.abc import Iterable, Sequence
 from typing import TYPE_CHECKING, Any
 
 from provisioner._base.text import size_text
-from provisioner.cli.output import show, tell, unbroken, wrapped
+from provisioner.cli.output import WHOLE_LIST, is_too_long, show, tell, unbroken, wrapped
 
 if TYPE_CHECKING:
     from provisioner.doctor.findings import Finding
     from provisioner.repair.changes import Action, Changes
 
 _COLOURS = {"error": "red", "warning": "yellow", "info": None}
-_MOST_STEPS = 20
 _MOST_NAMED = 5
 
 
@@ -90,7 +88,7 @@ def plan_lines(changes: Changes) -> list[str]:
 
     On a terminal, a long plan joins its ordinary steps. A pipe or a log gets every step.
     """
-    is_long = len(changes.actions) > _MOST_STEPS and sys.stdout.isatty()
+    is_long = is_too_long(changes.actions)
     groups: dict[str | int, list[Action]] = {}
     for position, action in enumerate(changes.actions):
         group = _ordinary_verb(action) if is_long else None
@@ -102,9 +100,10 @@ def plan_lines(changes: Changes) -> list[str]:
         else:
             lines.append(f"{number:3}. {_with_size(f'{verb} {len(actions)} packages', actions)}")
             lines.append(wrapped(_one_line(_names(actions)), "       "))
-    lines.append(f"Download: {_download_size(changes.actions)}")
+    for_builds = ", apart from what the builds need" if any(action.is_built for action in changes.actions) else ""
+    lines.append(f"Download: {_download_size(changes.actions)}{for_builds}")
     if len(groups) < len(changes.actions):
-        lines.append("This is a summary. `--json` lists every step, and so does a pipe, as in `| less`.")
+        lines.append(f"This is a summary. {WHOLE_LIST}")
     return lines
 
 

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from dataclasses import replace
 from pathlib import Path
 from typing import Any
@@ -14,7 +14,7 @@ from provisioner._base.text import counted
 from provisioner.api.lock import lock, lock_all
 from provisioner.cli.answers import answer_json, show_answer, show_targets_json
 from provisioner.cli.options import PATH, index_options
-from provisioner.cli.output import progress, show
+from provisioner.cli.output import is_too_long, progress, show, unbroken, wrapped
 from provisioner.cli.stack_options import allow_unknown_option, manifest_options, stack_options, uses_manifest
 from provisioner.lockfile.changes import Change
 from provisioner.locking.job import ENGINES
@@ -102,14 +102,23 @@ def _show(results: Mapping[str, LockResult]) -> None:
             if len(results) > 1:
                 show(f"\n[{name}]" if number else f"[{name}]")
             show_answer(_shortened(result.answer))
-        for change in result.changes:
-            show(f"  {_change_line(change)}")
+        _show_changes(result.changes)
         if result.status == "written":
             show(f"\nLocked {count} in {result.folder}. To install, run {result.folder / 'install.sh'}")
         elif result.status == "held":
             show(f"\n{result.folder} was not written, since another target failed.")
         elif result.status == "unknown" and result.answer and result.answer.stack:
             show("\nNothing was written. To lock anyway, pass `--allow-unknown`. The lock records that.")
+
+
+def _show_changes(changes: Sequence[Change]) -> None:
+    """A relock is not repeated, so a long list is folded and nothing is left out."""
+    lines = list(map(_change_line, changes))
+    if is_too_long(lines):
+        show(wrapped(", ".join(map(unbroken, lines)), f"  {len(lines)} changes: ", 4))
+        return
+    for line in lines:
+        show(f"  {line}")
 
 
 def _change_line(change: Change) -> str:

@@ -7,7 +7,7 @@ import os
 import shutil
 import sys
 import textwrap
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence, Sized
 from contextlib import closing, contextmanager
 from typing import Any
 
@@ -18,6 +18,8 @@ from provisioner._base.events import Event, Reporter
 from provisioner._base.text import hide_secrets, printable
 from provisioner.cli.live import LiveRows, event_line
 
+WHOLE_LIST = "`--json` lists every step, and so does a pipe, as in `| less`."
+_MOST_LINES = 20
 _NO_BREAK_SPACE = "\u00a0"
 
 
@@ -45,6 +47,11 @@ def wrapped(text: str, first: str = "", indent: int | None = None) -> str:
     return textwrap.fill(
         text, width, initial_indent=first, subsequent_indent=rest, break_long_words=False, break_on_hyphens=False
     ).replace(_NO_BREAK_SPACE, " ")
+
+
+def is_too_long(lines: Sized) -> bool:
+    """Say whether a list should be shortened. A pipe or a log gets all of it."""
+    return len(lines) > _MOST_LINES and sys.stdout.isatty()
 
 
 def show_json(data: Any) -> None:

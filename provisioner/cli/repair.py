@@ -15,10 +15,12 @@ from provisioner._base.text import printable
 from provisioner.api.repair import drop_kept, mend, undo
 from provisioner.cli.findings import changes_json, naming_env, plan_lines, show_rest, tell_warnings
 from provisioner.cli.options import PATH, catalog_option, index_options, json_option
-from provisioner.cli.output import progress, show, show_json, tell
+from provisioner.cli.output import WHOLE_LIST, is_too_long, progress, show, show_json, tell
 from provisioner.doctor.findings import Finding
 from provisioner.model.indexes import Indexes
 from provisioner.repair.changes import Changes
+
+_STEPS_OF_A_LONG_UNDO = 10
 
 env_option = click.option("--env", required=True, metavar="PATH", help="A venv, a conda prefix or an interpreter.")
 system_option = click.option("--system", is_flag=True, help="Allow changing a system interpreter.")
@@ -167,8 +169,11 @@ def _undo(env: str, system: bool, dry_run: bool, as_json: bool) -> ExitStatus:
         show_json({"applied": bool(undone) and not dry_run, "undone": undone})
     else:
         show(("Would undo:" if dry_run else "Undone:") if undone else "Nothing to undo.")
-        for line in undone:
+        shown = undone[:_STEPS_OF_A_LONG_UNDO] if is_too_long(undone) else undone
+        for line in shown:
             show(f"    {line}")
+        if len(shown) < len(undone):
+            show(f"    and {len(undone) - len(shown)} more steps." + (f" {WHOLE_LIST}" if dry_run else ""))
     return ExitStatus.OK
 
 

@@ -17,7 +17,7 @@ from provisioner.distributions.store import Download
 from provisioner.index.http import local_path
 from provisioner.lockfile.model import Lock, LockedFile, LockedPackage, LockTarget, Overlap, Step
 from provisioner.locking.builds import Build, Plan
-from provisioner.locking.job import Job, Outcome, recorded
+from provisioner.locking.job import Job, Outcome, local_folder, recorded
 from provisioner.locking.overlaps import Comparison, compare_wheels
 from provisioner.locking.recipes import applied_recipes
 from provisioner.locking.steps import StepPlanner
@@ -117,7 +117,7 @@ def _why(name: str, job: Job, stack: Stack, plan: Plan) -> str:
         return stack.why[name]
     asked = [requirement for requirement in job.request.requirements if requirement.name == name]
     if asked:
-        return f"asked for: {recorded(asked[-1])}"
+        return "asked for as a local project" if local_folder(asked[-1]) else f"asked for: {recorded(asked[-1])}"
     if plan.required_by[name]:
         return f"required by {_some(plan.required_by[name])}"
     return f"needed to build {_some([built for built, build in plan.builds.items() if name in build.match_runtime])}"

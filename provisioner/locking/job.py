@@ -115,6 +115,8 @@ def job_for(name: str, project: Project, options: LockOptions, report: Reporter)
     """Check a project, and read the files that it names."""
     if project.target.profile is None:
         hint = "Pass `--profile`: `provisioner profiles` lists them, and `provisioner detect` finds this machine's."
+        if not name and Path("provisioner.toml").is_file():
+            hint += " provisioner.toml is used only when no requirement is given, so you may add it there instead."
         subject = f"`{name}`" if name else "this"
         raise InputError(f"a lock needs a profile, and {subject} names none", hint=hint)
     if project.inspect not in (None, *INSPECTIONS):

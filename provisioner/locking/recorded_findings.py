@@ -49,7 +49,7 @@ class RecordedFindings:
             summary = f"the lock does not work with driver {request.driver}"
             return Answer(verdict="refused", summary=summary, target=answer.target, reasons=(reason,))
         if not self._is_for_same_hardware:
-            return answer
+            return replace(answer, warnings=(*answer.warnings, *self._read_for_other_hardware(answer, request)))
         if need and self.lock.answer_digest == answer_digest(self.catalog, self.lock):
             # Today's rules ask what they did, so the lock's need holds theirs and that of the wheels.
             answer = replace(answer, needs={**answer.needs, DRIVER: str(need)})
@@ -62,6 +62,15 @@ class RecordedFindings:
         if doubts and answer.verdict == "supported":
             answer = replace(answer, verdict="unknown", summary="not all of this lock is known to work")
         return replace(answer, reasons=(*answer.reasons, *doubts))
+
+    def _read_for_other_hardware(self, answer: Answer, request: Request) -> Iterator[Reason]:
+        unread = {text.partition("==")[0] for text in answer.not_judged} - {needs.package for needs in request.wheels}
+        if unread & self.lock.pins.keys():
+            message = (
+                f"This lock was made for another target ({self.lock.target.profile}). The packages that are not "
+                "judged may hold code only for that one. `--online` reads them"
+            )
+            yield Reason(rule="other-target", message=message, source="the lock", known="derived")
 
     def _new_releases(self) -> Iterator[tuple[str, tuple[Release, ...]]]:
         """Make a row for each release of the stack that the catalog lacks, and that the lock judged from its wheel."""

@@ -118,3 +118,9 @@ def test_one_of_a_thing_is_not_plural(cli, index):
 def test_the_size_of_a_download(sizes, total):
     actions = tuple(Action(kind="install", description="x", download_bytes=size) for size in sizes)
     assert plan_lines(Changes(actions=actions))[-1] == f"Download: {total}"
+
+
+def test_a_lock_with_requirements_and_no_profile_names_the_manifest_beside_it(cli):
+    assert "provisioner.toml" not in cli("lock", "six").err
+    Path("provisioner.toml").write_text('requirements = ["six"]\n')
+    assert "provisioner.toml is used only when no requirement is given" in cli("lock", "six").err

@@ -168,6 +168,8 @@ def test_a_sync_of_200_packages(cli, env, index, snapshot):  # noqa: F811
     outcome = cli(*sync)
     assert len(re.findall(r"(?m)^ *\d+\. install part", outcome.out)) == 200
     assert len(outcome.err.splitlines()) < 15
+    undone = on_terminal("repair", "--undo", "--env", "env")
+    assert (undone.count("\n    "), "more steps." in undone) == (11, True)
 
 
 def test_a_summary_leaves_out_no_step_about_files(monkeypatch):

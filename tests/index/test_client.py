@@ -12,6 +12,7 @@ from provisioner._base.errors import OutsideError
 from provisioner._base.parallel import map_in_threads
 from provisioner.index import transport
 from provisioner.index.client import IndexClient
+from provisioner.index.http import Reply
 from provisioner.index.pages import parse_page
 from provisioner.model.indexes import Indexes
 from tests.support.index import LoopbackIndex
@@ -191,3 +192,12 @@ def test_settings_and_certificates_are_loaded_once_for_many_requests(monkeypatch
         client = IndexClient(Indexes(index.url), {})
         assert map_in_threads(client.files, [f"app{number}" for number in range(16)]) == [[]] * 16
     assert sorted(calls) == ["get_environ_proxies", "load_verify_locations", "load_verify_locations"]
+
+
+def test_a_vendors_page_that_cannot_be_parsed_points_to_a_mirror(index, vendor_index, monkeypatch):
+    client = IndexClient(Indexes(index.url), {"vendor": vendor_index.url})
+    broken = Reply(vendor_index.url, 200, {"Content-Type": "application/json"}, b"{")
+    monkeypatch.setattr(client.http, "get", lambda *_: broken)
+    with pytest.raises(OutsideError, match="not a package index page") as failure:
+        client.files("app", "vendor")
+    assert "--mirror vendor=URL" in failure.value.hint
