@@ -39,7 +39,7 @@ def measure(rounds: int, replay: Replay) -> None:
 
     # A request would fail, since no index is at this address.
     unchanged = Work([PROVISIONER, "lock", *VLLM, "--out", "warm", "--index-url", Path("nowhere").resolve().as_uri()])
-    pip, ours = interleaved(rounds * 3, Work([PIP, "--version"]), unchanged)
+    pip, ours = interleaved(rounds * 7, Work([PIP, "--version"]), unchanged)
     within("`lock vllm`, nothing changed", ours, "`pip --version`", pip, 1.5)
     _eight_targets(rounds)
 

@@ -14,7 +14,7 @@ STACK = ("--profile", "b200", "--python", "3.12", "--feature", "fused-grouped-ml
 def measure(rounds: int) -> None:
     pins = ("transformer-engine==2.15.0", "transformer-engine-cu13==2.15.0")
     pip, solve, check, features, solve_vllm, refusal = interleaved(
-        rounds * 3,
+        rounds * 7,
         Work([PIP, "--version"]),
         Work([PROVISIONER, "solve", *STACK]),
         Work([PROVISIONER, "check", "--profile", "b200", *pins, "torch==2.15.0"]),
@@ -28,7 +28,7 @@ def measure(rounds: int) -> None:
     within("A refusal with its fixes", refusal, "`pip --version`", pip, 3, 100)
 
     more_packages, more_rules, plain = interleaved(
-        rounds,
+        rounds * 3,
         Work([PROVISIONER, "solve", "--catalog", _nine_times_more_packages(), *STACK]),
         Work([PROVISIONER, "solve", "--catalog", _nine_more_catalogs(), *STACK]),
         Work([PROVISIONER, "solve", *STACK]),

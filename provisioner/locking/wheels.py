@@ -43,6 +43,7 @@ class WheelJudge:
         self._machine = job.request.machine
         self._named = {requirement.name for requirement in job.request.requirements}
         self._needs: Once[Needs] = Once()
+        self._read: set[Candidate] = set()
         self._watched = set(job.catalog.shipped_packages)
         self._helpers: set[str] = set()  # dependencies that may lack code for the chip
         self._essential: set[str] = set()  # former helpers, whose parent gave way to a release that relies on them
@@ -53,7 +54,7 @@ class WheelJudge:
 
     def watch_failures(self, view: View, candidates: Collection[Candidate], stack: Stack | None = None) -> bool:
         """Read these candidates. Say whether one fails that was not watched, so that the engine must choose again."""
-        self._read_all(view, candidates)
+        self._read_all(view, [candidate for candidate in candidates if candidate not in self._read])
         packages = [self.needs(view, candidate) for candidate in candidates]
         found = helpers(self._catalog, packages, self._machine, self._named)
         demoted = {candidate.name for candidate in candidates} & (self._helpers - found)
@@ -122,6 +123,7 @@ class WheelJudge:
         # The largest take longest, so they start first.
         by_size = sorted(candidates, key=lambda candidate: -((candidate.file and candidate.file.size) or 0))
         map_in_threads(read, by_size, threads=_WHEELS_AT_ONCE)
+        self._read.update(candidates)
 
     def _find_needs(self, view: View, candidate: Candidate, requirements: tuple[Requirement, ...]) -> Needs:
         name, version, depth = candidate.name, candidate.version, self._job.inspect
