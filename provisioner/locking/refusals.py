@@ -135,7 +135,9 @@ class Refusal:
         """`more` is how many further clashes among the other pins may be solved on the way."""
         free = tuple(r.with_versions("") if r in moved else r for r in self._request.requirements)
         try:
-            result = self._trial(replace(self._request, requirements=free))
+            floors = filter(None, (self._search.floor_of_wheels(requirement.name) for requirement in moved))
+            constraints = (*self._request.constraints, *floors)
+            result = self._trial(replace(self._request, requirements=free, constraints=constraints))
         except OutsideError:
             return None
         if isinstance(result, Found):

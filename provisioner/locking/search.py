@@ -30,7 +30,8 @@ from provisioner.locking.survey_view import SurveyView
 from provisioner.locking.view import View
 from provisioner.locking.wheels import WheelJudge
 from provisioner.model.reason import Reason
-from provisioner.model.requirement import Requirement, parse_requirement, required_name
+from provisioner.model.requirement import Requirement, parse_requirement, required_name, requirement_on
+from provisioner.model.versions import package_version
 from provisioner.solver.request import Request
 from provisioner.solver.usable import usable_releases
 
@@ -68,6 +69,18 @@ class Search:
     def trial(self, job: Job) -> Search:
         """Start a search that tries a fix. A refusal must be quick, so it downloads no whole library."""
         return Search(job, self._sources, self._engine, self._report, is_trial=True)
+
+    def floor_of_wheels(self, name: str) -> Requirement | None:
+        """Return a limit that keeps a fix from the releases before the package's first wheel for this target.
+
+        Each of them would be downloaded as a source package, and few of them still build.
+        """
+        if self._catalog.find(name, self._vendor):
+            return None
+        candidates = View(self._sources, self.first.resolver_input.policy).candidates(name).values()
+        versions = (package_version(candidate.version) for candidate in candidates if not candidate.is_source)
+        oldest = min((version for version in versions if not version.is_prerelease), default=None)
+        return requirement_on(name, f">={oldest.public}") if oldest else None
 
     @property
     def first(self) -> Chosen:

@@ -6,7 +6,7 @@ import pytest
 
 import provisioner
 from tests.support.stand_ins import ascend_from_pypi
-from tests.support.wheels import wheel
+from tests.support.wheels import sdist, wheel
 
 ENGINES = pytest.mark.parametrize("engine", ["uv", "pip-tools"])
 
@@ -216,3 +216,11 @@ def test_a_kept_pin_is_recorded_as_kept(lock, index):
     index.add(wheel("app", "2.0"))
     answer = lock("app", "other").json
     assert (causes(answer), answer["warnings"]) == ({"app": "kept"}, [])
+
+
+def test_looking_for_a_fix_downloads_no_source_package_from_before_the_first_wheel(lock, index):
+    index.add(wheel("frame", "9.0", requires=["arrays>=2"]), wheel("arrays", "2.0"), wheel("arrays", "1.0"))
+    for version in ("1.0", "2.0", "3.0"):
+        index.add(sdist("frame", version), wheel("frame", version, tag="cp27-cp27m-manylinux1_x86_64"))
+    assert fixes(lock("frame==9.0", "arrays<2").json) == ["arrays==2.0"]
+    assert not [path for path in index.requests if path.endswith(".tar.gz")]
