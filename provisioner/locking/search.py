@@ -2,7 +2,7 @@
 
 1. The engine resolves the request with the stack left open (`survey.py`). Releases that cannot run are hidden.
 2. The solver picks the best stack that the chosen packages accept.
-3. The engine resolves again under that stack's pins, with the real files.
+3. The engine resolves again under that stack's pins, with the real files, unless its result still holds (`reuse.py`).
 
 A step that finds a fault adds what it learnt to the first step's view. No stack is tried on the off chance.
 """
@@ -77,7 +77,7 @@ class Search:
         """
         if self._catalog.find(name, self._vendor):
             return None
-        candidates = View(self._sources, self.first.resolver_input.policy).candidates(name).values()
+        candidates = View(self._sources, self.first.resolver_input.policy.without_stack()).candidates(name).values()
         versions = (package_version(candidate.version) for candidate in candidates if not candidate.is_source)
         oldest = min((version for version in versions if not version.is_prerelease), default=None)
         return requirement_on(name, f">={oldest.public}") if oldest else None
