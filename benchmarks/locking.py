@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from functools import partial
 from pathlib import Path
 
 from benchmarks.replay import Replay
@@ -77,10 +78,11 @@ def _eight_targets(rounds: int) -> None:
         f'[targets.t{n}]\nprofile = "{p}"\npython = "{python}"\n' for n, (p, python) in enumerate(TARGETS)
     )
     Path("provisioner.toml").write_text('requirements = ["transformer-engine==2.15.0"]\n' + targets)
-    every, one = (
-        Work([PROVISIONER, "lock", *only], lambda: forget("locks", "empty-cache"), 0, EMPTY_CACHE)
-        for only in ((), ("--target", "t1"))
-    )
-    eight, single = interleaved(rounds, every, one, warm_up=False)
-    within("`lock` of Transformer Engine, eight targets, empty cache, PyPI", eight, "one target", single, 2.5)
+    for cache, stale in (("empty", ("locks", "empty-cache")), ("warm", ("locks",))):
+        every, one = (
+            Work([PROVISIONER, "lock", *only], partial(forget, *stale), 0, EMPTY_CACHE)
+            for only in ((), ("--target", "t1"))
+        )
+        eight, single = interleaved(rounds, every, one, warm_up=cache == "warm")
+        within(f"`lock` of Transformer Engine, eight targets, {cache} cache, PyPI", eight, "one target", single, 2.5)
     forget("provisioner.toml")

@@ -69,14 +69,13 @@ class _Reading:
 
 @dataclass
 class _Wheel:
-    paths: tuple[str, ...]
     labels: tuple[str, ...]
     reading: _Reading
     mutex: threading.Lock = field(default_factory=threading.Lock)
 
     def facts(self) -> WheelFacts:
         libraries = sorted(self.reading.libraries.values(), key=lambda library: library.path)
-        return WheelFacts(self.paths, tuple(libraries), self.labels)
+        return WheelFacts(libraries=tuple(libraries), labels=self.labels)
 
 
 class Budget:
@@ -155,15 +154,11 @@ class LibraryReader:
         archive = WheelArchive(self._store, file)
         if file.sha256 and local_path(file.url):
             archive.download()  # This checks the hash, under which the facts are cached.
-        members = archive.directory().members.values()
-        libraries = [member for member in members if elf.is_library_name(member.path)]
-        reading = read_fact(file.sha256, _FACT, _Reading.from_json) if libraries else _Reading({})
+        reading = read_fact(file.sha256, _FACT, _Reading.from_json)
         if reading is None:
-            logger.debug("reading the start of %d libraries of %s", len(libraries), file.name)
             reading = archive.with_fallback(lambda: _read_starts(archive))
             write_fact(file.sha256, _FACT, reading.to_json())
-        paths = tuple(sorted(member.installed_path for member in members))
-        return _Wheel(paths, self._read_labels(archive), reading)
+        return _Wheel(self._read_labels(archive), reading)
 
     def _read_labels(self, archive: WheelArchive) -> tuple[str, ...]:
         name = parse_file_name(archive.file.name)
@@ -236,6 +231,8 @@ def _label_in(archive: WheelArchive, rule: BuildLabel) -> str:
 def _read_starts(archive: WheelArchive) -> _Reading:
     """Read in rounds, so that the requests of one round can be joined and sent together."""
     members = [member for member in archive.directory().members.values() if elf.is_library_name(member.path)]
+    if members:
+        logger.debug("reading the start of %d libraries of %s", len(members), archive.file.name)
     limits = {
         member: min(max(member.packed_size // _START_SHARE, _SHORTEST_START), _LONGEST_START) for member in members
     }
@@ -263,12 +260,13 @@ def _read_starts(archive: WheelArchive) -> _Reading:
 
 
 def _first_bytes(archive: WheelArchive, member: Member, limit: int) -> bytes:
-    data = bytearray()
+    chunks, size = [], 0
     for chunk in archive.chunks(member, limit):
-        data += chunk
-        if len(data) >= _MAX_UNPACKED_START:
+        chunks.append(chunk)
+        size += len(chunk)
+        if size >= _MAX_UNPACKED_START:
             break
-    return bytes(data[:_MAX_UNPACKED_START])
+    return b"".join(chunks)[:_MAX_UNPACKED_START]
 
 
 def _prefetch(archive: WheelArchive, spans: list[Span]) -> None:

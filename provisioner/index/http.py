@@ -163,7 +163,8 @@ class Http:
             shutil.copyfile(source, partial)
             return
         try:
-            with partial.open("ab") as file:
+            # TLS gives 16 KiB at a time, and a write for each would cost as much as receiving it.
+            with partial.open("ab", buffering=_CHUNK) as file:
                 for chunk in self.stream(url, file.tell()):
                     file.write(chunk)
                     if on_bytes:

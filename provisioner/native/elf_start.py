@@ -7,6 +7,7 @@ from __future__ import annotations
 
 import re
 import struct
+from collections.abc import Iterator
 from contextlib import suppress
 from dataclasses import replace
 from itertools import islice
@@ -22,7 +23,7 @@ _SYMBOL = rb"(?:.{3}[\0-\x0f][\x03\x10-\x16\x1a\x20-\x26\x2a\xa1\xa6][\0-\x03\x8
 _TABLE_START = re.compile(rb"\0{24}" + _SYMBOL + rb"{2}", re.DOTALL)
 _SYMBOLS = re.compile(_SYMBOL + rb"{1,4096}", re.DOTALL)
 _NAMES_START = re.compile(rb"\0(?=[A-Za-z_$/.][!-~]+\0[!-~]{2})")
-_NAMES_END = re.compile(rb"\0\0|[\x01-\x1f]")
+_CONTROL_BYTES_AS_ONE = bytes.maketrans(bytes(range(1, 32)), b"\x01" * 31)
 _VERSION_NEEDS = re.compile(rb"\x01\0[^\0]\0.{3}[\0-\x0f]..\0\0[\0\x10-\xff].\0\0", re.DOTALL)
 _VERSION_DEFINITIONS = re.compile(rb"\x01\0\x01\0\x01\0[\x01\x02]\0.{4}[\x14-\xff].\0\0", re.DOTALL)
 # Weak symbols that the compiler adds to nearly every library.
@@ -102,10 +103,18 @@ def _find_names(head: bytes, symbols: bytes, after: int) -> range | None:
             return None
         # A linker may store one name as the end of another, so a few do not follow a zero.
         if 4 * sum(head[start + at - 1] == 0 and head[start + at] > 32 for at in sample) >= 3 * len(sample):
-            end = _NAMES_END.search(head, start + 1)
-            stop = len(head) if end is None else head.rfind(0, start, end.start() + 1) + 1
+            stop = _names_end(head, start)
             return range(start, stop) if stop > start + last else None
     return None
+
+
+def _names_end(head: bytes, start: int) -> int:
+    """The names end before an empty one, or before one with a control character."""
+    empty = head.find(b"\0\0", start + 1)
+    control = head[start : empty if empty >= 0 else None].translate(_CONTROL_BYTES_AS_ONE).find(1)
+    if control >= 0:
+        return head.rfind(0, start, start + control) + 1
+    return empty + 1 if empty >= 0 else len(head)
 
 
 def _find_version_needs(head: bytes, read: Read, names: Names, after: int) -> tuple[int, dict[int, VersionNeed]]:
@@ -164,7 +173,8 @@ def _versions_fit(table: bytes, rows: list[tuple[int, ...]], names: Names, needs
 
 def _with_file_names(facts: LibraryFacts, strings: bytes) -> LibraryFacts:
     """Without the dynamic section, a name's role can only be told from its form."""
-    texts = [text.decode(errors="replace") for text in strings.split(b"\0") if b".so" in text or b"$ORIGIN" in text]
+    found = sorted({*_names_holding(strings, b".so"), *_names_holding(strings, b"$ORIGIN")})
+    texts = [text.decode(errors="replace") for _, text in found]
     files = [text for text in dict.fromkeys(texts[:1000]) if len(text) < 256 and _LIBRARY_NAME.fullmatch(text)]
     own = [file for file in files if _stem(file) == _stem(facts.path) and file not in facts.version_needs]
     return replace(
@@ -173,6 +183,16 @@ def _with_file_names(facts: LibraryFacts, strings: bytes) -> LibraryFacts:
         needed=tuple(file for file in files if file not in own),
         runpath=tuple(folder for text in texts[:1000] if "$ORIGIN" in text for folder in text.split(":") if folder),
     )
+
+
+def _names_holding(strings: bytes, part: bytes) -> Iterator[tuple[int, bytes]]:
+    """Yield each name that holds this part, with its offset. Few do, of up to a million."""
+    end = 0
+    while (found := strings.find(part, end)) >= 0:
+        start = strings.rfind(0, end, found) + 1
+        end = strings.find(0, found)
+        end = len(strings) if end < 0 else end
+        yield start, strings[start:end]
 
 
 def _stem(path: str) -> str:

@@ -53,7 +53,7 @@ def test_the_start_shows_the_needs_for_a_small_share_of_the_bytes(index):
 
 def test_a_pure_wheel_costs_only_its_directory(index):
     facts = reader_of(index).start(served(index, {"k/data.bin": noise(MEGABYTE)}))
-    assert (facts.libraries, "k/data.bin" in facts.paths, len(index.requests)) == ((), True, 1)
+    assert (facts.libraries, len(index.requests)) == ((), 1)
 
 
 def test_neighbouring_libraries_share_a_request(index):
