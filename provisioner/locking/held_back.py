@@ -134,14 +134,15 @@ class _Reviewer:
             return _Cause("rule", rule)
         if hidden := self._found.hidden.get(newest) or self._hidden_dependency(newest):
             return _Cause("binaries", hidden.message)
-        if newest in self.view.undeclared:
+        # The engine may never have asked this view about the newest release.
+        if newest.is_source and self.view.metadata(newest) and newest in self.view.undeclared:
             return _Cause("source", self.view.undeclared[newest])
         is_of_stack = self._is_of_stack(name)
         if clash := self._unmet_requirement(newest):
             # A companion package follows the stack, which is our choice.
             kind: HeldBy = "stack" if is_of_stack and self._is_of_stack(clash.name) else "conflict"
             return _Cause(kind, f"{newest.version} requires {clash}, and the lock has {self._pin(clash.name)}")
-        if beside_stack := self.view.rejected.get(newest):
+        if beside_stack := self.view.rejected.get(newest) or (not is_of_stack and self.view.rejection(newest)):
             return _Cause("binaries", beside_stack.message)
         if is_of_stack:
             return _Cause("stack", self._found.why_not(name, newest.version))

@@ -71,16 +71,19 @@ class Search:
         return Search(job, self._sources, self._engine, self._report, is_trial=True)
 
     def floor_of_wheels(self, name: str) -> Requirement | None:
-        """Return a limit that keeps a fix from the releases before the package's first wheel for this target.
+        """Return a limit that keeps a fix from the releases before a compiled package's first wheel for this target.
 
         Each of them would be downloaded as a source package, and few of them still build.
         """
-        if self._catalog.find(name, self._vendor):
+        if self._first is None or self._catalog.find(name, self._vendor):
             return None
-        candidates = View(self._sources, self.first.resolver_input.policy.without_stack()).candidates(name).values()
-        versions = (package_version(candidate.version) for candidate in candidates if not candidate.is_source)
+        view = View(self._sources, self._first.resolver_input.policy.without_stack())
+        versions = (package_version(one.version) for one in view.candidates(name).values() if not one.is_source)
         oldest = min((version for version in versions if not version.is_prerelease), default=None)
-        return requirement_on(name, f">={oldest.public}") if oldest else None
+        for_other_targets = self._sources.choice(name, view.index_of(name), view.policy.platform).unfit
+        if oldest and any(package_version(version) < oldest for version in for_other_targets):
+            return requirement_on(name, f">={oldest.public}")
+        return None
 
     @property
     def first(self) -> Chosen:

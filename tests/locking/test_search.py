@@ -224,3 +224,16 @@ def test_looking_for_a_fix_downloads_no_source_package_from_before_the_first_whe
         index.add(sdist("frame", version), wheel("frame", version, tag="cp27-cp27m-manylinux1_x86_64"))
     assert fixes(lock("frame==9.0", "arrays<2").json) == ["arrays==2.0"]
     assert not [path for path in index.requests if path.endswith(".tar.gz")]
+
+
+def test_a_fix_may_go_back_to_a_pure_package_from_before_its_first_wheel(lock, index):
+    index.add(wheel("frame", "9.0", requires=["arrays>=2"]), sdist("frame", "8.0", requires=["arrays"]))
+    index.add(wheel("arrays", "1.0"), wheel("arrays", "2.0"), wheel("app", "1.0", requires=["arrays<2"]))
+    assert fixes(lock("frame==9.0", "app").json) == ["frame==8.0"]
+
+
+@pytest.mark.live_catalog
+def test_a_pin_that_fits_no_stack_is_refused_with_a_fix_beside_other_packages(lock, index, without_vendor_indexes):
+    index.add(wheel("other", "1.0"), wheel("vllm", "0.20.0", requires=["torch==2.11.0"]), *torches("2.11.0"))
+    answer = lock("--driver", "550", "vllm==0.20.0", "other").json
+    assert (answer["verdict"], "--driver 580" in fixes(answer)) == ("refused", True)

@@ -253,3 +253,14 @@ def test_a_stub_for_an_index_that_the_catalog_lacks_is_refused(lock, index, vend
     outcome = lock(*RULES, "libs", "--mirror", f"nvidia={vendor_index.url}")
     assert (outcome.status, vendor_index.requests) == (1, [])
     assert "only downloads a wheel from https://wheels.invalid/" in outcome.json["reasons"][0]["message"]
+
+
+@pytest.mark.parametrize("parent", ["app", "torch"])
+def test_a_dependency_is_held_back_by_a_newer_source_package_that_states_nothing(lock, index, parent):
+    requires = {"app": ["torch==2.14.1"], "torch": []}
+    requires[parent].append("dep")
+    index.add(wheel("app", "1.0", requires=requires["app"]), wheel("torch", "2.14.1", requires=requires["torch"]))
+    script = "import setuptools, other\nsetuptools.setup(install_requires=other.requirements())"
+    index.add(wheel("dep", "1.0"), source("dep", "2.0", {"setup.py": script}))
+    causes = {entry["package"]: entry["cause"] for entry in lock("app").json["held_back"]}
+    assert causes == {"dep": "source"}
