@@ -66,7 +66,6 @@ def test_torch_gets_the_cuda_of_the_package_beside_it(lock, engine_releases):
     assert lock("--profile h100 engine==2.0 torch")["pins"]["torch"] == "2.10.0"
 
 
-@pytest.mark.long
 def test_two_packages_settle_on_the_cuda_that_both_have(lock, index, built, library):
     for name, version, cuda in (("a", "2.0", 13), ("a", "1.0", 12), ("b", "1.0", 12)):
         data = library("libtorch_cuda.so", f"libcudart.so.{cuda}", code=CODE)
@@ -110,7 +109,6 @@ def test_a_torch_newer_than_the_catalog_is_judged_from_its_wheel(cli, lock, inde
     assert lock("--profile h100 --driver 570 torch==2.30.0", "pinned")["reasons"][0]["rule"] == "cuda-13-driver"
 
 
-@pytest.mark.long
 def test_a_helper_is_no_longer_excused_once_its_parent_has_no_code_for_the_chip(lock, index, built, library):
     index.add(built({"_C.abi3.so": library("libcublas.so.12", code=["sm_90"])}))
     index.add(built({"f.abi3.so": library("libcublas.so.13", code=CODE)}, "front", "2.0", requires=["kernels"]))

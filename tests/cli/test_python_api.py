@@ -42,8 +42,9 @@ def test_the_version_is_the_one_that_the_command_prints(cli):
 @pytest.mark.parametrize("name", DEFINED)
 def test_an_export_has_a_docstring_and_uses_only_exported_types(name):
     thing = DEFINED[name]
-    assert thing.__doc__
-    assert not thing.__doc__.startswith(f"{name}("), "this is the text that a dataclass makes up"
+    if typing.get_origin(thing) is None:  # An alias of a type cannot have a docstring.
+        assert thing.__doc__
+        assert not thing.__doc__.startswith(f"{name}("), "this is the text that a dataclass makes up"
     used = {part for hint in public_hints(thing).values() for part in types_in(hint) if inspect.isclass(part)}
     ours = {kind.__name__ for kind in used if kind.__module__.startswith("provisioner")}
     # Only the catalog fills `SourceBuild.when`.
@@ -86,7 +87,6 @@ def test_paths_may_be_strings_where_hardware_is_described():
     assert p.collector_script(**own) == p.collector_script()
 
 
-@pytest.mark.long
 def test_paths_may_be_strings_from_lock_to_undo(index):
     p = provisioner
     index.add(wheel("plain", "1.0"))

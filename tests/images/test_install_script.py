@@ -182,7 +182,6 @@ def test_a_newer_or_damaged_manifest_is_refused(env, text, message):
     assert (result.returncode, message in result.stderr) == (2, True)
 
 
-@pytest.mark.long
 def test_a_package_without_a_record_stops_it_before_anything_is_removed(env, index, tmp_path):
     last = wheel("zebra", "1.0")
     index.add(SMALL, last)

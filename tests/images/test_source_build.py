@@ -70,7 +70,6 @@ def test_nvcc_for_target_compiles_for_the_targets_chips_and_no_others(env, index
     ]
 
 
-@pytest.mark.long
 def test_a_changed_source_package_is_never_run(env, index, tmp_path):
     index.add(sdist("plugin", "1.0", before_build=f"open({str(tmp_path / 'ran')!r}, 'w')")).lists_hashes = False
     lock = make_lock(step("plugin", locked(sdist("plugin", "1.0")), kind="build"))
@@ -97,7 +96,6 @@ def test_a_git_build_takes_the_commit_its_submodules_and_its_subdirectory(env, t
     assert env.packages() == ["plugin-1.0+abc"]
 
 
-@pytest.mark.long
 def test_a_build_hides_an_older_copy_of_a_build_package_and_changes_nothing(env, tmp_path):
     for installed in (RUNTIME, wheel("compiler", "1.0", files={"compiler/__init__.py": "", "compiler/old.py": ""})):
         zipfile.ZipFile(installed.save(tmp_path / "old")).extractall(env.site)

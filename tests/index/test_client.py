@@ -136,7 +136,6 @@ def test_an_index_that_lists_only_md5_is_held_to_it(index, tmp_path, html_only):
         client.http.download(file.url, tmp_path / "other", file.sha256)
 
 
-@pytest.mark.long
 def test_a_wheel_that_the_server_compresses(user, index):
     index.add(BIG).gzips_files = True
     assert user.lock("--index-url", index.url, "big").status == 0

@@ -120,7 +120,6 @@ def test_a_flat_mirror_serves_all_three(user, index):
     assert {"torch-2.10.0+cpu", "torchvision-0.25.0+cpu"} <= set(user.env.packages())
 
 
-@pytest.mark.long
 def test_links_that_hold_the_whole_stack_replace_the_vendors_index(user, index, vendor_index):
     wheel("torch", "2.10.0+cpu").save(Path("links"))
     wheel("torchvision", "0.25.0+cpu", requires=["torch==2.10.0"]).save(Path("links"))

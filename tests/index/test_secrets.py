@@ -21,7 +21,6 @@ def no_known_tokens(monkeypatch):
     monkeypatch.setattr(masking, "_path_tokens", set())
 
 
-@pytest.mark.long
 def test_a_token_in_the_indexs_path_and_signed_links(user, index, monkeypatch):
     index.add(APP).prefix = f"/{SECRET}/team"
     index.signature = f"expires=9&signature={SECRET}"
@@ -34,7 +33,6 @@ def test_a_token_in_the_indexs_path_and_signed_links(user, index, monkeypatch):
     assert not user.leaks(SECRET)
 
 
-@pytest.mark.long
 def test_a_token_in_the_indexs_query(user, index):
     user.gets_app("--index-url", f"{index.add(APP).url}?token={SECRET}")
     assert not user.leaks(SECRET)

@@ -75,7 +75,6 @@ def test_the_order_of_the_settings(monkeypatch):
     assert chosen == list("abcdef")
 
 
-@pytest.mark.long
 def test_pips_chosen_file_hides_the_users_as_it_does_for_pip(monkeypatch):
     write({"home/.config/pip/pip.conf": "[global]\nindex-url = https://mine.example\n", "chosen.conf": "[global]\n"})
     for chosen, is_used in (("chosen.conf", False), ("absent.conf", True)):
@@ -108,7 +107,6 @@ def test_a_python_that_cannot_read_toml_fails_only_if_there_are_uv_settings(monk
         discover_connection()
 
 
-@pytest.mark.long
 def test_the_search_starts_at_the_manifest_and_other_indexes_are_named(user, index):
     other = '[[index]]\nname = "extra"\nurl = "https://extra.example/simple"\n'
     manifest = f'format = 1\nrequirements = ["app"]\n[targets.gpu]\nprofile = "h100"\npython = "{PYTHON}"\n'
@@ -135,7 +133,6 @@ def test_an_install_takes_the_index_of_the_locks_manifest(user, index, vendor_in
     assert user.env.packages() == ["app-1.0", "kernels-1.0"]
 
 
-@pytest.mark.long
 def test_no_index_asks_no_index(user, index, monkeypatch):
     monkeypatch.setenv("PIP_INDEX_URL", index.add(APP).url)
     assert user.lock("app").status == 0

@@ -2,8 +2,6 @@
 
 from pathlib import Path
 
-import pytest
-
 from provisioner.lockfile.files import read_lock
 from tests.support.wheels import sdist, wheel
 
@@ -16,7 +14,6 @@ def builds():
     }
 
 
-@pytest.mark.long
 def test_two_builds_and_the_run_time_each_get_their_own_version_and_keep_it(lock, index):
     index.add(sdist("old", "1.0", build_requires=["tool<2"]), sdist("new", "1.0", build_requires=["tool>=2,<3"]))
     index.add(*(wheel("tool", version) for version in ("1.0", "2.0", "3.0")), wheel("leaf", "1.0"))
@@ -32,7 +29,6 @@ def test_two_builds_and_the_run_time_each_get_their_own_version_and_keep_it(lock
     assert builds() == {"old": ({"tool": "1.1"}, ()), "new": ({"tool": "2.1"}, ())}
 
 
-@pytest.mark.long
 def test_a_conflict_among_build_requirements_names_the_build(lock, index):
     index.add(sdist("plugin", "1.0", build_requires=["tool>5"]), wheel("tool", "1.0"))
     outcome = lock("plugin")

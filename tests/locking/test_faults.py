@@ -100,7 +100,6 @@ def test_only_the_main_index_is_taken_from_pips_settings(cli, index, vendor_inde
     assert cli("lock", "--profile", "h100", "--json", "app").json["pins"] == {"app": "1.0"}
 
 
-@pytest.mark.long
 def test_a_yanked_release_is_avoided_and_a_yanked_pin_is_an_outside_failure(lock, index):
     yanked = [wheel("app", "2.0"), wheel("torch", "2.16.0")]
     index.add(*yanked).yanked.update(artifact.name for artifact in yanked)
@@ -151,7 +150,6 @@ def test_ctrl_c_while_the_index_hangs(index):
     assert process.returncode == 130
 
 
-@pytest.mark.long
 def test_two_runs_at_once_leave_one_whole_lock(lock, index):
     processes = [start(index, name) for name in ("app", "small")]
     assert [(process.communicate()[1].count("error"), process.returncode) for process in processes] == [(0, 0)] * 2

@@ -133,7 +133,6 @@ def commit(repository, files):
     return run(*git, "rev-parse", "HEAD")
 
 
-@pytest.mark.long
 def test_a_git_branch_is_locked_to_its_commit_and_stays_there(lock, index, tmp_path):
     repository = tmp_path / "repository"
     first = commit(repository, source_tree("tool", "1.0", requires=["lib"]))

@@ -80,7 +80,6 @@ def test_the_user_can_overrule_a_recipe(ascend, option):
     assert ascend("vllm", *option).json["pins"]["arctic-inference"] == "0.1.1"
 
 
-@pytest.mark.long
 def test_another_chip_is_refused_pypis_wheel_and_may_bring_its_own(ascend, tmp_path):
     refused = ascend("vllm-ascend", profile="atlas-800i-a3").json
     assert (refused["verdict"], rules(refused["reasons"])) == ("refused", {"vllm-ascend-wheel-chip"})

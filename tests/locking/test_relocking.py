@@ -66,7 +66,6 @@ def test_pins_stay_until_they_are_told_to_move(lock, index):
     assert "`lib`" in lock("app", "extra", "-P", "libb").err
 
 
-@pytest.mark.long
 def test_the_stack_stays_too(lock, index):
     index.add(wheel("torch", "2.14.1"), wheel("torch", "2.16.0"))
     lock("torch==2.14.1")
@@ -80,7 +79,6 @@ def test_a_component_leaves_with_the_package_that_brought_it(lock, index):
     assert lock("app").json["stack"] == {}
 
 
-@pytest.mark.long
 def test_moving_to_mindie_sd_3_1_gives_the_upgrade_notes(lock, index):
     index.add(*ascend_from_pypi())
     old = lock("mindie-sd==3.0.0", "torch-npu==2.9.0", profile="atlas-800i-a2").json

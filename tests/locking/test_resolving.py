@@ -36,7 +36,6 @@ def test_a_lock_for_another_machine_follows_its_wheels_and_markers(lock, index):
     assert (locked.file.name, locked.why) == ("native-1.0-cp310-cp310-manylinux2014_aarch64.whl", "required by app")
 
 
-@pytest.mark.long
 def test_both_engines_give_the_same_lock(lock, index, contents):
     index.add(
         *torches(),
@@ -84,7 +83,6 @@ def test_a_clash_of_ordinary_packages_is_refused_in_the_engines_words(lock, inde
     assert not Path("out").exists()
 
 
-@pytest.mark.long
 def test_a_package_without_a_wheel_for_the_target_is_named(lock, index):
     index.add(wheel("native", "1.0", tag="cp312-cp312-manylinux_2_28_x86_64"))
     assert "has no wheel for Python 3.12 on aarch64" in lock("native", profile="gh200").json["reasons"][0]["message"]
@@ -128,7 +126,6 @@ def test_the_stack_makes_room_for_a_pin_on_one_of_its_dependencies(lock, index):
     assert reasons == {"torch": "2.16.0 requires sympy>=2, and the lock has sympy 1.0"}
 
 
-@pytest.mark.long
 def test_having_no_other_stack_is_refused(lock, index):
     index.add(*torches(v2_16_0=["sympy>=2"], v2_15_0=["sympy>=2"]), wheel("sympy", "1.0"), wheel("sympy", "2.0"))
     answer = lock("torch>=2.15", "sympy<2").json
@@ -245,7 +242,6 @@ def test_a_request_without_effect_is_reported(lock, index):
     ]
 
 
-@pytest.mark.long
 def test_requires_python_is_judged_by_the_patch_release(lock, index):
     index.add(wheel("recent", "2.0", python=">=3.11.4"), wheel("recent", "1.0"))
     index.add(wheel("capped", "2.0", python="<=3.11"), wheel("capped", "1.0"))

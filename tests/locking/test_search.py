@@ -109,7 +109,6 @@ def test_a_clash_names_only_the_requirements_in_it_and_its_fixes_lock(lock, inde
     assert answer["fixes"][0]["requirements"] == ["dates==1.0", "frames==1.3", "arrays<1.20"]
 
 
-@pytest.mark.long
 def test_one_fix_mends_two_clashes_that_have_nothing_in_common(lock, index):
     for name in ("a", "b"):
         index.add(wheel(name, "1.0", requires=[f"{name}-core==2.0"]))
@@ -118,7 +117,6 @@ def test_one_fix_mends_two_clashes_that_have_nothing_in_common(lock, index):
     assert [sorted(fix["changes"]) for fix in answer["fixes"]] == [["a-core==2.0", "b-core==2.0"]]
 
 
-@pytest.mark.long
 def test_a_fix_keeps_the_pins_of_packages_that_the_catalog_does_not_know(lock, index):
     index.add(*torches("2.16.0", "2.10.0", "2.8.0"), wheel("addon", "1.0", requires=["torch==2.8.0"]))
     answer = lock("--driver", "570", "torch==2.16.0", "addon==1.0").json

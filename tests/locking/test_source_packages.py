@@ -182,7 +182,6 @@ def prepare_metadata_for_build_wheel(folder, config_settings=None):
     return OLD_INFO | {"backend.py": backend, "pyproject.toml": system}
 
 
-@pytest.mark.long
 def test_a_backend_runs_only_when_allowed_and_only_once(lock, index, tmp_path):
     log = tmp_path / "log"
     index.add(source("ext", "1.0", asking_backend(log)), *(wheel(name, "1.0") for name in ("tool", "late", "lib")))

@@ -92,7 +92,6 @@ def test_real_wheels_agree_with_cuobjdump(requirement, cuobjdump):
         pytest.skip("cuobjdump can read none of its GPU code")
 
 
-@pytest.mark.long
 def test_what_nvcc_makes():
     nvcc = shutil.which("nvcc") or pytest.skip("there is no nvcc")
     version = re.search(r"release ([\d.]+)", subprocess.check_output([nvcc, "--version"], text=True))[1]

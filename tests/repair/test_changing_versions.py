@@ -99,14 +99,12 @@ def test_a_terminal_is_offered_the_search(cli, env, index, given, monkeypatch, a
     assert (env.packages(), left) == (["app-2.0", f"lib-{version}"], [])
 
 
-@pytest.mark.long
 def test_what_other_packages_require_still_holds(env, index, given, repair):
     given(wheel("app", "1.0", requires=["lib>=2"]), wheel("tool", "1.0", requires=["lib!=2.0"]), wheel("lib", "1.0"))
     index.add(*releases("lib", "2.0", "3.0", "4.0"))
     assert steps(repair("--yes")) == ["install lib 3.0 in place of 1.0"]
 
 
-@pytest.mark.long
 def test_neighbours_move_only_if_no_single_package_will_do(env, index, given, repair):
     tool, base = wheel("tool", "1.0", requires=["lib<2"]), wheel("base", "1.0")
     given(wheel("app", "1.0", requires=["lib>=2"]), tool, wheel("lib", "1.0"), base, wheel("apart", "1.0"))
@@ -116,7 +114,6 @@ def test_neighbours_move_only_if_no_single_package_will_do(env, index, given, re
     assert env.packages() == ["apart-1.0", "app-1.0", "base-2.0", "lib-2.0", "new-1.0", "tool-2.0"]
 
 
-@pytest.mark.long
 def test_several_faults_go_in_one_change_with_a_damaged_file(cli, env, index, given, repair):
     given(
         wheel("app", "1.0", requires=["lib>=2", "gone[fast]"]), wheel("lib", "1.0"), with_code("hurt", "1.0", "X = 1")
@@ -130,7 +127,6 @@ def test_several_faults_go_in_one_change_with_a_damaged_file(cli, env, index, gi
     assert (env.value("hurt", "hurt.X"), diagnosis(cli, env)) == ("1", {})
 
 
-@pytest.mark.long
 def test_a_fault_with_no_cure_does_not_stop_another(env, index, given, repair):
     given(wheel("app", "1.0", requires=["lib>=2", "stuck>=9"]), wheel("lib", "1.0"), wheel("stuck", "1.0"))
     index.add(wheel("lib", "2.0"))
@@ -151,7 +147,6 @@ def test_an_old_release_without_an_upper_limit_is_no_cure(env, index, given, rep
     assert steps(repair("--yes")) == ["install app 3.0 in place of 2.0"]
 
 
-@pytest.mark.long
 def test_a_rule_of_the_catalog_moves_the_small_package_and_not_torch(cli, env, index, given, repair):
     given(torch_wheel("2.2.2", "cu121"), wheel("numpy", "2.0.2"))
     index.add(torch_wheel("2.3.1", "cu121"), *releases("numpy", "1.25.2", "1.26.4", "2.1.0"))
@@ -195,7 +190,6 @@ def test_a_vendors_build_stays_a_vendors_build(env, index, vendor_index, given, 
     assert env.packages() == ["app-1.0", "torch-2.9.1+cpu"]
 
 
-@pytest.mark.long
 def test_a_follower_gets_the_build_of_its_torch(env, vendor_index, given, repair):
     given(torch_wheel("0.23.0", "cu128", "torchvision", requires=["torch==2.8.0"]))
     env.install(torch_wheel("2.8.0+cpu", "cpu"))
@@ -225,7 +219,6 @@ def test_a_build_from_elsewhere_is_never_swapped(env, index, given, repair, file
     assert advice in changes["blocked"][0]["fix"]
 
 
-@pytest.mark.long
 def test_a_module_that_nothing_supplies_is_checked_after_the_change(cli, env, index, given, repair):
     given(with_code("compiler", "2.0", ""), with_code("quant", "1.0", "import compiler.ops\n", requires=["compiler"]))
     for version, code in (("1.1", "import compiler.ops\n"), ("1.2", "import compiler\n"), ("1.3", "")):
@@ -237,7 +230,6 @@ def test_a_module_that_nothing_supplies_is_checked_after_the_change(cli, env, in
     assert env.tree() == before
 
 
-@pytest.mark.long
 def test_a_release_that_brings_a_new_fault_is_taken_back(env, index, given, repair):
     given(wheel("app", "1.0", requires=["lib<2"]), wheel("lib", "2.0"))
     index.add(with_code("app", "2.0", "import undeclared\n", requires=["lib"]))
@@ -247,7 +239,6 @@ def test_a_release_that_brings_a_new_fault_is_taken_back(env, index, given, repa
     assert "app 2.0 was tried and undone: `import app` fails" in changes["blocked"][0]["fix"]
 
 
-@pytest.mark.long
 def test_an_extension_gets_the_symbols_that_it_needs(env, index, given, repair):
     def core(version, source):
         return wheel("core", version, files={"core/libcore.so.1": shared_library("libcore.so.1", source)})
@@ -263,14 +254,12 @@ def test_an_extension_gets_the_symbols_that_it_needs(env, index, given, repair):
     assert env.run(load).returncode == 0
 
 
-@pytest.mark.long
 def test_a_package_gets_the_release_with_code_for_the_chip(env, index, given, repair):
     given(engine("3.0", code=["sm_90"]))
     index.add(engine("1.0"), engine("2.0"), engine("2.5", code=()), engine("4.0", code=["sm_90"]))
     assert steps(repair("--yes", "--profile", "a100")) == ["install engine 2.0 in place of 3.0"]
 
 
-@pytest.mark.long
 def test_a_missing_library_is_added(env, index, given, repair):
     given(engine("1.0", "libcublas.so.12"))
     index.add(cublas(12))
@@ -303,7 +292,6 @@ def test_torch_moves_too_if_only_that_brings_a_library(env, index, given, repair
     assert env.packages() == ["engine-2.0", "nvidia_cublas_cu12-12.1", "nvidia_cudnn_cu12-9.1.0.70", "torch-2.4.1"]
 
 
-@pytest.mark.long
 def test_an_old_dependency_that_is_in_the_way_goes(env, index, given, repair):
     old, new = (wheel(f"comm-{name}", "1.0", files={"comm/lib.txt": name}) for name in ("old", "newer"))
     given(wheel("app", "1.0", requires=["lib>=2"]), wheel("lib", "1.0", requires=["comm-old"]), old)
@@ -324,7 +312,6 @@ def test_a_lock_leaves_no_version_to_change(cli, env):
     assert (outcome.status, "cannot be combined with `--lock`" in outcome.err) == (2, True)
 
 
-@pytest.mark.long
 def test_python_programs_can_ask_for_it(env, index, given, monkeypatch):
     given(wheel("app", "1.0", requires=["lib>=2"]), wheel("lib", "1.0"))
     index.add(wheel("lib", "2.0"))

@@ -42,7 +42,6 @@ def test_a_new_prefix_is_healthy(cli, conda):
 
 
 @pytest.mark.parametrize("options", [[], ["--dry-run"]])
-@pytest.mark.long
 def test_a_wheel_may_not_replace_a_library_of_conda(conda, sync, options):
     before = files_of(conda, "tbb")
     outcome = sync(
@@ -53,7 +52,6 @@ def test_a_wheel_may_not_replace_a_library_of_conda(conda, sync, options):
     assert files_of(conda, "tbb") == before
 
 
-@pytest.mark.long
 def test_a_library_of_conda_stays_when_a_wheel_that_lists_it_goes(conda, sync):
     before = files_of(conda, "tbb")
     same = {"tbb-1.0.data/data/lib/libtbb.so.12": (conda.folder / "lib/libtbb.so.12").read_bytes()}
@@ -63,7 +61,6 @@ def test_a_library_of_conda_stays_when_a_wheel_that_lists_it_goes(conda, sync):
     assert files_of(conda, "tbb") == before
 
 
-@pytest.mark.long
 def test_stale_metadata_of_pip_goes_and_the_files_of_conda_stay(cli, conda, shop):
     before = files_of(conda, "setuptools")
     (old,) = shop.add(wheel("setuptools", "1.0", files={"setuptools/__init__.py": "", "setuptools/gone.py": ""}))

@@ -80,7 +80,6 @@ def interrupt():
     raise KeyboardInterrupt
 
 
-@pytest.mark.long
 def test_a_failure_at_each_step_is_rolled_back_at_once(cli, tmp_path, shop):
     scene = Scene(cli, tmp_path, shop)
     for number, (fault, status) in enumerate(cycle([(no_space, 3), (interrupt, 130)]), 1):
@@ -111,7 +110,6 @@ def fill(disk, leaving):
     (disk / "filler").write_bytes(bytes(shutil.disk_usage(disk).free - leaving))
 
 
-@pytest.mark.long
 def test_a_disk_that_is_really_full(cli, small_disk, shop):
     scene, page = Scene(cli, small_disk, shop), os.sysconf("SC_PAGE_SIZE")
     staged = -(-len(FILLING) // page) * page

@@ -57,7 +57,6 @@ def test_the_printed_commands_run_as_they_are(cli, env, sync, shop):
     assert edited.read_text() == "patched"
 
 
-@pytest.mark.long
 def test_an_edit_is_named_and_kept_until_it_is_dropped(cli, env, sync, shop):
     sync(FOO)
     (env.site / "foo/__init__.py").write_text("patched")

@@ -57,14 +57,12 @@ def test_the_wrong_twins_bytecode_goes_with_it(env, shop, mends):
     assert env.value("twin", "twin.FLAVOUR") == "cu13"
 
 
-@pytest.mark.long
 def test_a_removed_base_twin_goes_back_beneath_the_winner(env, shop, mends):
     env.install(*shop.add(*cute_twins())).uv("uninstall", BASE)
     assert mends() == [f"install {BASE} 1.0", f"restore 2 files of {CU13} 1.0"]
     assert env.value("twin", "twin.FLAVOUR") == "cu13"
 
 
-@pytest.mark.long
 def test_unclear_twins_wait_for_a_choice(env, shop, repair, mends):
     env.install(*shop.add(*flavours("ours-cu13", "ours-cu12")), wheel("app", "1.0", requires=["ours-cu12"]))
     broken = env.tree()
@@ -86,7 +84,6 @@ def test_a_twin_that_the_winner_needs_stays(env, shop, mends, order):
     assert env.value("twin", "twin.FLAVOUR") == "cu13"
 
 
-@pytest.mark.long
 def test_keep_goes_before_the_catalog(env, shop, mends):
     env.install(*shop.add(*cute_twins()))
     mends("--keep", BASE)
@@ -101,7 +98,6 @@ def test_a_keep_that_cannot_be_meant(env, repair, keep, message):
     assert message in outcome.err
 
 
-@pytest.mark.long
 def test_the_lock_settles_twins_and_drift(env, shop, mends):
     right, wrong = shop.add(*flavours("ours-cu13", "ours-cu12"))
     (pinned,) = shop.add(wheel("moved", "1.0"))
@@ -131,7 +127,6 @@ def test_stale_metadata_goes_with_its_own_files_only(env, tmp_path, mends):
     assert os.listdir(env.site / "doubled") == ["__init__.py"]
 
 
-@pytest.mark.long
 def test_an_install_that_pip_never_finished(env, shop, repair, mends):
     env.install(LIBRARY)
     for name in ("library", "library-1.0.dist-info"):
@@ -146,7 +141,6 @@ def test_an_install_that_pip_never_finished(env, shop, repair, mends):
     assert sorted(os.listdir(env.site / "library")) == ["__init__.py", "deep"]
 
 
-@pytest.mark.long
 def test_a_lost_launcher_and_a_lost_data_file(env, shop, mends):
     files = {
         "tool.py": "def main(): print('ran')",

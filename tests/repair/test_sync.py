@@ -134,7 +134,6 @@ def test_an_override_of_the_lock_stays_quiet_afterwards(cli, env, sync):
     assert severities(cli, env) == {"requirement-conflict": "warning"}
 
 
-@pytest.mark.long
 def test_a_bundle_installs_with_no_index_and_a_changed_byte_stops_it(cli, env, index, tmp_path, monkeypatch):
     git = git_package(tmp_path / "repository", "fresh", "1.0", source_tree("fresh", "1.0"))
     lock = write_lock(make_lock(step("all", locked(ONE)), step("fresh", git, kind="build")))

@@ -1,7 +1,6 @@
 import tempfile
 from pathlib import Path
 
-import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
@@ -28,7 +27,6 @@ def can_coexist(paths):
 
 @settings(max_examples=150)
 @given(st.sets(PATHS, max_size=6).filter(can_coexist), st.dictionaries(PATHS, st.booleans(), max_size=6))
-@pytest.mark.long
 def test_any_edit_is_made_exactly_or_refused_and_is_undone_exactly(present, writes):
     with tempfile.TemporaryDirectory() as prefix:
         site, run, boundary = Path(prefix, "site"), Transaction(Path(prefix, ".provisioner/1")), boundary_of(prefix)
