@@ -6,12 +6,12 @@ import hashlib
 import logging
 import re
 import threading
-from collections.abc import Collection, Iterable, Iterator, Sequence
+from collections.abc import Collection, Iterable, Iterator
 from dataclasses import dataclass, field, replace
 from typing import TYPE_CHECKING, Any
 
 from provisioner._base.events import Event
-from provisioner._base.parallel import Once, map_in_threads
+from provisioner._base.parallel import Once
 from provisioner._base.text import size_text
 from provisioner.distributions.archive import DamagedWheelError, Member, WheelArchive
 from provisioner.distributions.ranges import RangesUnsupportedError, Span, join_spans
@@ -38,7 +38,6 @@ _SMALL_LIBRARY = 512 * 2**10
 _MAX_UNPACKED_START = 64 * 2**20
 _MAX_PREFETCH_BYTES = 32 * 2**20
 _MAX_LABEL_FILE_BYTES = 2**20
-_PARALLEL_WHEELS = 12
 
 
 @dataclass
@@ -119,18 +118,6 @@ class LibraryReader:
     def start(self, file: Download) -> WheelFacts:
         """Read the zip directory and the start of each library. What was once read further is returned so."""
         return self._wheel(file).facts()
-
-    def start_all(self, files: Sequence[Download]) -> list[WheelFacts]:
-        """Do what `start` does for many wheels in parallel, with a progress report."""
-        done: list[Download] = []
-
-        def read(file: Download) -> WheelFacts:
-            facts = self.start(file)
-            done.append(file)
-            self._store.report(Event("status", "reading wheels", task="inspect", done=len(done), total=len(files)))
-            return facts
-
-        return map_in_threads(read, files, threads=_PARALLEL_WHEELS, cancel=self._store.cancel)
 
     def whole(self, file: Download, paths: Collection[str] | None = None, *, defined: bool = False) -> WheelFacts:
         """Read these libraries, or all, to their ends. `defined` adds the symbols that they export.

@@ -269,3 +269,17 @@ def test_many_changes_are_folded_on_a_terminal_and_none_is_left_out(cli, lock, i
     shown = cli("lock", "--profile", "h100", "--index-url", index.url, "--out", "out", "app", *names).out
     (line,) = (line for line in shown.splitlines() if "+ part" in line)
     assert line == "  30 changes: " + ", ".join(f"+ {name} 1.0" for name in sorted(names))
+
+
+@pytest.mark.parametrize(
+    ("old", "new", "cause"),
+    [('lock-version = "1.0"', 'lock-version = "2.0"', "lock-version 2.0"), ('name = "app"', "name = 7", "pylock.toml")],
+)
+def test_a_pylock_that_cannot_be_read_is_named_and_not_replaced(lock, index, contents, old, new, cause):
+    index.add(wheel("app", "1.0"))
+    lock("app")
+    pylock = Path("out/pylock.toml")
+    pylock.write_text(pylock.read_text().replace(old, new))
+    before = contents("out")
+    outcome = lock("app")
+    assert (outcome.status, cause in outcome.err, contents("out")) == (2, True, before)

@@ -3,6 +3,7 @@
 import io
 import sys
 import tarfile
+import zipfile
 from pathlib import Path
 
 import pytest
@@ -263,3 +264,18 @@ def test_a_dependency_is_held_back_by_a_newer_source_package_that_states_nothing
     index.add(wheel("dep", "1.0"), source("dep", "2.0", {"setup.py": script}))
     causes = {entry["package"]: entry["cause"] for entry in lock("app").json["held_back"]}
     assert causes == {"dep": "source"}
+
+
+def test_a_source_package_may_be_a_zip(lock, tools):
+    buffer = io.BytesIO()
+    with zipfile.ZipFile(buffer, "w") as archive:
+        archive.writestr("old-1.0/setup.py", "setup(name='old', version='1.0', install_requires=['dep'])")
+    tools.add(Artifact("old", "old-1.0.zip", buffer.getvalue()), wheel("dep", "1.0"))
+    assert lock("old").json["pins"] == {"dep": "1.0", "old": "1.0"}
+
+
+@pytest.mark.parametrize("ending", [".zip", ".tar.gz"])
+def test_a_damaged_source_package_is_the_indexs_fault_and_no_refusal(lock, tools, ending):
+    tools.add(Artifact("old", f"old-1.0{ending}", b"<html>Please log in</html>"))
+    outcome = lock("old")
+    assert (outcome.status, "not a valid archive" in outcome.err) == (3, True)
