@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import sys
 from functools import partial
 from pathlib import Path
 
@@ -25,7 +26,9 @@ VLLM = ("--profile", "h100", "--python", "3.12", "vllm")
 VLLM_ON_AN_OLD_DRIVER = ("--profile", "a100", "--driver", "535", "--python", "3.12", "vllm")
 TARGETS = [("h100", "3.11"), ("h100", "3.12"), ("h200", "3.13"), ("a100", "3.12")]
 TARGETS += [("b200", "3.12"), ("rtx-4090", "3.11"), ("gh200", "3.12"), ("gb200", "3.13")]
-UV_COMPILE = (UV, "pip", "compile", "--python-version=3.12", "--python-platform=x86_64-manylinux_2_35")
+UV_COMPILE = [UV, "pip", "compile", "--python-version=3.12", "--python-platform=x86_64-manylinux_2_35"]
+# Else uv searches for a Python 3.12 and tries to download one, and that time would flatter us.
+UV_COMPILE += [f"--python={sys.executable}", "--no-python-downloads"]
 
 
 def measure(rounds: int, replay: Replay) -> None:
