@@ -15,7 +15,7 @@ from provisioner._base.parallel import Once
 from provisioner._base.text import size_text
 from provisioner.distributions.archive import DamagedWheelError, Member, WheelArchive
 from provisioner.distributions.ranges import RangesUnsupportedError, Span, join_spans
-from provisioner.distributions.store import Download, Store, fact, read_fact, write_fact
+from provisioner.distributions.store import Download, Store, fact, write_fact
 from provisioner.index.http import local_path
 from provisioner.model.file_names import parse_file_name
 from provisioner.native import elf
@@ -141,10 +141,13 @@ class LibraryReader:
         archive = WheelArchive(self._store, file)
         if file.sha256 and local_path(file.url):
             archive.download()  # This checks the hash, under which the facts are cached.
-        reading = read_fact(file.sha256, _FACT, _Reading.from_json)
-        if reading is None:
-            reading = archive.with_fallback(lambda: _read_starts(archive))
-            write_fact(file.sha256, _FACT, reading.to_json())
+        reading = fact(
+            file.sha256,
+            _FACT,
+            lambda: archive.with_fallback(lambda: _read_starts(archive)),
+            to_json=_Reading.to_json,
+            from_json=_Reading.from_json,
+        )
         return _Wheel(self._read_labels(archive), reading)
 
     def _read_labels(self, archive: WheelArchive) -> tuple[str, ...]:

@@ -134,8 +134,7 @@ class _Reviewer:
             return _Cause("rule", rule)
         if hidden := self._found.hidden.get(newest) or self._hidden_dependency(newest):
             return _Cause("binaries", hidden.message)
-        # The engine may never have asked this view about the newest release.
-        if newest.is_source and self.view.metadata(newest) and newest in self.view.undeclared:
+        if self.view.is_undeclared(newest):
             return _Cause("source", self.view.undeclared[newest])
         is_of_stack = self._is_of_stack(name)
         if clash := self._unmet_requirement(newest):

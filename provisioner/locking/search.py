@@ -122,7 +122,7 @@ class Search:
         for requirement in map(parse_requirement, resolver_input.user_lines):
             is_wanted = requirement.name not in view.policy.excludes and requirement.name not in view.policy.bound
             newest = view.newest(requirement.name, requirement.versions) if is_wanted else None
-            if newest and newest.is_source and view.metadata(newest) and newest in view.undeclared:
+            if newest and view.is_undeclared(newest):
                 # A conflict is the deeper cause.
                 self._plain_survey([*resolver_input.user_lines, *resolver_input.asked_of_stack])
                 reason = Reason(rule="wheels-only", message=view.undeclared[newest], source="its source package")

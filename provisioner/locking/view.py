@@ -230,6 +230,12 @@ class View:
         lines = policy.recipes.corrected(candidate.name, candidate.version, metadata.requires, kept)
         return replace(metadata, requires=tuple(filter(None, map(self.corrected, lines))))
 
+    def is_undeclared(self, candidate: Candidate) -> bool:
+        """Say whether this is a source package that states too little. It is read now if no engine asked for it."""
+        if candidate.is_source:
+            self.metadata(candidate)
+        return candidate in self.undeclared
+
     def names_before_recipes(self, candidate: Candidate, extras: Collection[str]) -> list[str]:
         """Name what a release itself requires on this target, as far as a recipe changes it."""
         recipes, markers = self.policy.recipes, self.policy.platform.markers
