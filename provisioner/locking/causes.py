@@ -120,7 +120,7 @@ class Causes:
     def _limited_by_lock(self, release: Candidate, seen: Seen) -> Cause | None:
         """Find the locked packages and the rules that do not allow a release, and say what holds those in turn."""
         name, version = release.name, release.version
-        if cause := self._inferred_limit(release):
+        if cause := self._inferred_limit(release, seen):
             return cause
         limits = [
             (parent, requirement)
@@ -136,12 +136,12 @@ class Causes:
             return self._with_root(Cause("rule", rule.message), list(rule.packages), seen, release)
         return None
 
-    def _inferred_limit(self, release: Candidate) -> Cause | None:
+    def _inferred_limit(self, release: Candidate, seen: Seen) -> Cause | None:
         """Find a locked release whose inferred requirement does not allow this one. The latest is the tightest."""
         for inference in reversed(self._inferences):
             limit, holder = inference.requirement, self._resolution.candidates.get(inference.package)
             is_against = limit and limit.name == release.name and not limit.admits(release.version)
-            if is_against and holder and inference.covers(holder):
+            if is_against and holder and holder.name not in seen and inference.covers(holder):
                 return _from_inference(inference)
         return None
 
@@ -193,8 +193,8 @@ class Causes:
         admitted.sort(key=lambda one: package_version(one.version))
         is_above = locked and package_version(admitted[0].version) > package_version(locked.version)
         nearest, seen = admitted[0] if is_above else admitted[-1], (*seen, name)
-        if all(map(self._inferred_limit, admitted)):
-            return self._inferred_limit(nearest)
+        if all(self._inferred_limit(one, seen) for one in admitted):
+            return self._inferred_limit(nearest, seen)
         if locked is None and len(admitted) > 1:  # One release says nothing of the others, unless the loop marked all.
             is_excluded = all(any(i.covers(one) and not i.requirement for i in self._inferences) for one in admitted)
             return self._ruled_out(nearest, seen) if is_excluded else None

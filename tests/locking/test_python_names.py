@@ -46,6 +46,16 @@ def test_the_provider_goes_back_to_its_last_release_with_the_name(lock, index):
     assert len({path for path in index.requests if "/lib-" in path}) < 15
 
 
+def test_what_an_old_release_needs_is_not_why_it_is_old(cli, lock, index):
+    index.add(package("app", "1.0", "import data", "data", "hub<2"), *having("hub", [1, 2], []))
+    index.add(
+        package("data", "1.0", "from arrow import old", "arrow"), package("data", "2.0", "", "arrow>=2", "hub>=2")
+    )
+    index.add(*having("arrow", [1, 2], [1]))
+    assert lock("--out", "out", "app").json["pins"] == {"app": "1.0", "arrow": "1.0", "data": "1.0", "hub": "1.0"}
+    assert "data 2.0 requires hub>=2. app 1.0 requires hub<2" in " ".join(cli("why", "out", "data").out.split())
+
+
 @pytest.mark.live_catalog
 @ENGINES
 def test_a_chain_of_misses_ends_in_one_lock(lock, index, engine):
