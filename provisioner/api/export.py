@@ -57,10 +57,15 @@ def export(
         store = Store(lambda: IndexClient(beside_lock(None, folder), locked.indexes), report)
         return render_sbom(locked, default_base(on_base(locked, base_image), catalog.images), wheels_in(folder), store)
     require_linux(locked)
+    projects = [package.name for package in locked.packages if package.project]
     if format == "pod":
+        if projects and not tag:
+            raise InputError(
+                f"the image's tag depends on the code of the local project {listed(projects, 'and')}",
+                hint="Pass the tag that `provisioner build` printed with `--tag`.",
+            )
         image = checked(tag, "image name") if tag else default_tag(name, locked)
         return render_pod(locked, catalog.images, name, image, report)
-    projects = [package.name for package in locked.packages if package.project]
     if projects and not is_bundle(folder):
         raise InputError(
             f"the lock's folder does not hold the local project {listed(projects, 'and')}",

@@ -66,6 +66,15 @@ def test_a_bundle_brings_its_files_and_a_local_project_needs_one(cli, index):
     assert (refused.status, "provisioner bundle" in refused.err) == (2, True)
 
 
+def test_the_tag_of_a_local_projects_image_is_never_guessed(cli):
+    mine = LockedPackage(name="mine", version="1", origin="folder", project=LocalProject(path="..", editable=False))
+    pod = ("export", write_lock(make_lock(step("mine", mine, kind="build"))), "--format", "pod")
+
+    refused = cli(*pod)
+    assert (refused.status, "--tag" in refused.err) == (2, True)
+    assert cli(*pod, "--tag", "ml:1").json["spec"]["containers"][0]["image"] == "ml:1"
+
+
 @pytest.mark.parametrize(
     ("base", "header"),
     [
