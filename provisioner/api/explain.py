@@ -5,7 +5,6 @@ from __future__ import annotations
 import shlex
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
-from functools import cache, partial
 from pathlib import Path
 
 from provisioner._base.errors import InputError, OutsideError
@@ -16,11 +15,12 @@ from provisioner.distributions.sources import Sources
 from provisioner.doctor.collecting import examine_environment
 from provisioner.environment.local import find_interpreter
 from provisioner.explaining.errors import causes_of_errors
-from provisioner.explaining.history import History
-from provisioner.explaining.members import causes_of_uses
-from provisioner.explaining.names import cause_in_catalog, cause_in_releases, missing_names
+from provisioner.explaining.installs import with_cause_on_index
+from provisioner.explaining.members import causes_of_refusals, causes_of_uses
+from provisioner.explaining.names import Missing, cause_in_catalog, cause_in_error, cause_in_releases, missing_names
+from provisioner.explaining.packages import Packages
 from provisioner.explaining.paste import Cause, Paste, read_paste
-from provisioner.explaining.requirements import stated_otherwise, stated_requirements, with_cause_on_index
+from provisioner.explaining.requirements import stated_otherwise, stated_requirements
 from provisioner.index.client import IndexClient
 from provisioner.model.indexes import Indexes
 
@@ -56,26 +56,32 @@ def explain(
             if one.severity == "error"
         ]
     sightings = catalog.known_issues.faults.seen_in(paste.text, paste.setup)
-    causes = [*causes_of_errors(catalog, paste, sightings), *stated_requirements(paste, sightings)]
-    unknown = []
+    causes = [*causes_of_errors(catalog, paste, sightings), *stated_requirements(catalog, paste, sightings)]
+    unknown: dict[Missing, Cause | None] = {}
     for missing in missing_names(paste, sightings):
         # What the environment shows of this very name is the cause, and no second fault.
         seen = [one for one in beside if f"`{missing.dotted}`" in one.cause and one.basis == "environment"]
         if seen:
             causes += [replace(one, basis="error", evidence=missing.evidence) for one in seen]
             continue
-        cause = cause_in_catalog(catalog, paste, missing)
-        causes += [cause] if cause else []
-        unknown += [] if cause else [missing]
+        if cause := cause_in_catalog(catalog, paste, missing):
+            causes.append(cause)
+        else:
+            unknown[missing] = cause_in_error(missing)
     if not offline:
         sources = Sources(IndexClient(indexes or Indexes(), catalog.indexes, catalog), report)
-        history_of = cache(partial(History, catalog, sources, paste))
+        packages = Packages(catalog, sources, paste)
         try:
-            causes += filter(None, (cause_in_releases(history_of, missing) for missing in unknown))
-            causes += causes_of_uses(catalog, history_of, paste, sightings)
+            for missing in list(unknown):
+                if cause := cause_in_releases(packages, paste, missing):
+                    causes.append(cause)
+                    del unknown[missing]
+            causes += causes_of_uses(catalog, packages, paste, sightings)
             causes = with_cause_on_index(causes, catalog, sources.client, paste)
+            causes = causes or list(causes_of_refusals(packages, paste))
         except OutsideError as error:
             report(Event("warning", f"the error was not looked up on the index: {error}"))
+    causes += filter(None, unknown.values())
     causes = causes or list(stated_otherwise(catalog, paste))
     once = {one.cause: one for one in sorted(causes, key=lambda one: one.basis != "error")}
     once |= {one.cause: one for one in beside if one.cause not in once}

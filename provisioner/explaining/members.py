@@ -5,31 +5,34 @@ from __future__ import annotations
 import ast
 import builtins
 import re
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from contextlib import suppress
 from dataclasses import dataclass
 from functools import partial
-from itertools import islice
+from itertools import chain, islice
 
 from provisioner._base.syntax import AST_MUTEX
 from provisioner.catalog.faults import Sighting
 from provisioner.catalog.model import Catalog
 from provisioner.distributions.module_sources import Source
 from provisioner.distributions.store import fact
-from provisioner.explaining.history import History
-from provisioner.explaining.paste import Cause, Paste, top_of
+from provisioner.explaining.history import History, Span
+from provisioner.explaining.packages import Packages
+from provisioner.explaining.paste import Cause, Paste
 from provisioner.pysource import stdlib
 from provisioner.pysource.lookup import Presence
 
 _MISFIT = re.compile(
     r"(?<![\w.])(?:(?P<owner>\w{1,100})\.)?(?P<function>\w{1,100})\(\) (?:"
-    r"got an unexpected keyword\s+argument\s+'(?P<keyword>\w{1,100})'"
+    r"got an unexpected keyword\s+argument\s+['`]?(?P<keyword>\w{1,100})'?"
     r"|missing \d+ required [\w-]{1,20} arguments?: '(?P<required>\w{1,100})'"
     r"|takes [\w ]{1,20} positional arguments? but (?P<count>\d{1,2})\b)"
     r"|'(?:[\w.]{1,100}\.)?(?P<type>\w{1,100})' (?:object )?has no attribute\s+'(?P<attribute>\w{1,100})'",
     re.ASCII,
 )
-_DROPPED = re.compile(r"Error: ([^\n]{0,200}?(?:no longer|been removed|was removed|not supported anymore)[^\n]{0,200})")
+_RAISED = re.compile(r"\w(?:Error|Exception): ([^\n]{1,300})")
+_DROPPED = re.compile(r"no longer|been removed|was removed|not supported anymore")
+_IMPORTING = re.compile(r"in <module>\n[ \t]*(?:from \S+ )?import ")
 _DEFINITION = re.compile(r"^[ \t]*(?:class|def|async def) (\w+)", re.MULTILINE)
 _IMPORT = re.compile(r"^[ \t]*(?:from|import) ([A-Za-z]\w*)([^(\n]*(?:\([^)]*\))?)", re.MULTILINE)
 _PLAIN_TYPES = {*dir(builtins), "NoneType", "function", "module", "method", "Namespace"}
@@ -68,34 +71,86 @@ class Use:
 
 
 def causes_of_uses(
-    catalog: Catalog, history_of: Callable[[str], History], paste: Paste, sightings: Sequence[Sighting]
+    catalog: Catalog, packages: Packages, paste: Paste, sightings: Sequence[Sighting]
 ) -> Iterator[Cause]:
     """Yield the releases that suit each use which failed, as far as some package's source shows them."""
     known = catalog.known_issues
-    mentioned = [word for word in dict.fromkeys(re.findall(r"\w+", paste.text)) if known.supplier_of(word)]
     for match in paste.errors(_MISFIT, sightings):
         use, files, evidence = _use(paste, match), paste.files_before(match), " ".join(match[0].split())
         if use.owner in _PLAIN_TYPES or paste.text.endswith("module ", 0, match.start()):
             continue
-        origins = _origins(history_of(top_of(files[0])).text(files[0]), use, paste.before(match, 2)) if files else []
-        near = list(dict.fromkeys([*origins, *map(top_of, files), *mentioned]))[:_MOST_FILES]
+        near = partial(_near, catalog, packages, paste, match, use)
         # A plain function's name is too common to be sought in packages that the text does not mention.
         is_telling = use.owner or "_" in (use.keyword or use.member).strip("_")
-        tops = dict.fromkeys([*near, *(known.searched_modules if is_telling else ())])
-        cause = _of_definition(map(history_of, tops), use, evidence) if use.owner or use.member != "__init__" else None
+        others = map(packages.of_file, known.searched_modules if is_telling else ())
+        is_located = use.owner or use.member != "__init__"
+        found = _suited(chain(near(), others), use) if is_located else None
         word = use.keyword or match["attribute"] or ""
-        if cause is None and "_" in word.strip("_"):
-            # The class is the user's or a model's own. It inherits from a package, or a package calls it.
-            if match["attribute"]:
-                cause = _of_definition(map(history_of, near), Use(owner="", member=word), evidence)
-            cause = cause or _of_new_words(history_of, files, word, f"expects `{word}` of other code", evidence)
-        if cause:
-            yield cause
-    for match in paste.errors(_DROPPED, sightings):
-        words = max(re.findall(r"[A-Za-z ]*", match[1]), key=len).strip()
-        files = paste.files_before(match)[:1] if words.count(" ") > 1 else []
-        if cause := _of_new_words(history_of, files, words, f"refuses this: {match[1].strip()}", ""):
-            yield cause
+        is_word_telling = "_" in word.strip("_")
+        # The class may be the user's or a model's own. It inherits from a package, or a package calls it.
+        if not found and match["attribute"] and is_word_telling:
+            use = Use(owner="", member=word)
+            found = _suited(near(), use)
+        if found and match["attribute"] and _is_of_older_object(packages, files, *found):
+            history, (first, *_) = found[0], found[1].runs[-1]
+            cause = f"{history.package} uses {use} from {first.version}, and this object lacks it. An older release"
+            cause += " saved the object, or its class was written for one"
+            fix = f"Install `{history.package}<{first.version}`, or save the object anew, or update its class"
+            yield Cause(cause=cause, fix=fix, evidence=evidence, source=f"the source of {history.package}'s releases")
+        elif found:
+            yield found[0].cause(found[1], str(use), evidence)
+        elif is_word_telling:
+            yield from filter(None, [_of_new_words(packages, files, word, f"expects `{word}` of other code", evidence)])
+
+
+def causes_of_refusals(packages: Packages, paste: Paste) -> Iterator[Cause]:
+    """Yield the release from which a package raises an error, if that is what changed and the call is not just wrong.
+
+    So the message must speak of a removal, or an import must raise it, or the series that failed must have brought it.
+    """
+    for match in paste.errors(_RAISED)[-1:]:
+        words, message = max(re.findall(r"[A-Za-z ]*", match[1]), key=len).strip(), match[1].strip()
+        path = paste.innermost_file(match)
+        if not path or words.count(" ") < 2:
+            continue
+        is_change = _DROPPED.search(message) or _IMPORTING.search(paste.before(match, lines=40))
+        cause = _of_new_words(packages, [path], words, f"refuses this: {message}", "", only_suspect=not is_change)
+        yield from filter(None, [cause])
+
+
+def _near(catalog: Catalog, packages: Packages, paste: Paste, match: re.Match[str], use: Use) -> Iterator[History]:
+    """Yield the packages that the traceback and the text lead to, the nearest to the error first."""
+    files, line = paste.files_before(match)[:_MOST_FILES], paste.before(match, 2)
+    callers = [packages.of_file(path).text(path) for path in files[:1]]
+    origins = [top for text in callers for top in _origins(text, use, line)]
+    # The text's own imports may be of the user's modules, whose namesakes on the index say nothing.
+    typed = (packages.supplying(top, is_installed=False) for top in _origins(paste.text, use, line))
+    words = (word for word in dict.fromkeys(re.findall(r"\w+", paste.text)) if catalog.known_issues.supplier_of(word))
+    histories = chain(
+        map(packages.of_file, (*origins, *files)),
+        (history for histories in typed for history in islice(histories, 1)),
+        map(packages.of_file, words),
+        map(packages.named, paste.hints.packages if len(paste.hints.packages) <= _MOST_FILES else ()),
+    )
+    return islice(_once(histories), _MOST_FILES)
+
+
+def _once(histories: Iterable[History]) -> Iterator[History]:
+    seen = set()
+    for history in histories:
+        if history.package not in seen:
+            seen.add(history.package)
+            yield history
+
+
+def _is_of_older_object(packages: Packages, files: Sequence[str], history: History, span: Span) -> bool:
+    """Say whether a package misses a new attribute of its own class. The release that ran cannot be too old then."""
+    return (
+        not span.after
+        and any(packages.of_file(path) is history for path in files[:1])
+        and len(files) > 1
+        and (packages.of_file(files[1]) is history)
+    )
 
 
 def _use(paste: Paste, match: re.Match[str]) -> Use:
@@ -113,38 +168,43 @@ def _origins(caller: str, use: Use, line: str) -> list[str]:
     return [top for top, names in imports if top not in stdlib.MODULES and names & words]
 
 
-def _of_definition(histories: Iterator[History], use: Use, evidence: str) -> Cause | None:
-    """Search the first packages that define the class or the function."""
-    located = ((one, places) for one in histories if (places := _locate(one, use.owner or use.member)))
+def _suited(histories: Iterable[History], use: Use) -> tuple[History, Span] | None:
+    """Search the first packages that define the class or the function for the releases that suit a use."""
+    located = ((one, places) for one in _once(histories) if (places := _locate(one, use.owner or use.member)))
     for history, places in islice(located, _MOST_PACKAGES):
         if span := history.span(str(use), partial(_presence, places=places, use=use)):
-            return history.cause(span, str(use), evidence)
+            return history, span
     return None
 
 
 def _of_new_words(
-    history_of: Callable[[str], History], files: Sequence[str], words: str, change: str, evidence: str
+    packages: Packages, files: Sequence[str], words: str, change: str, evidence: str, *, only_suspect: bool = False
 ) -> Cause | None:
-    """Find the release from which a file of the traceback holds these words."""
+    """Find the release from which a file of the traceback holds these words.
+
+    With `only_suspect`, that release must be of the series that the text names.
+    """
 
     def lacks_words(source: Source, path: str) -> Presence:
         has_them = path in source.paths() and any(words in text for _, text in source.texts([path]))
         return Presence.ABSENT if has_them else Presence.PRESENT
 
     for path in files[:_MOST_FILES]:
-        history = history_of(top_of(path))
-        if words in history.text(path):
+        history = packages.of_file(path)
+        series = history.suspect.number.release[:2] if history.suspect else None
+        if (series or not only_suspect) and words in history.text(path):
             span = history.span(f"{words} in {path}", partial(lacks_words, path=path))
-            if span and span.after and history.is_recent(span.after):
-                cause = f"From {span.after.version}, {history.package} {change}"
+            after = span and span.after
+            if span and after and (after.number.release[:2] == series if only_suspect else history.is_recent(after)):
+                cause = f"From {after.version}, {history.package} {change}"
                 fix = f"{history.install(span)}, or update the code that uses it"
                 return Cause(cause=cause, fix=fix, evidence=evidence, source=f"{path} in {history.package}'s releases")
     return None
 
 
 def _locate(history: History, name: str) -> dict[str, list[str]] | None:
-    """Return where a package defines its names, by its newest release or a middle one, if this name is among them."""
-    for release in history.releases[-1:] + history.releases[len(history.releases) * 2 // 3 :][:1]:
+    """Return where a package defines its names, by one of its samples, if this name is among them."""
+    for release in history.samples:
         if name in (places := _places(history.source(release))):
             return places
     return None

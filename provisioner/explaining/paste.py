@@ -5,22 +5,25 @@ from __future__ import annotations
 import re
 from collections.abc import Sequence
 from contextlib import suppress
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
+from functools import partial
 from typing import Literal
 
 from provisioner._base.errors import InputError
 from provisioner.catalog.faults import Setup, Sighting
 from provisioner.catalog.model import Catalog
+from provisioner.explaining.hints import Hints, read_hints
 from provisioner.hardware.model import Detection
 from provisioner.hardware.pasted import parse_pasted
+from provisioner.inputs.conda_names import names_on_pypi
 from provisioner.inputs.reports import read_report
 from provisioner.model.requirement import parse_requirement
 from provisioner.solver.request import PYTHONS, Target
 
 _COLOUR = re.compile(r"\x1b\[[\d;]{0,20}[A-Za-z]")
 _QUOTES = str.maketrans("\u2018\u2019", "''")
-_PYTHON_IN_PATH = re.compile(r"[/\\][Pp]ython([23])\.?(\d{1,2})[/\\]")
 _INSTALLED_FILE = re.compile(r"-packages[/\\](?:[\w.+-]{1,100}\.egg[/\\])?([A-Za-z][\w/\\]{0,200}\.py)\b")
+_FRAME = re.compile(r"\S{1,500}\.py(?:\"?, line \d|:\d{1,6},? in | in |\]\()")
 _WARNING = re.compile(r"Warning|WARNING|\bwarn\(")
 _MOST_OF_A_KIND = 3
 _LONGEST_TRACEBACK = 80  # lines
@@ -49,7 +52,12 @@ class Paste:
     text: str
     setup: Setup
     target: Target
-    has_old_python: bool  # It is Python 3.8 or older, so its packages may be old too.
+    hints: Hints
+
+    @property
+    def has_old_python(self) -> bool:
+        """Whether it is Python 3.8 or older, so that its packages may be old too."""
+        return bool(self.hints.python and tuple(map(int, self.hints.python.split("."))) <= (3, 8))
 
     def errors(self, pattern: re.Pattern[str], sightings: Sequence[Sighting] = ()) -> list[re.Match[str]]:
         """Return the last few different errors of one kind that no sighting covers. A log repeats them."""
@@ -74,10 +82,20 @@ class Paste:
         paths = _INSTALLED_FILE.findall(self.before(match, _LONGEST_TRACEBACK))
         return list(dict.fromkeys(path.replace("\\", "/") for path in reversed(paths)))
 
+    def innermost_file(self, match: re.Match[str]) -> str:
+        """Return the file that an error came from, if the text shows it and it is an installed one."""
+        frames = _FRAME.findall(self.before(match, _LONGEST_TRACEBACK))
+        return "".join(_INSTALLED_FILE.findall(frames[-1])[-1:]).replace("\\", "/") if frames else ""
+
 
 def top_of(path: str) -> str:
     """Return the top module of a file below site-packages."""
     return re.split("[/.]", path)[0]
+
+
+def is_package(catalog: Catalog, name: str) -> bool:
+    """Say whether a word is the name of a well-known package."""
+    return name in names_on_pypi() or name in catalog.spellings
 
 
 def read_paste(catalog: Catalog, text: str) -> Paste:
@@ -89,10 +107,9 @@ def read_paste(catalog: Catalog, text: str) -> Paste:
     found = Detection()
     with suppress(InputError):  # A long log, or one that names two vendors, still has its error.
         found = parse_pasted(catalog.hardware, text)
-    in_path = _PYTHON_IN_PATH.search(text)
-    python = listing.python or (".".join(in_path.groups()) if in_path else None)
-    has_old_python = bool(python and tuple(map(int, python.split("."))) <= (3, 8))
-    python = python if python in PYTHONS else None
+    hints = read_hints(text, partial(is_package, catalog))
+    hints = replace(hints, python=listing.python or hints.python)
+    python = hints.python if hints.python in PYTHONS else None
     setup = Setup(
         versions={pin.name: pin.exact for pin in pins if pin.exact},
         vendor=found.vendor,
@@ -102,4 +119,4 @@ def read_paste(catalog: Catalog, text: str) -> Paste:
         glibc=found.glibc,
     )
     target = Target(found.profile, python, found.arch, found.glibc, found.driver)
-    return Paste(text=text, setup=setup, target=target, has_old_python=has_old_python)
+    return Paste(text=text, setup=setup, target=target, hints=hints)

@@ -103,6 +103,12 @@ def is_public_channel(channel: str) -> bool:
 
 
 @cache
+def names_on_pypi() -> frozenset[str]:
+    """Return PyPI's names of the packages that conda-forge builds. People have looked at those."""
+    return frozenset(_mapping()[0].values()) - {NO_WHEEL}
+
+
+@cache
 def _mapping() -> tuple[dict[str, str], list[str]]:
     """Return PyPI's name for each of conda's, and the patterns of names that no wheel stands for."""
     names = {}

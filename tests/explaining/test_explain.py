@@ -42,6 +42,10 @@ def test_each_error_of_the_table_gives_its_own_cause():
         "RuntimeWarning: Failed to read the commit:\nNo module named 'numpy'",
         "W Could not load dynamic library; dlerror: libcudart.so.11.0: cannot open shared object file",
         "/usr/bin/ld: cannot find -lcudart",
+        "CalledProcessError: Command '['pip', 'install', 'fast==1']' returned non-zero exit status 1.",
+        "AttributeError: it failed\npip install pandas==1.0",
+        "ERROR: Cannot install app==1 and app==2 because these package versions have conflicting dependencies.",
+        'File "/env/site-packages/app/a.py", line 1, in f\n  File "mine.py", line 2\nSyntaxError: invalid syntax',
         REPORT.replace("RTX 5090", "RTX 4090") + "KeyError: 'x'",
     ],
 )
@@ -108,11 +112,18 @@ def hub(index):
         old, new = number < 3, number >= 4
         source = "always = 1\n" + "old = 1\n" * old + "new = 1\n" * new + "back = 1\n" * (number != 3)
         source += f"def load(path{', kind' * new}): ...\ndef mel({'' if old else '*, '}rate, size): ...\n"
-        source += "class Base:\n    def __init__(self): " + ("self.seen_tokens = 0\n" if old else "pass\n")
+        source += "class Base:\n    def __init__(self): " + (
+            "self.seen_tokens = 0\n" if old else f"self.{'mode' if new else 'x'} = 0\n"
+        )
         source += f"class Cache(Base):\n    def __init__(self{', logging_dir=None' * old}): ...\n"
         source += f"class Options:\n    {'eval_plan' if new else 'plan'}: str\n"
         files = {"hub/__init__.py": source, "hub/run.py": "model(cache_position=1)" * new}
         files["hub/scripts.py"] = "raise RuntimeError('Hub scripts are no longer supported')" * new
+        files["hub/checks.py"] = "raise ValueError('labels must be given too')" * new
+        files |= {
+            "hub/stale/__init__.py": "gone = 1" if old else "globals().update(x)",
+            "hub/stale/_c.pyi": "gone: int",
+        }
         files |= {"hub/legacy.py": ""} if old else {}
         files |= {"hub/fast.py": "globals().update(x)", "hub/fast.pyi": "def kernel(): ..." * new}
         index.add(wheel("hub", str(number), files=files, requires=['python-extra; extra == "all"']))
@@ -157,10 +168,74 @@ def frame(path, line="f()"):
             "hub==3",
         ),
         (frame("hub/scripts.py") + "RuntimeError: Hub scripts are no longer supported", "hub==3"),
+        ("RuntimeError: cannot import name 'old' from 'hub", "hub==2"),
+        ("AttributeError: Can't get attribute 'new' on <module 'hub' from '/env/site-packages/hub/a.py'>", "hub==4"),
+        ("pip install hub\nCache.__init__() got an unexpected keyword argument logging_dir", "hub==2"),
+        ("AttributeError: module 'hub.stale' has no attribute 'gone'", "hub==2"),
+        # An object lacks what its own package gave such objects later.
+        (
+            frame("hub/__init__.py") + frame("hub/run.py") + "AttributeError: 'Base' object has no attribute 'mode'",
+            "hub<4",
+        ),
+        ("pip install hub\nAttributeError: 'Base' object has no attribute 'mode'", "hub==4"),
+        # A new check is the cause at an import, or in the series that brought it. Otherwise the call may be wrong.
+        ("in <module>\n    import hub\n" + frame("hub/checks.py") + "ValueError: labels must be given too", "hub==3"),
+        (frame("hub/checks.py") + "ValueError: labels must be given too\nhub==4", "hub==3"),
+        (frame("hub/checks.py") + "ValueError: labels must be given too\nhub==6", None),
+        (frame("hub/checks.py") + "ValueError: labels must be given too", None),
     ],
 )
 def test_what_is_missing_is_looked_up_in_the_releases(hub, error, fix):
     assert [cause.fix.split("`")[1] for cause in explain(error, indexes=hub)] == ([fix] if fix else [])
+
+
+def test_a_package_that_misses_its_own_name_is_mixed_or_broken(index, hub):
+    index.add(wheel("torn", "1", files={"torn/__init__.py": "import torn.tools"}))
+    (mixed,) = explain(frame("hub/run.py") + "ImportError: cannot import name 'new' from 'hub'", indexes=hub)
+    (broken,) = explain(frame("torn/__init__.py") + "ModuleNotFoundError: No module named 'torn.tools'", indexes=hub)
+    assert ("a mix of two releases" in mixed.cause, broken.cause.startswith("torn 1 is broken")) == (True, True)
+
+
+def test_a_name_that_one_release_dropped_by_mistake_is_not_called_new(index):
+    for version in [f"1.{minor}.{patch}" for minor in range(30) for patch in range(3)]:
+        index.add(wheel("hub", version, files={"hub/__init__.py": "name = 1" * (version not in ("1.0.0", "1.13.0"))}))
+    (cause,) = explain("ImportError: cannot import name 'name' from 'hub'", indexes=Indexes(index.url))
+    assert cause.cause == "Only hub 1.0.1 to 1.12.2 and 1.13.1 or later has `hub.name`"
+
+
+def test_the_fix_is_the_release_nearest_to_the_one_that_failed(index):
+    for number in range(1, 7):
+        files = {"hub/__init__.py": "name = 1" * (2 < number < 6)}
+        index.add(wheel("hub", f"{number}.0", files=files, tag="py39-none-any" if number > 2 else "py3-none-any"))
+    error = "ImportError: cannot import name 'name' from 'hub'\n"
+    fixes = [explain(error + text, indexes=Indexes(index.url))[0].fix for text in ("", "hub==1.0", "Python 3.8")]
+    assert [fix.split("`")[1] for fix in fixes] == ["hub==5.0", "hub==3.0", "hub==5.0"]
+    assert ["wheels for Python 3.9 or later" in fix for fix in fixes] == [False, False, True]
+
+
+@pytest.mark.parametrize(
+    ("error", "words"),
+    [
+        ("ImportError: cannot import name 'old' from 'space.audio'", "Install `space-audio==1`"),
+        ("AttributeError: module 'whisper' has no attribute 'load'", "Uninstall whisper, and install `openai-whisper`"),
+        ("ModuleNotFoundError: No module named 'umap'", "Install `umap-learn` into"),
+        ("pip install auto-tune\nImportError: cannot import name 'old' from 'autotune'", "Install `auto-tune==1`"),
+        ("/tmp/pip-build-env-1/x.py\nModuleNotFoundError: No module named 'umap'", "`--no-build-isolation`"),
+        ("ImportError: cannot import name 'old' from 'space.audio' (unknown location)", "Rename your folder"),
+        ("ImportError: cannot import name 'old' from 'autotune' (unknown location)\nauto-tune==2", "`auto-tune==1`"),
+        ("ModuleNotFoundError: No module named 'umap.plot'; 'umap' is not a package", "Rename that file"),
+        ("ModuleNotFoundError: No module named 'config'", "Run from the root"),
+        ("ImportError: cannot import name 'old' from 'config'", None),
+    ],
+)
+def test_a_module_is_traced_to_the_package_whose_files_have_it(index, error, words):
+    for version, source in (("1", "old = 1"), ("2", "")):
+        index.add(wheel("space-audio", version, files={"space/audio/__init__.py": source}))
+        index.add(wheel("auto-tune", version, files={"autotune/__init__.py" if source else "autotune/a.py": source}))
+        index.add(wheel("config", version, files={"config/__init__.py": source}))
+    index.add(wheel("whisper", "1", files={"whisper.py": ""}), wheel("umap-learn", "1", files={"umap/__init__.py": ""}))
+    index.add(wheel("openai-whisper", "1", files={"whisper/__init__.py": "load = 1"}))
+    assert [words in cause.fix for cause in explain(error, indexes=Indexes(index.url))] == [True] * bool(words)
 
 
 def test_a_name_that_went_and_came_back_is_not_called_new(hub):
@@ -175,6 +250,13 @@ def test_a_name_that_went_and_came_back_is_not_called_new(hub):
         ("AssertionError: LIB==2.2.0 is used but incompatible. Please install lib>=2.0, <2.2.", "for `lib>=2.0,<2.2`"),
         ("ImportError: this is incompatible with lib < 1.22\nPlease upgrade lib to >= 1.22", "for `lib>=1.22`"),
         ("ImportError: Fast needs Lib 1.21 or less", "A check of versions failed"),
+        ("Numba needs NumPy 2.1 or less. Got NumPy 2.2.", "for `numpy<2.2`"),
+        ("NotImplementedError: seeds require `accelerate` >= 1.1.0.", "for `accelerate>=1.1.0`"),
+        ("ValueError: Fast is too old, expected >= 0.2. Please upgrade to a newer version", "A check of versions"),
+        ("ImportError: 'pandas' must be installed to use tables.", "needs pandas"),
+        ("app 1.0 requires lib>=2, which is not installed.", "`lib>=2`, which is not installed"),
+        (frame("app/new.py", "match x:") + "SyntaxError: invalid syntax", "syntax of app/new.py"),
+        ("Because a needs b (<2) and c needs b (>=2), version solving failed.", "together: a needs b"),
         ("ImportError: Saving requires the fast library. Run `pip install fast-io`.", "needs fast-io"),
         ("ImportError: cannot import name 'x' from 'numpy' (unknown location)", "only a folder called `numpy`"),
         ("ImportError: cannot import name 'x' from 'random' (/home/me/random.py)", "hides the real `random`"),
@@ -193,23 +275,6 @@ def test_a_name_that_went_and_came_back_is_not_called_new(hub):
 def test_what_a_message_states_is_the_cause(error, words):
     (cause,) = causes(error)
     assert words in cause
-
-
-@pytest.mark.parametrize(
-    ("error", "words"),
-    [
-        ("ERROR: No matching distribution found for fast==1", "has files only for Python 3.9, on Linux"),
-        ("ERROR: No matching distribution found for fast==7", "no release that fits `fast==7`"),
-        ("ERROR: No matching distribution found for fast==1+cu118", "only on its maker's own index"),
-        ("ERROR: No matching distribution found for cv2", "no package called cv2"),
-        ("ERROR: No matching distribution found for tranformers", "a slip for transformers"),
-        ("Using cached fast-1.tar.gz\nERROR: Failed building wheel for fast", "has wheels only for Python 3.9"),
-    ],
-)
-def test_what_an_installer_lacks_is_looked_up_on_the_index(index, error, words):
-    index.add(wheel("fast", "1", tag="cp39-cp39-manylinux_2_17_x86_64"))
-    (cause,) = explain(error, indexes=Indexes(index.url))
-    assert words in cause.cause
 
 
 def test_a_warning_before_a_traceback_is_not_called_its_cause():

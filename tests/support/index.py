@@ -19,6 +19,7 @@ class LoopbackIndex:
         self.artifacts = {}
         self.yanked = set()
         self.uploaded = {}  # file name: date
+        self.requires_python = {}  # by file name, for JSON pages
         self.requests = []
         self.bytes_sent = 0
         self.html_only = False
@@ -217,6 +218,7 @@ class _Handler(BaseHTTPRequestHandler):
                 "hashes": index._hashes(a),
                 "size": len(a.data),
                 "yanked": a.name in index.yanked,
+                "requires-python": index.requires_python.get(a.name),
                 **({"upload-time": f"{index.uploaded[a.name]}T12:00:00Z"} if a.name in index.uploaded else {}),
             }
             for a in files

@@ -1,0 +1,259 @@
+"""Explains from the index why an installer found no file of a package, or built it from source."""
+
+from __future__ import annotations
+
+import re
+from bisect import bisect_left
+from collections.abc import Sequence
+from dataclasses import replace
+from difflib import get_close_matches
+
+from packaging.version import Version
+
+from provisioner._base.masking import hide_url
+from provisioner._base.text import listed
+from provisioner.catalog.model import Catalog
+from provisioner.explaining.hints import NAME
+from provisioner.explaining.machines import (
+    MACHINES,
+    Machine,
+    Published,
+    hinted_machines,
+    machines_text,
+    published,
+    pythons_text,
+)
+from provisioner.explaining.paste import Cause, Paste
+from provisioner.explaining.requirements import conflicting
+from provisioner.index.client import IndexClient
+from provisioner.model.file_names import normal_version
+from provisioner.model.names import normalize_name
+from provisioner.model.requirement import Requirement, parse_dependency
+from provisioner.model.versions import package_version, split_version
+from provisioner.pysource import stdlib
+
+_WANTED = rf"(?<![\w.-])({NAME})(?:\[[\w,-]+\])?( \(\d[\w.+]{{0,30}}\)|[<>=~!][^\s;]{{1,80}})?"
+_NO_RELEASE = re.compile(
+    rf"(?:satisfies the requirement|No matching distribution found for|there is no version of"
+    rf"|Unable to find installation candidates for|is available and you require) {_WANTED}"
+)
+_NO_FILE = re.compile(
+    rf"{_WANTED}(?: was not found in the package registry| has no wheels with a matching| @ registry\S+ can't be inst)"
+)
+_OFFERED = re.compile(r"\(from versions: ([^()]{1,20000})\)")
+_OTHER_PYTHON = re.compile(r"(\d[\w.]{0,30}) Requires-Python ([<>=!~][<>=!~\d.*, ]{1,200})")
+_ASKED_INDEXES = re.compile(r"Looking in indexes: ([^\s,]{1,300}(?:, [^\s,]{1,300}){0,9})")
+_FAILED_BUILD = re.compile(rf"(?:Failed building wheel for|Could not build wheels for|Failed to build) `?({NAME})")
+_FAILED_BACKEND = re.compile(r"subprocess-exited-with-error|metadata-generation-failed|did not run successfully")
+_SOURCE_FILE = re.compile(rf"(?<![\w.-])({NAME})-(\d[\w.]{{0,30}}?)\.(?:tar\.gz|zip)\b")
+_NEAR_SERIES = 3
+_Answer = tuple[str, str]  # a cause and its fix
+
+
+def with_cause_on_index(causes: list[Cause], catalog: Catalog, client: IndexClient, paste: Paste) -> list[Cause]:
+    """Put first why an installer found no file or no wheel, in place of a more general cause."""
+    match = _NO_RELEASE.search(paste.text) or _NO_FILE.search(paste.text)
+    versions = re.sub(r" \((.*)\)", r"==\1", match[2] or "").rstrip(".,`'\"") if match else ""
+    wanted = parse_dependency(match[1].rstrip(".") + versions) if match else None
+    wanted = wanted or next((one for _, one in conflicting(paste) if not causes), None)
+    if wanted is None:
+        found = _of_build(client, paste, is_explained=bool(causes))
+        return [Cause(cause=found[0], fix=found[1], source="the index"), *causes] if found else causes
+    if any(_NO_RELEASE.search(one.evidence) and wanted.name in one.cause for one in causes):
+        return causes  # A known fault of this very package says more.
+    others = [one for one in causes if not _NO_RELEASE.search(one.evidence)]
+    releases = published(client.files(wanted.name), wanted.name)
+    found = _of_missing_release(catalog, paste, wanted, releases)
+    found = found or _of_missing_file(client, paste, wanted, releases, is_explained=bool(others))
+    if found is None:
+        return others or causes
+    return [Cause(cause=found[0], fix=found[1], evidence=f"no version satisfies {wanted}", source="the index"), *others]
+
+
+def _of_missing_release(
+    catalog: Catalog, paste: Paste, wanted: Requirement, releases: Sequence[Published]
+) -> _Answer | None:
+    """Say why the index has no such release for any machine, and where one is."""
+    if _admitted(wanted, releases) or ("+" in wanted.versions and re.search(r"\d\+\w+[,)]", _offered_text(paste))):
+        return None
+    for component in catalog.spellings.get(wanted.name, ()):
+        for row in catalog.releases.get(component.name, ()):
+            if row.index and wanted.exact and wanted.admits(row.pin) and row.index in catalog.indexes:
+                url = catalog.indexes[row.index]
+                fix = f"Pass `--extra-index-url {url}`, or give the requirement to `provisioner lock`"
+                return f"`{wanted}` is only on its maker's own index", fix
+    if "+" in wanted.versions:
+        cause = f"The index has no `{wanted}`. A build with a label is only on its maker's own index"
+        return cause, "Name that index with `--extra-index-url`, or give the requirement to `provisioner lock`"
+    if not releases:
+        return _of_unknown_package(catalog, wanted.name)
+    is_withdrawn = any(wanted.admits(release.version) for release in releases)
+    cause = f"The index has {'yanked each' if is_withdrawn else 'no'} release that fits `{wanted}`"
+    elsewhere = "install it from its maker's repository or index"
+    bounds = sorted(filter(None, (normal_version(one.version.rstrip(".*")) for one in wanted.specifier)))
+    usual = [package_version(release.version) for release in releases if release.is_usual]
+    usual = [version for version in usual if str(version) in _offered(paste)] or usual
+    if not bounds or not usual:
+        return cause, f"Pin one of its releases exactly, or {elsewhere}"
+    bound = package_version(bounds[0])
+    place = bisect_left(usual, bound)
+    around = usual[max(place - 1, 0) : place + 1]
+    if near := [f"`{wanted.name}=={version}`" for version in around if _is_near(version, bound)]:
+        return cause, f"Change it to {listed(near)}, which is nearest, or {elsewhere}"
+    cause += f", and none near it. The nearest: {listed([str(version) for version in around], 'and')}"
+    return cause, f"The index's package may be another project, or a placeholder. Loosen the pin, or {elsewhere}"
+
+
+def _is_near(version: Version, other: Version) -> bool:
+    """Say whether two versions are a few series apart at most."""
+    return version.major == other.major and abs(version.minor - other.minor) <= _NEAR_SERIES
+
+
+def _of_unknown_package(catalog: Catalog, name: str) -> _Answer:
+    """Explain a name that the index lacks. It may be a module's, or misspelt."""
+    cause, known = f"The index has no package called {name}", catalog.known_issues
+    module = name.replace("-", "_")
+    if module in stdlib.MODULES:
+        return f"{cause}, which is a part of Python itself", "Take it out of the requirements"
+    if supplier := known.supplier_of(module) or known.supplier_of(module.upper()):
+        return f"{cause}, which is a module's name", f"Install `{supplier}`"
+    if joined := re.fullmatch(r"(\D.*?)-(\d+(?:-\d+)+)", name):
+        return f"{cause}: `==` is missing before the version", f"Install `{joined[1]}=={joined[2].replace('-', '.')}`"
+    packages = {*catalog.spellings, *(one.name for entry in known.suppliers for one in entry.modules.values())}
+    if alike := get_close_matches(name, sorted(packages - {name}), n=1, cutoff=0.9):
+        return f"{cause}, which may be a slip for {alike[0]}", f"Install `{alike[0]}`"
+    return cause, "Install it from its maker's repository or index, or take it out of the requirements"
+
+
+def _of_missing_file(
+    client: IndexClient, paste: Paste, wanted: Requirement, releases: Sequence[Published], *, is_explained: bool
+) -> _Answer | None:
+    """Say which machines a release has files for. If another error is explained, only a proved lack counts."""
+    public = replace(wanted, versions=wanted.versions.partition("+")[0])  # All builds serve much the same Pythons.
+    machines, admitted = _machines(paste, wanted, releases), _admitted(public, releases)
+    # pip names the releases that it saw for other Pythons. Later ones may be newer than the text, or than a mirror.
+    ignored = {normal_version(version) for version, _ in _OTHER_PYTHON.findall(paste.text)}
+    admitted = [release for release in admitted if release.version in ignored] or admitted
+    # An index that offers later releases is not behind. So pip was told to take only wheels, or the source is unfit.
+    newest = max(map(package_version, _offered(paste)), default=None)
+    is_passed = admitted and newest and newest > package_version(admitted[-1].version)
+    served = frozenset().union(*(release.with_wheel for release in admitted if is_passed))
+    served = served or frozenset().union(*(release.with_file for release in admitted))
+    unserved = machines - served
+    is_proved = unserved == machines
+    if not served or (is_explained and not is_proved):
+        return None
+    asked = _ASKED_INDEXES.search(paste.text)
+    urls = [url.rstrip("/") for url in asked[1].split(", ")] if asked else []
+    is_other_index = urls and {url.rstrip("/") for url in client.urls.values()}.isdisjoint(urls)
+    index = listed([hide_url(url) for url in urls], "and") if is_other_index else "the index that pip asked"
+    if not unserved:
+        is_offered = any(map(wanted.admits, _offered(paste)))
+        return None if is_offered else _of_lagging_index(wanted, admitted, machines, index)
+    cause = f"`{wanted}` has files only for {machines_text(served)}"
+    if not is_proved:
+        cause += f". Either your Python or system is another, or {index} lacks it"
+        return cause, f"{_way_out(served, unserved)}, or take another release. If that does not help, try another index"
+    usable = [one for one in releases if one.is_usual and one not in admitted and machines <= one.with_file]
+    other = _nearest(releases, admitted[-1], [one for one in usable if machines <= one.with_wheel] or usable)
+    fix = f"{_way_out(served, unserved)}, or take " + (f"`{wanted.name}=={other}`" if other else "another release")
+    return f"{cause}. The text points to {_difference(machines, served)}", fix
+
+
+def _of_lagging_index(
+    wanted: Requirement, admitted: Sequence[Published], machines: frozenset[Machine], index: str
+) -> _Answer:
+    """Explain that pip was offered nothing, though there is a file for its machine."""
+    first = next(release for release in admitted if release.with_file & machines)
+    earlier = frozenset().union(*(release.with_file for release in admitted[: admitted.index(first)]))
+    cause = f"{wanted.name} {first.version} has a file for this machine, and {index} did not offer it"
+    fix = "Upgrade pip, and try again with an index that is up to date"
+    if earlier:
+        cause += f". Older releases have files only for {machines_text(earlier)}"
+        fix += f". Or: {_way_out(earlier, machines)}"
+    return cause, fix
+
+
+def _machines(paste: Paste, wanted: Requirement, releases: Sequence[Published]) -> frozenset[Machine]:
+    """Return the machines that the text may come from, by its hints and by the versions that pip was offered."""
+    machines = hinted_machines(paste.hints)
+    ranges = {versions.strip(", ") for _, versions in _OTHER_PYTHON.findall(paste.text)}
+    machines = frozenset(one for one in machines if not any(map(one.runs, ranges))) or machines
+    offered = _offered(paste)
+    if not offered and "none" in _offered_text(paste) and paste.hints.python and paste.hints.system:
+        return frozenset(one for one in machines if not any(one in r.with_file for r in releases)) or machines
+    if not offered or any(map(wanted.admits, offered)):  # An old pip lists those for other Pythons too.
+        return machines
+    newest = max(map(package_version, offered))
+    seen = [one for one in releases if one.is_usual and package_version(one.version) <= newest]
+    misses = {one: sum((one in r.with_file) != (r.version in offered) for r in seen) for one in machines}
+    machines = frozenset(one for one in machines if misses[one] == min(misses.values()))
+    # Where the list ends says something too, if it ends just where some of these machines run out of releases.
+    later = [one for one in releases[releases.index(seen[-1]) + 1 :] if one.is_usual] if seen else []
+    return frozenset(one for one in machines if later and not any(one in r.with_file for r in later)) or machines
+
+
+def _difference(machines: frozenset[Machine], served: frozenset[Machine]) -> str:
+    """Word what sets these machines apart from those that are served."""
+    if {one.minor for one in machines}.isdisjoint(one.minor for one in served):
+        return pythons_text(machines)
+    is_narrow = len({one.system for one in machines}) == len({one.minor for one in machines}) == 1
+    return machines_text(machines) if is_narrow else "another Python or system"
+
+
+def _way_out(served: frozenset[Machine], machines: frozenset[Machine]) -> str:
+    """Say how to get from these machines to one that is served."""
+    same_system = [one for one in served if any(one[1:] == other[1:] for other in machines)]
+    same_os = [one for one in served if any(one.system == other.system for other in machines)]
+    return f"Use {pythons_text(same_system) if same_system else machines_text(same_os or served)}"
+
+
+def _nearest(releases: Sequence[Published], release: Published, usable: Sequence[Published]) -> str | None:
+    """Return the usable version that is the fewest releases away."""
+    nearest = min(usable, key=lambda one: abs(releases.index(one) - releases.index(release)), default=None)
+    return nearest.version if nearest else None
+
+
+def _admitted(wanted: Requirement, releases: Sequence[Published]) -> list[Published]:
+    return [one for one in releases if wanted.admits(one.version) and (wanted.exact or not one.is_yanked)]
+
+
+def _offered_text(paste: Paste) -> str:
+    found = _OFFERED.search(paste.text)
+    return found[0] if found else ""
+
+
+def _offered(paste: Paste) -> set[str]:
+    """Return the versions that pip lists as all that it could take, without their labels."""
+    versions = map(normal_version, re.findall(r"\d[\w.+!]*", _offered_text(paste)))
+    return {split_version(version).public for version in versions if version}
+
+
+def _of_build(client: IndexClient, paste: Paste, *, is_explained: bool) -> _Answer | None:
+    """Say why a package was built. If the build's own error is explained, only a proved lack of a wheel counts."""
+    built, archives = _FAILED_BUILD.search(paste.text), _SOURCE_FILE.findall(paste.text)
+    if not built and not (archives and _FAILED_BACKEND.search(paste.text)):
+        return None
+    name = normalize_name(built[1].rstrip(".") if built else archives[-1][0])
+    named = [normal_version(version) for project, version in archives if normalize_name(project) == name]
+    version = named[-1] if named else paste.hints.packages.get(name)
+    releases, machines = published(client.files(name), name), hinted_machines(paste.hints)
+    release = next((one for one in releases if one.version == version), None)
+    usable = [one for one in releases if one.is_usual and machines <= one.with_wheel]
+    other = _nearest(releases, release, usable) if release else None
+    if release and release.with_wheel:
+        unserved = machines - release.with_wheel
+        if not unserved or (is_explained and unserved != machines):
+            return None
+        served = machines_text(release.with_wheel)
+        instead = f"`{name}=={other}`" if other and unserved == machines else "a release with a wheel for yours"
+        cause = f"`{name}=={version}` was built from source, and has wheels only for {served}"
+        return cause, f"{_way_out(release.with_wheel, unserved)}, or take {instead}"
+    if is_explained or not any(one.with_wheel for one in releases):
+        return None
+    if other:
+        return f"`{name}=={version}` has no wheel, and its build fails", f"Take `{name}=={other}`, which has one"
+    if release or releases[-1].with_wheel == MACHINES:
+        return None
+    cause = f"{name} was built from source, since that release has no wheel for this Python and platform"
+    return cause, "Take a Python or a release that has a wheel. `provisioner lock` prefers those"

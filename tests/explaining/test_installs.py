@@ -1,0 +1,81 @@
+"""`explain`, on what installers print when they find no file or no wheel."""
+
+import random
+
+import pytest
+
+from provisioner import Indexes, explain
+from tests.support.wheels import sdist, wheel
+
+pytestmark = pytest.mark.live_catalog
+
+LINUX = "manylinux_2_17_x86_64"
+NONE = "ERROR: No matching distribution found for "
+
+
+def offered(requirement, versions):
+    return f"ERROR: Could not find a version that satisfies the requirement {requirement} (from versions: {versions})\n"
+
+
+@pytest.fixture
+def indexes(index):
+    """`fast` has wheels for a window of Pythons that moves on, and `pure` drops Python 3.8."""
+    for version, minors in {"1.0": (8, 9), "1.1": (8, 9, 10), "1.2": (9, 10, 11), "1.3": (10, 11, 12)}.items():
+        index.add(*(wheel("fast", version, tag=f"cp3{minor}-cp3{minor}-{LINUX}") for minor in minors))
+    index.add(wheel("pure", "1.0"), wheel("pure", "2.0"), sdist("pure", "2.1"))
+    index.requires_python["pure-2.0-py3-none-any.whl"] = ">=3.9"
+    index.add(wheel("metal", "1.0", tag="cp311-cp311-macosx_14_0_arm64"))
+    return Indexes(index.url)
+
+
+CASES = {
+    NONE + "fast==1.0": "only for Python 3.8 to 3.9, on Linux x86_64. Either your Python or system is another",
+    NONE + "fast==1.0\nPython 3.12.1 on Ubuntu": "points to Python 3.12 => Use Python 3.8 to 3.9, or take `fast==1.3`",
+    NONE + "fast==1.0\nIt requires Python 3.12": "Either your Python",
+    offered("fast==1.0", "1.2, 1.3"): "points to Python 3.11 => Use Python 3.8 to 3.9, or take `fast==1.2`",
+    offered("fast>=1.2", "1.0, 1.1"): "points to Python 3.8 =>",
+    offered("fast==1.1+cu118", "1.3+cu118"): "points to Python 3.12 =>",
+    "Ignored versions: 2.0 Requires-Python >=3.9\n" + NONE + "pure==2.0": "points to Python 3.6 to 3.8 =>",
+    offered("metal", "none") + "Python 3.11 on macOS": "on macOS x86_64 => Use Python 3.11, on macOS arm64",
+    offered("fast", "none") + "Python 3.12 on Linux": "fast 1.3 has a file for this machine, and the index",
+    "Looking in indexes: https://me:secret@mirror.example/simple\n" + NONE + "fast": "@mirror.example/simple lacks it",
+    NONE + "fast==1.1.5": "no release that fits `fast==1.1.5` => Change it to `fast==1.1` or `fast==1.2`",
+    NONE + "fast==7": "none near it. The nearest: 1.3 => The index's package may be another project",
+    NONE + "fast==1.0+cu118": "only on its maker's own index",
+    NONE + "torch==2.6.0+cu118": "--extra-index-url https://download.pytorch.org/whl/cu118`",
+    NONE + "cv2": "no package called cv2, which is a module's name",
+    NONE + "json": "a part of Python itself",
+    NONE + "fast-1.2": "Install `fast==1.2`",
+    NONE + "tranformers": "a slip for transformers",
+    "Because there is no version of fast==7 and you require fast==7, we can conclude that": "no release that fits",
+    "Because fast==1.0 has no wheels with a matching Python ABI tag": "only for Python 3.8 to 3.9",
+    "Unable to find installation candidates for fast (1.0)": "only for Python 3.8 to 3.9",
+    "The conflict is caused by:\n a 2 depends on fast==1.0\n a 1 depends on fast==1.0": "only for Python 3.8 to 3.9",
+    "Using cached fast-1.0.tar.gz\nERROR: Failed building wheel for fast": "has wheels only for Python 3.8 to 3.9",
+    "Using cached pure-2.1.tar.gz\nerror: metadata-generation-failed\nPython 3.12": "Take `pure==2.0`, which has one",
+}
+
+
+@pytest.mark.parametrize("error", CASES)
+def test_what_an_installer_lacks_is_looked_up_on_the_index(indexes, error):
+    (cause,) = explain(error, indexes=indexes)
+    assert CASES[error] in f"{cause.cause} => {cause.fix}"
+    assert "secret" not in cause.cause
+
+
+def test_a_known_error_is_not_displaced_by_a_guess_at_the_python(indexes):
+    found = explain(
+        "Please use pip<24.1 if you need to use this version.\n" + offered("pure==2.0", "1.0, 2.0"), indexes=indexes
+    )
+    assert [one.cause[:9] for one in found] == ["From 24.1"]
+
+
+def test_a_mangled_message_is_never_an_internal_error(indexes):
+    chance, signs = random.Random(1), ["==", "===", "*", "!", "+", "(", ")", ",", "\n", ".", "-", "0", "~=", "é", " "]
+    explained = 0
+    for error in list(CASES) * 8:
+        at = chance.randrange(max(len(error) - 25, 0), len(error))
+        explained += bool(
+            explain(error[:at] + chance.choice(signs) + error[at + chance.randrange(2) :], indexes=indexes)
+        )
+    assert explained > len(CASES) * 4
