@@ -26,7 +26,9 @@ _EXCEPTION = re.compile(
 )
 # People often copy a message without the name of its exception. It then starts with what makes the demand.
 _BARE = re.compile(
-    rf"^[`'\"]*((?!I |We ){NAME} (?:is )?(?:v?\d|version|needs|requires|only supports)[^\n]{{1,300}})", re.MULTILINE
+    rf"^[`'\"]*(?!I |We )(?:({NAME} (?:is )?(?:v?\d|version|needs|requires(?! the)|only supports))"
+    rf"|({NAME}['`]? (?:must be installed|requires the {NAME} library))).{{0,300}}",
+    re.MULTILINE,
 )
 _DEMANDS = re.compile(
     r"\b(?:requires?|required|needs?|install|upgrade|update|incompatible|not compatible|only supports?|only versions"
@@ -58,6 +60,10 @@ _EXCLUDED = re.compile(
 )
 _NO_METADATA = re.compile(
     rf"(?:No package metadata was found for |PackageNotFoundError: (?!No )|DistributionNotFound: The ')({NAME})"
+)
+_NO_COMMAND = re.compile(
+    rf"command not found: ({NAME})"
+    rf"|(?<![\w.-])({NAME})(?:: command not found|' (?:is not recognized as|不是内部或外部命令))"
 )
 _NEWER_SYNTAX = re.compile(r"^\W*SyntaxError: (?:invalid syntax|future feature|f-string|parenthes)", re.MULTILINE)
 
@@ -99,9 +105,14 @@ def stated_otherwise(catalog: Catalog, paste: Paste) -> Iterator[Cause]:
         cause = f"{match[1]} requires `{wanted}`, " + (f"and {match[3]} is" if match[3] else "which is not")
         one = found(cause=f"{cause} installed", fix=f"Install `{wanted}`, or another release of {match[1].split()[0]}")
         yield replace(one, basis="warning") if "Traceback" in paste.text else one
-    for match in paste.errors(_BARE) if not unmet and not re.search(r"\wError\b|Traceback", paste.text) else ():
-        if is_package(catalog, normalize_name(match[1].split()[0])):
-            yield from filter(None, [_of_check(catalog, paste, match[1], may_be_absence=False)])
+    is_bare = not unmet and not re.search(r"\wError\b|Traceback", paste.text)
+    for match in paste.errors(_BARE) if is_bare else ():
+        if match[2] or is_package(catalog, normalize_name(match[1].split()[0])):
+            yield from filter(None, [_of_check(catalog, paste, match[0], may_be_absence=bool(match[2]))])
+    for match in paste.errors(_NO_COMMAND)[-1:] if is_bare else ():
+        cause = f"The shell finds no `{match[match.lastindex or 0]}`. Its package is not installed, or not on PATH"
+        fix = "Activate the environment, and install that package into it. In a clone, run `python -m pip install -e .`"
+        yield found(cause=cause, fix=fix)
 
 
 def _of_check(catalog: Catalog, paste: Paste, message: str, *, may_be_absence: bool) -> Cause | None:
@@ -123,12 +134,13 @@ def _of_check(catalog: Catalog, paste: Paste, message: str, *, may_be_absence: b
     ]
     stated += (_as_requirement(*one) for one in _IN_WORDS.findall(message) if is_named(one[0]))
     absent = [word.rstrip(".") for words in _INSTALL.findall(message) for word in words if word and is_named(word)]
+    absent += re.findall(rf"[`'\"]({NAME})[`'\"] must be installed", message)
     if stated:
         cause, fix = f"The code that failed checks for `{stated[0]}`, and finds no such release", f"`{stated[0]}`"
     elif re.search(r"\d\.\d", message.partition(". ")[0] if absent else message) and _OF_VERSIONS.search(message):
         cause, fix = f"A check of versions failed: {message}", "a version that this message accepts"
     elif absent and may_be_absence:
-        cause, fix = f"The code that failed needs {absent[0]}, which is missing or too old", f"`{absent[0]}`"
+        cause, fix = f"The code that failed needs {absent[0]}, which is missing, or does not import", f"`{absent[0]}`"
     else:
         return None
     return Cause(cause=cause, fix=f"Install {fix}, or another release of what asks for it", source="the error")
