@@ -155,6 +155,8 @@ class History:
         if runs == [self.releases] or (number and any(run[0].number <= number <= run[-1].number for run in runs)):
             return None
         after = next(iter(self.releases[end:]), None)
+        if after and runs[-1][-1] == self.suspect:  # The way out would be the release that is said to fail.
+            return None
         return Span(runs, after, is_proved=lacks_it(end) if after else is_new)
 
     def cause(self, span: Span, what: str, evidence: str) -> Cause:

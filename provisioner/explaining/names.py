@@ -24,7 +24,7 @@ _MODULE = r"[A-Za-z]\w{0,80}(?:\.\w{1,80}){0,12}"
 _MISSING = re.compile(
     r"(?:"
     rf"cannot import name '?(?P<name>\w{{1,200}})'?"
-    rf"(?:\s+from\s+(?:partially initialized module )?'(?P<home>{_MODULE})'?(?:\s+\(most likely[^()]{{1,40}}\))?"
+    rf"(?:\s+from\s+(?:partially initialized module )?'?(?P<home>{_MODULE})'?(?:\s+\(most likely[^()]{{1,40}}\))?"
     r"(?:\s+\((?P<path>[^()\n]{1,1000})\))?)?"
     rf"|module '?(?P<owner>{_MODULE})'? has no attribute\s+'?(?P<attribute>\w{{1,200}})'?"
     rf"|Can't get attribute '(?P<pickled>\w{{1,200}})' on <module '(?P<saver>{_MODULE})'"

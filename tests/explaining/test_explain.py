@@ -170,6 +170,7 @@ def frame(path, line="f()"):
         ),
         (frame("hub/scripts.py") + "RuntimeError: Hub scripts are no longer supported", "hub==3"),
         ("RuntimeError: cannot import name 'old' from 'hub", "hub==2"),
+        ("ImportError: cannot import name 'old' from hub", "hub==2"),
         ("AttributeError: Can't get attribute 'new' on <module 'hub' from '/env/site-packages/hub/a.py'>", "hub==4"),
         ("pip install hub\nCache.__init__() got an unexpected keyword argument logging_dir", "hub==2"),
         ("AttributeError: module 'hub.stale' has no attribute 'gone'", "hub==2"),
@@ -212,6 +213,7 @@ def test_the_fix_is_the_release_nearest_to_the_one_that_failed(index):
     fixes = [explain(error + text, indexes=Indexes(index.url))[0].fix for text in ("", "hub==1.0", "Python 3.8")]
     assert [fix.split("`")[1] for fix in fixes] == ["hub==5.0", "hub==3.0", "hub==5.0"]
     assert ["wheels for Python 3.9 or later" in fix for fix in fixes] == [False, False, True]
+    assert explain(error + "I have hub==5.0 here", indexes=Indexes(index.url)) == ()
 
 
 @pytest.mark.parametrize(
