@@ -16,6 +16,8 @@ from provisioner.explaining.paste import Cause
 from provisioner.inputs.lines import read_source
 from provisioner.model.indexes import Indexes
 
+_LABELS = {"error": "cause: ", "possible": "possibly: "}
+
 
 @click.command("explain")
 @click.argument("file", type=PATH, default="-")
@@ -46,7 +48,7 @@ def command(
         show_json({"causes": [asdict(cause) for cause in causes]})
     else:
         _show(causes, has_env=env is not None)
-    return ExitStatus.OK if causes else ExitStatus.UNKNOWN
+    return ExitStatus.OK if any(cause.basis != "possible" for cause in causes) else ExitStatus.UNKNOWN
 
 
 def _show(causes: tuple[Cause, ...], *, has_env: bool) -> None:
@@ -57,7 +59,7 @@ def _show(causes: tuple[Cause, ...], *, has_env: bool) -> None:
     for number, cause in enumerate(causes):
         if number or cause.basis != "error":
             show()
-        show(wrapped(cause.cause, "cause: " if cause.basis == "error" else "also wrong: ", 2))
+        show(wrapped(cause.cause, _LABELS.get(cause.basis, "also wrong: "), 2))
         for label, text in (("error", cause.evidence), ("fix", cause.fix), ("source", cause.source)):
             if text:
                 show_row(label, text)

@@ -172,17 +172,19 @@ class History:
             cause = f"{package} has {what} only from {first[0].version}"
         else:
             cause = f"{package} {first[0].version} is the first release whose source shows {what}"
-        fix = self.install(span) + (", or take a newer release of what uses it" if span.after else " or a later one")
+        fix = self.install(span) + (", or take a newer release of what uses it" if span.after else "")
         if later:  # The code that failed may be from before the gap.
             fix += f". For older code, take `{package}=={span.runs[-2][-1].version}`"
         return Cause(cause=cause, fix=fix, evidence=evidence, source=f"the source of {package}'s releases")
 
     def install(self, span: Span) -> str:
-        """Say how to get the nearest release that was read. A range may admit the very one that failed."""
+        """Say how to get a release of the last run. If that has ended, it is the one nearest to the suspect."""
         is_too_old = self.suspect and self.suspect.number < span.runs[-1][0].number
         release = span.runs[-1][0 if is_too_old or not span.after else -1]
         is_of_stack = self._catalog.is_of_stack(self.package, self._paste.setup.vendor)
-        advice = f"{'Lock and sync with' if is_of_stack else 'Install'} `{self.package}=={release.version}`"
+        # The first release with a name often has only a part of what came with it.
+        sign = "==" if span.after else ">="
+        advice = f"{'Lock and sync with' if is_of_stack else 'Install'} `{self.package}{sign}{release.version}`"
         served = next(one for one in published(self._files, self.package) if one.version == release.version).with_wheel
         if served and self._paste.hints.python and served.isdisjoint(hinted_machines(self._paste.hints)):
             advice += f" (which has wheels for {machines_text(served)})"

@@ -23,12 +23,12 @@ from provisioner.explaining.machines import (
     published,
     pythons_text,
 )
-from provisioner.explaining.paste import Cause, Paste
-from provisioner.explaining.requirements import conflicting
+from provisioner.explaining.paste import Cause, Paste, is_package
+from provisioner.explaining.requirements import conflicting, requirement_in
 from provisioner.index.client import IndexClient
 from provisioner.model.file_names import normal_version
 from provisioner.model.names import normalize_name
-from provisioner.model.requirement import Requirement, parse_dependency
+from provisioner.model.requirement import Requirement
 from provisioner.model.versions import package_version, split_version
 from provisioner.pysource import stdlib
 
@@ -47,18 +47,17 @@ _FAILED_BUILD = re.compile(rf"(?:Failed building wheel for|Could not build wheel
 _FAILED_BACKEND = re.compile(r"subprocess-exited-with-error|metadata-generation-failed|did not run successfully")
 _SOURCE_FILE = re.compile(rf"(?<![\w.-])({NAME})-(\d[\w.]{{0,30}}?)\.(?:tar\.gz|zip)\b")
 _NEAR_SERIES = 3
-_Answer = tuple[str, str]  # a cause and its fix
 
 
 def with_cause_on_index(causes: list[Cause], catalog: Catalog, client: IndexClient, paste: Paste) -> list[Cause]:
     """Put first why an installer found no file or no wheel, in place of a more general cause."""
     match = _NO_RELEASE.search(paste.text) or _NO_FILE.search(paste.text)
     versions = re.sub(r" \((.*)\)", r"==\1", match[2] or "").rstrip(".,`'\"") if match else ""
-    wanted = parse_dependency(match[1].rstrip(".") + versions) if match else None
+    wanted = requirement_in(match[1].rstrip(".") + versions) if match else None
     wanted = wanted or next((one for _, one in conflicting(paste) if not causes), None)
     if wanted is None:
         found = _of_build(client, paste, is_explained=bool(causes))
-        return [Cause(cause=found[0], fix=found[1], source="the index"), *causes] if found else causes
+        return [found, *causes] if found else causes
     if any(_NO_RELEASE.search(one.evidence) and wanted.name in one.cause for one in causes):
         return causes  # A known fault of this very package says more.
     others = [one for one in causes if not _NO_RELEASE.search(one.evidence)]
@@ -67,12 +66,16 @@ def with_cause_on_index(causes: list[Cause], catalog: Catalog, client: IndexClie
     found = found or _of_missing_file(client, paste, wanted, releases, is_explained=bool(others))
     if found is None:
         return others or causes
-    return [Cause(cause=found[0], fix=found[1], evidence=f"no version satisfies {wanted}", source="the index"), *others]
+    return [replace(found, evidence=f"no version satisfies {wanted}"), *others]
+
+
+def _cause(cause: str, fix: str) -> Cause:
+    return Cause(cause=cause, fix=fix, source="the index")
 
 
 def _of_missing_release(
     catalog: Catalog, paste: Paste, wanted: Requirement, releases: Sequence[Published]
-) -> _Answer | None:
+) -> Cause | None:
     """Say why the index has no such release for any machine, and where one is."""
     if _admitted(wanted, releases) or ("+" in wanted.versions and re.search(r"\d\+\w+[,)]", _offered_text(paste))):
         return None
@@ -81,10 +84,10 @@ def _of_missing_release(
             if row.index and wanted.exact and wanted.admits(row.pin) and row.index in catalog.indexes:
                 url = catalog.indexes[row.index]
                 fix = f"Pass `--extra-index-url {url}`, or give the requirement to `provisioner lock`"
-                return f"`{wanted}` is only on its maker's own index", fix
+                return _cause(f"`{wanted}` is only on its maker's own index", fix)
     if "+" in wanted.versions:
         cause = f"The index has no `{wanted}`. A build with a label is only on its maker's own index"
-        return cause, "Name that index with `--extra-index-url`, or give the requirement to `provisioner lock`"
+        return _cause(cause, "Name that index with `--extra-index-url`, or give the requirement to `provisioner lock`")
     if not releases:
         return _of_unknown_package(catalog, wanted.name)
     is_withdrawn = any(wanted.admits(release.version) for release in releases)
@@ -94,14 +97,19 @@ def _of_missing_release(
     usual = [package_version(release.version) for release in releases if release.is_usual]
     usual = [version for version in usual if str(version) in _offered(paste)] or usual
     if not bounds or not usual:
-        return cause, f"Pin one of its releases exactly, or {elsewhere}"
+        return _cause(cause, f"Pin one of its releases exactly, or {elsewhere}")
     bound = package_version(bounds[0])
     place = bisect_left(usual, bound)
     around = usual[max(place - 1, 0) : place + 1]
-    if near := [f"`{wanted.name}=={version}`" for version in around if _is_near(version, bound)]:
-        return cause, f"Change it to {listed(near)}, which is nearest, or {elsewhere}"
+    if meant := [version for version in usual if str(version).replace(".", "") == bounds[0].replace(".", "")]:
+        return _cause(f"{cause}, which may be a slip for {meant[0]}", f"Change it to `{wanted.name}=={meant[0]}`")
+    is_known = is_package(catalog, wanted.name)
+    if near := [f"`{wanted.name}=={version}`" for version in around if is_known or _is_near(version, bound)]:
+        return _cause(cause, f"Change it to {listed(near)}, which is nearest, or {elsewhere}")
     cause += f", and none near it. The nearest: {listed([str(version) for version in around], 'and')}"
-    return cause, f"The index's package may be another project, or a placeholder. Loosen the pin, or {elsewhere}"
+    return _cause(
+        cause, f"The index's package may be another project, or a placeholder. Loosen the pin, or {elsewhere}"
+    )
 
 
 def _is_near(version: Version, other: Version) -> bool:
@@ -109,25 +117,27 @@ def _is_near(version: Version, other: Version) -> bool:
     return version.major == other.major and abs(version.minor - other.minor) <= _NEAR_SERIES
 
 
-def _of_unknown_package(catalog: Catalog, name: str) -> _Answer:
+def _of_unknown_package(catalog: Catalog, name: str) -> Cause:
     """Explain a name that the index lacks. It may be a module's, or misspelt."""
     cause, known = f"The index has no package called {name}", catalog.known_issues
     module = name.replace("-", "_")
     if module in stdlib.MODULES:
-        return f"{cause}, which is a part of Python itself", "Take it out of the requirements"
+        return _cause(f"{cause}, which is a part of Python itself", "Take it out of the requirements")
     if supplier := known.supplier_of(module) or known.supplier_of(module.upper()):
-        return f"{cause}, which is a module's name", f"Install `{supplier}`"
+        return _cause(f"{cause}, which is a module's name", f"Install `{supplier}`")
     if joined := re.fullmatch(r"(\D.*?)-(\d+(?:-\d+)+)", name):
-        return f"{cause}: `==` is missing before the version", f"Install `{joined[1]}=={joined[2].replace('-', '.')}`"
+        return _cause(
+            f"{cause}: `==` is missing before the version", f"Install `{joined[1]}=={joined[2].replace('-', '.')}`"
+        )
     packages = {*catalog.spellings, *(one.name for entry in known.suppliers for one in entry.modules.values())}
     if alike := get_close_matches(name, sorted(packages - {name}), n=1, cutoff=0.9):
-        return f"{cause}, which may be a slip for {alike[0]}", f"Install `{alike[0]}`"
-    return cause, "Install it from its maker's repository or index, or take it out of the requirements"
+        return _cause(f"{cause}, which may be a slip for {alike[0]}", f"Install `{alike[0]}`")
+    return _cause(cause, "Install it from its maker's repository or index, or take it out of the requirements")
 
 
 def _of_missing_file(
     client: IndexClient, paste: Paste, wanted: Requirement, releases: Sequence[Published], *, is_explained: bool
-) -> _Answer | None:
+) -> Cause | None:
     """Say which machines a release has files for. If another error is explained, only a proved lack counts."""
     public = replace(wanted, versions=wanted.versions.partition("+")[0])  # All builds serve much the same Pythons.
     machines, admitted = _machines(paste, wanted, releases), _admitted(public, releases)
@@ -153,16 +163,20 @@ def _of_missing_file(
     cause = f"`{wanted}` has files only for {machines_text(served)}"
     if not is_proved:
         cause += f". Either your Python or system is another, or {index} lacks it"
-        return cause, f"{_way_out(served, unserved)}, or take another release. If that does not help, try another index"
+        fix = f"{_way_out(served, unserved)}, or take another release. If that does not help, try another index"
+        if len(unserved) * 2 < len(machines):  # Most machines would have got a file.
+            fix = f"Add the output of `python -VV` and pip's whole message to the text. {fix}"
+            return replace(_cause(cause, fix), basis="possible")
+        return _cause(cause, fix)
     usable = [one for one in releases if one.is_usual and one not in admitted and machines <= one.with_file]
     other = _nearest(releases, admitted[-1], [one for one in usable if machines <= one.with_wheel] or usable)
     fix = f"{_way_out(served, unserved)}, or take " + (f"`{wanted.name}=={other}`" if other else "another release")
-    return f"{cause}. The text points to {_difference(machines, served)}", fix
+    return _cause(f"{cause}. The text points to {_difference(machines, served)}", fix)
 
 
 def _of_lagging_index(
     wanted: Requirement, admitted: Sequence[Published], machines: frozenset[Machine], index: str
-) -> _Answer:
+) -> Cause:
     """Explain that pip was offered nothing, though there is a file for its machine."""
     first = next(release for release in admitted if release.with_file & machines)
     earlier = frozenset().union(*(release.with_file for release in admitted[: admitted.index(first)]))
@@ -171,7 +185,7 @@ def _of_lagging_index(
     if earlier:
         cause += f". Older releases have files only for {machines_text(earlier)}"
         fix += f". Or: {_way_out(earlier, machines)}"
-    return cause, fix
+    return _cause(cause, fix)
 
 
 def _machines(paste: Paste, wanted: Requirement, releases: Sequence[Published]) -> frozenset[Machine]:
@@ -229,7 +243,7 @@ def _offered(paste: Paste) -> set[str]:
     return {split_version(version).public for version in versions if version}
 
 
-def _of_build(client: IndexClient, paste: Paste, *, is_explained: bool) -> _Answer | None:
+def _of_build(client: IndexClient, paste: Paste, *, is_explained: bool) -> Cause | None:
     """Say why a package was built. If the build's own error is explained, only a proved lack of a wheel counts."""
     built, archives = _FAILED_BUILD.search(paste.text), _SOURCE_FILE.findall(paste.text)
     if not built and not (archives and _FAILED_BACKEND.search(paste.text)):
@@ -248,12 +262,14 @@ def _of_build(client: IndexClient, paste: Paste, *, is_explained: bool) -> _Answ
         served = machines_text(release.with_wheel)
         instead = f"`{name}=={other}`" if other and unserved == machines else "a release with a wheel for yours"
         cause = f"`{name}=={version}` was built from source, and has wheels only for {served}"
-        return cause, f"{_way_out(release.with_wheel, unserved)}, or take {instead}"
+        return _cause(cause, f"{_way_out(release.with_wheel, unserved)}, or take {instead}")
     if is_explained or not any(one.with_wheel for one in releases):
         return None
     if other:
-        return f"`{name}=={version}` has no wheel, and its build fails", f"Take `{name}=={other}`, which has one"
+        return _cause(
+            f"`{name}=={version}` has no wheel, and its build fails", f"Take `{name}=={other}`, which has one"
+        )
     if release or releases[-1].with_wheel == MACHINES:
         return None
     cause = f"{name} was built from source, since that release has no wheel for this Python and platform"
-    return cause, "Take a Python or a release that has a wheel. `provisioner lock` prefers those"
+    return _cause(cause, "Take a Python or a release that has a wheel. `provisioner lock` prefers those")

@@ -81,7 +81,9 @@ def causes_of_uses(
             continue
         near = partial(_near, catalog, packages, paste, match, use)
         # A plain function's name is too common to be sought in packages that the text does not mention.
-        is_telling = use.owner or "_" in (use.keyword or use.member).strip("_")
+        # Nor is a private method, which a base class calls: many packages hold a copy of some model's class.
+        is_private = match["function"] and use.member.startswith("_") and not use.member.endswith("__")
+        is_telling = not is_private and (use.owner or "_" in (use.keyword or use.member).strip("_"))
         others = map(packages.of_file, known.searched_modules if is_telling else ())
         is_located = use.owner or use.member != "__init__"
         found = _suited(chain(near(), others), use) if is_located else None

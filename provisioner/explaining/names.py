@@ -200,7 +200,10 @@ def _not_installed(paste: Paste, missing: Missing, package: str, source: str) ->
         cause = f"A package's build imports `{missing.module}`, and the Python that builds it lacks that"
         return found(cause=cause, fix=f"Install `{package}` first, and then that package with `--no-build-isolation`")
     cause = f"No package in the Python that ran supplies `{missing.module}`"
-    return found(cause=cause, fix=f"Install `{package}` into that Python")
+    if version := paste.hints.packages.get(package):
+        cause += f". If {package} {version} is installed, it is in another Python"
+    fix = f"Install `{package}` with that Python's `-m pip`, and see that the install ends without an error"
+    return found(cause=cause, fix=fix)
 
 
 class _Sparing:

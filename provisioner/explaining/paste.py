@@ -34,13 +34,13 @@ _LONGEST_LINE = 2000  # No line that lists a version is longer.
 class Cause:
     """Why something fails, and what mends it.
 
-    `basis` is `error` if an error in the text shows it. With `warning`, `versions` or `environment`, it is a fault
-    that was found beside the error, and need not be the reason for it.
+    `basis` is `error` if an error in the text shows it, and `possible` if the text says too little to tell. With
+    `warning`, `versions` or `environment`, it is a fault that was found beside the error, and need not be its reason.
     """
 
     cause: str
     fix: str
-    basis: Literal["error", "warning", "versions", "environment"] = "error"
+    basis: Literal["error", "possible", "warning", "versions", "environment"] = "error"
     evidence: str = ""  # the words of the text that show it
     source: str = ""
 

@@ -12,6 +12,7 @@ from provisioner.catalog.faults import Sighting
 from provisioner.catalog.model import Catalog
 from provisioner.explaining.hints import NAME
 from provisioner.explaining.paste import Cause, Paste, is_package
+from provisioner.model.file_names import normal_version
 from provisioner.model.names import normalize_name
 from provisioner.model.requirement import Requirement, parse_dependency
 
@@ -152,11 +153,19 @@ def _as_requirement(name: str, version: str, at_most: str) -> str:
     return name.lower() + (f"<{'.'.join(series)}.{int(last) + 1}" if at_most else f">={version}")
 
 
+def requirement_in(text: str) -> Requirement | None:
+    """Parse a requirement that a message quotes. One that was cut or mangled gives None."""
+    wanted = parse_dependency(text)
+    if wanted is None or wanted.has_vendor_versions:
+        return None
+    return wanted if all(normal_version(one.version.removesuffix(".*")) for one in wanted.specifier) else None
+
+
 def conflicting(paste: Paste) -> list[tuple[str, Requirement]]:
     """Return the requirements that pip lists as a conflict, each with words that say whose it is."""
     lines: list[tuple[str, Requirement]] = []
     for who, text in _CONFLICT.findall(paste.text)[:100]:
-        if wanted := parse_dependency(text.replace(" and ", ",")):
+        if wanted := requirement_in(text.replace(" and ", ",")):
             lines.append((f"{who.replace('The user requested', 'you ask for')} `{wanted}`", wanted))
     return lines
 

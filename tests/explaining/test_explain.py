@@ -143,9 +143,9 @@ def frame(path, line="f()"):
     [
         ("ImportError: cannot import name 'old' from 'hub' (/env/site-packages/hub/__init__.py)", "hub==2"),
         ("    from hub import old\nImportError: cannot import name 'old'", "hub==2"),
-        ("AttributeError: module 'hub' has no attribute 'new'", "hub==4"),
-        ("AttributeError: module hub has no attribute back", "hub==4"),
-        ("AttributeError: module 'hub.fast' has no attribute 'kernel'", "hub==4"),
+        ("AttributeError: module 'hub' has no attribute 'new'", "hub>=4"),
+        ("AttributeError: module hub has no attribute back", "hub>=4"),
+        ("AttributeError: module 'hub.fast' has no attribute 'kernel'", "hub>=4"),
         ("ModuleNotFoundError: No module named 'hub.legacy'", "hub==2"),
         ("Cannot load the plugin: No module named 'hub.legacy'", "hub==2"),
         ("ImportError: cannot import name 'always' from 'hub'", None),
@@ -157,7 +157,7 @@ def frame(path, line="f()"):
         (frame("app.py") + "TypeError: Cache.__init__() got an unexpected keyword argument 'logging_dir'", "hub==2"),
         (
             frame("hub/run.py", "Options(") + "TypeError: __init__() got an unexpected keyword argument 'eval_plan'",
-            "hub==4",
+            "hub>=4",
         ),
         (frame("hub/run.py") + "TypeError: Cache.__init__() got an unexpected keyword argument 'typo'", None),
         (frame("hub/run.py") + "TypeError: load() missing 1 required positional argument: 'kind'", "hub==3"),
@@ -171,7 +171,7 @@ def frame(path, line="f()"):
         (frame("hub/scripts.py") + "RuntimeError: Hub scripts are no longer supported", "hub==3"),
         ("RuntimeError: cannot import name 'old' from 'hub", "hub==2"),
         ("ImportError: cannot import name 'old' from hub", "hub==2"),
-        ("AttributeError: Can't get attribute 'new' on <module 'hub' from '/env/site-packages/hub/a.py'>", "hub==4"),
+        ("AttributeError: Can't get attribute 'new' on <module 'hub' from '/env/site-packages/hub/a.py'>", "hub>=4"),
         ("pip install hub\nCache.__init__() got an unexpected keyword argument logging_dir", "hub==2"),
         ("AttributeError: module 'hub.stale' has no attribute 'gone'", "hub==2"),
         # An object lacks what its own package gave such objects later.
@@ -179,7 +179,7 @@ def frame(path, line="f()"):
             frame("hub/__init__.py") + frame("hub/run.py") + "AttributeError: 'Base' object has no attribute 'mode'",
             "hub<4",
         ),
-        ("pip install hub\nAttributeError: 'Base' object has no attribute 'mode'", "hub==4"),
+        ("pip install hub\nAttributeError: 'Base' object has no attribute 'mode'", "hub>=4"),
         # A new check is the cause at an import, or in the series that brought it. Otherwise the call may be wrong.
         ("in <module>\n    import hub\n" + frame("hub/checks.py") + "ValueError: labels must be given too", "hub==3"),
         (frame("hub/checks.py") + "ValueError: labels must be given too\nhub==4", "hub==3"),
@@ -189,6 +189,15 @@ def frame(path, line="f()"):
 )
 def test_what_is_missing_is_looked_up_in_the_releases(hub, error, fix):
     assert [cause.fix.split("`")[1] for cause in explain(error, indexes=hub)] == ([fix] if fix else [])
+
+
+@pytest.mark.parametrize(("method", "count"), [("pad", 1), ("_pad", 0)])
+def test_a_private_method_is_not_sought_in_a_package_that_the_text_does_not_name(index, method, count):
+    for version, more in (("1", ""), ("2", ", side")):
+        source = f"class Words:\n    def {method}(self{more}): ..."
+        index.add(wheel("diffusers", version, files={"diffusers/__init__.py": source}))
+    error = f"TypeError: Words.{method}() got an unexpected keyword argument 'side'"
+    assert len(explain(error, indexes=Indexes(index.url))) == count
 
 
 def test_a_package_that_misses_its_own_name_is_mixed_or_broken(index, hub):
@@ -221,7 +230,7 @@ def test_the_fix_is_the_release_nearest_to_the_one_that_failed(index):
     [
         ("ImportError: cannot import name 'old' from 'space.audio'", "Install `space-audio==1`"),
         ("AttributeError: module 'whisper' has no attribute 'load'", "Uninstall whisper, and install `openai-whisper`"),
-        ("ModuleNotFoundError: No module named 'umap'", "Install `umap-learn` into"),
+        ("ModuleNotFoundError: No module named 'umap'", "Install `umap-learn` with"),
         ("pip install auto-tune\nImportError: cannot import name 'old' from 'autotune'", "Install `auto-tune==1`"),
         ("/tmp/pip-build-env-1/x.py\nModuleNotFoundError: No module named 'umap'", "`--no-build-isolation`"),
         ("ImportError: cannot import name 'old' from 'space.audio' (unknown location)", "Rename your folder"),
