@@ -46,7 +46,6 @@ class Drafter:
         self.stacks = StackChooser(job, sources)
         wheels = WheelReader(job, sources, depth)
         self._new_draft = partial(Draft, job=job, stacks=self.stacks, wheels=wheels, engine=engine)
-        self.has_started = False
         self.proposal: Draft | None = None  # the last draft with an open stack
         self._chosen: Chosen | None = None
         self._other_stacks: Iterator[Chosen] = iter(())
@@ -58,7 +57,7 @@ class Drafter:
 
     def start(self) -> None:
         """Solve the user's own requirements. If they name nothing but the stack, start under that stack."""
-        self.first, self.has_started = self.stacks.first(), True
+        self.first = self.stacks.first()
         lines = self.first.resolver_input.user_lines
         View(self._sources, self.first.resolver_input.policy).prefetch(map(required_name, lines))
         staying = self._job.request.loosened if self._job.project.nearest else ()
