@@ -23,9 +23,11 @@ from provisioner.explaining.machines import (
     published,
     pythons_text,
 )
+from provisioner.explaining.packages import well_known_like
 from provisioner.explaining.paste import Cause, Paste, is_package
 from provisioner.explaining.requirements import conflicting, requirement_in
 from provisioner.index.client import IndexClient
+from provisioner.inputs.conda_names import names_on_pypi
 from provisioner.model.file_names import normal_version
 from provisioner.model.names import normalize_name
 from provisioner.model.requirement import Requirement
@@ -47,6 +49,7 @@ _FAILED_BUILD = re.compile(rf"(?:Failed building wheel for|Could not build wheel
 _FAILED_BACKEND = re.compile(r"subprocess-exited-with-error|metadata-generation-failed|did not run successfully")
 _SOURCE_FILE = re.compile(rf"(?<![\w.-])({NAME})-(\d[\w.]{{0,30}}?)\.(?:tar\.gz|zip)\b")
 _NEAR_SERIES = 3
+_MOST_NAMES = 2
 
 
 def with_cause_on_index(causes: list[Cause], catalog: Catalog, client: IndexClient, paste: Paste) -> list[Cause]:
@@ -62,7 +65,8 @@ def with_cause_on_index(causes: list[Cause], catalog: Catalog, client: IndexClie
         return causes  # A known fault of this very package says more.
     others = [one for one in causes if not _NO_RELEASE.search(one.evidence)]
     releases = published(client.files(wanted.name), wanted.name)
-    found = _of_missing_release(catalog, paste, wanted, releases)
+    found = None if _admitted(wanted, releases) else _of_other_name(client, wanted)
+    found = found or _of_missing_release(catalog, paste, wanted, releases)
     found = found or _of_missing_file(client, paste, wanted, releases, is_explained=bool(others))
     if found is None:
         return others or causes
@@ -71,6 +75,21 @@ def with_cause_on_index(causes: list[Cause], catalog: Catalog, client: IndexClie
 
 def _cause(cause: str, fix: str) -> Cause:
     return Cause(cause=cause, fix=fix, source="the index")
+
+
+def _guess(cause: str, fix: str) -> Cause:
+    return replace(_cause(cause, fix), basis="possible")
+
+
+def _of_other_name(client: IndexClient, wanted: Requirement) -> Cause | None:
+    """Find the well-known package that a pin was meant for, as `docx==1.1.2` is for python-docx."""
+    if not wanted.exact or wanted.name in names_on_pypi():
+        return None
+    for name in well_known_like(wanted.name)[:_MOST_NAMES]:
+        if _admitted(wanted, published(client.files(name), name)):
+            cause = f"The index has no `{wanted}`. {name} has that version, and was probably meant"
+            return _cause(cause, f"Require `{name}=={wanted.exact}`")
+    return None
 
 
 def _of_missing_release(
@@ -166,7 +185,7 @@ def _of_missing_file(
         fix = f"{_way_out(served, unserved)}, or take another release. If that does not help, try another index"
         if len(unserved) * 2 < len(machines):  # Most machines would have got a file.
             fix = f"Add the output of `python -VV` and pip's whole message to the text. {fix}"
-            return replace(_cause(cause, fix), basis="possible")
+            return _guess(cause, fix)
         return _cause(cause, fix)
     usable = [one for one in releases if one.is_usual and one not in admitted and machines <= one.with_file]
     other = _nearest(releases, admitted[-1], [one for one in usable if machines <= one.with_wheel] or usable)
@@ -181,11 +200,11 @@ def _of_lagging_index(
     first = next(release for release in admitted if release.with_file & machines)
     earlier = frozenset().union(*(release.with_file for release in admitted[: admitted.index(first)]))
     cause = f"{wanted.name} {first.version} has a file for this machine, and {index} did not offer it"
-    fix = "Upgrade pip, and try again with an index that is up to date"
+    fix = "Upgrade pip, see that your glibc or macOS is not too old for that file, and try an index that is up to date"
     if earlier:
         cause += f". Older releases have files only for {machines_text(earlier)}"
-        fix += f". Or: {_way_out(earlier, machines)}"
-    return _cause(cause, fix)
+        return _cause(cause, f"{fix}. Or: {_way_out(earlier, machines)}")
+    return _guess(cause, fix)
 
 
 def _machines(paste: Paste, wanted: Requirement, releases: Sequence[Published]) -> frozenset[Machine]:
@@ -271,5 +290,5 @@ def _of_build(client: IndexClient, paste: Paste, *, is_explained: bool) -> Cause
         )
     if release or releases[-1].with_wheel == MACHINES:
         return None
-    cause = f"{name} was built from source, since that release has no wheel for this Python and platform"
-    return _cause(cause, "Take a Python or a release that has a wheel. `provisioner lock` prefers those")
+    cause = f"{name} was built from source, as a release is that has no wheel for this Python and platform"
+    return _guess(cause, "Take a Python or a release that has a wheel. `provisioner lock` prefers those")

@@ -54,13 +54,18 @@ class Packages:
         names: list[str] = [name for name in prefixes if name in vouched or name in names_on_pypi()]
         names += prefixes[-1 if names else -2 :] if is_installed else []
         names += (name for name in vouched if _resembles(name, parts[0]))
-        alike = (name for name in names_on_pypi() if _resembles(name, parts[0]))
-        names += sorted(alike, key=lambda name: (len(_USUAL_AFFIXES.sub("", name)), name))
+        names += well_known_like(parts[0])
         histories = map(self.named, islice(dict.fromkeys(names), _MOST_CANDIDATES))
         yield from (history for history in histories if history.has_top(parts[0]))
 
 
+def well_known_like(module: str) -> list[str]:
+    """Return the packages that conda-forge builds and whose names resemble a module's, the closest first."""
+    alike = (name for name in names_on_pypi() if _resembles(name, module))
+    return sorted(alike, key=lambda name: (len(_USUAL_AFFIXES.sub("", name)), name))
+
+
 def _resembles(package: str, module: str) -> bool:
     """Say whether a package's name starts or ends with a module's, as `umap-learn` and `pyserial` do."""
-    name, stem = package.replace("-", ""), module.replace("_", "").lower()
+    name, stem = package.replace("-", ""), normalize_name(module).replace("-", "")
     return len(stem) >= _SHORTEST_STEM and (name.startswith(stem) or name.endswith(stem))

@@ -62,6 +62,7 @@ _EXCLUDED = re.compile(
 _NO_METADATA = re.compile(
     rf"(?:No package metadata was found for |PackageNotFoundError: (?!No )|DistributionNotFound: The ')({NAME})"
 )
+_NO_EXTRA = re.compile(rf"({NAME}) (\d[\w.]{{0,30}}) does not provide the extra '({NAME})'")
 _NO_COMMAND = re.compile(
     rf"command not found: ({NAME})"
     rf"|(?<![\w.-])({NAME})(?:: command not found|' (?:is not recognized as|不是内部或外部命令))"
@@ -110,6 +111,9 @@ def stated_otherwise(catalog: Catalog, paste: Paste) -> Iterator[Cause]:
     for match in paste.errors(_BARE) if is_bare else ():
         if match[2] or is_package(catalog, normalize_name(match[1].split()[0])):
             yield from filter(None, [_of_check(catalog, paste, match[0], may_be_absence=bool(match[2]))])
+    for match in paste.errors(_NO_EXTRA) if is_bare else ():
+        cause = f"pip took {match[1]} {match[2]}, which has no extra `{match[3]}`"
+        yield found(cause=cause, fix="Pin a release that has it. pip then says what is in the way, often the Python")
     for match in paste.errors(_NO_COMMAND)[-1:] if is_bare else ():
         cause = f"The shell finds no `{match[match.lastindex or 0]}`. Its package is not installed, or not on PATH"
         fix = "Activate the environment, and install that package into it. In a clone, run `python -m pip install -e .`"

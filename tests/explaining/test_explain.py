@@ -268,6 +268,7 @@ def test_a_name_that_went_and_came_back_is_not_called_new(hub):
         ("ImportError: 'pandas' must be installed to use tables.", "needs pandas"),
         ("'fastio' must be installed to use tables", "needs fastio"),
         ("Table requires the pandas library but it was not found in your environment.", "needs pandas"),
+        ("WARNING: app 0.1 does not provide the extra 'tools'", "app 0.1, which has no extra `tools`"),
         ("bash: fast-cli: command not found", "The shell finds no `fast-cli`"),
         ("'fast-cli' is not recognized as an internal or external command", "The shell finds no `fast-cli`"),
         ("app 1.0 requires lib>=2, which is not installed.", "`lib>=2`, which is not installed"),

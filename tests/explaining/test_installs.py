@@ -25,6 +25,7 @@ def indexes(index):
     index.add(wheel("pure", "1.0"), wheel("pure", "2.0"), sdist("pure", "2.1"))
     index.requires_python["pure-2.0-py3-none-any.whl"] = ">=3.9"
     index.add(wheel("metal", "1.0", tag="cp311-cp311-macosx_14_0_arm64"))
+    index.add(wheel("docx", "0.2"), wheel("python-docx", "1.1"))
     return Indexes(index.url)
 
 
@@ -44,6 +45,7 @@ CASES = {
     NONE + "fast==7": "none near it. The nearest: 1.3 => The index's package may be another project",
     NONE + "fast==1.0+cu118": "only on its maker's own index",
     NONE + "torch==2.6.0+cu118": "--extra-index-url https://download.pytorch.org/whl/cu118`",
+    NONE + "docx==1.1": "python-docx has that version, and was probably meant => Require `python-docx==1.1`",
     NONE + "cv2": "no package called cv2, which is a module's name",
     NONE + "json": "a part of Python itself",
     NONE + "fast-1.2": "Install `fast==1.2`",
@@ -70,6 +72,11 @@ def test_a_guess_at_the_python_is_not_called_the_cause(cli, indexes, tmp_path):
     vague, whole = (cli("explain", name, "--index-url", indexes.index_url) for name in ("vague", "whole"))
     assert (vague.status, vague.out.startswith("unknown: "), "\npossibly: " in vague.out) == (4, True, True)
     assert (whole.status, whole.out.startswith("cause: ")) == (0, True)
+
+
+@pytest.mark.parametrize("error", [offered("pure==2.1", "1.0, 2.0"), "ERROR: Failed building wheel for fast"])
+def test_what_the_index_does_not_prove_is_only_possible(indexes, error):
+    assert [cause.basis for cause in explain(error, indexes=indexes)] == ["possible"]
 
 
 def test_a_known_error_is_not_displaced_by_a_guess_at_the_python(indexes):
