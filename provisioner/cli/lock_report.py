@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import sys
 from collections.abc import Callable, Iterable, Iterator, Mapping
+from dataclasses import replace
 
 from provisioner._base.text import counted, first_few, listed
 from provisioner.binaries.names import is_rule_id
@@ -39,7 +40,8 @@ def show_results(results: Results, *, sync_command: str, verbose: bool) -> None:
         assert answer
         if len(results) > 1:
             show(("\n" if number else "") + f"[{', '.join(names)}]")
-        show_answer(answer, sources=verbose)
+        # A hundred dependencies that are held back would bury why there is no lock. Warnings name the main ones.
+        show_answer(answer if verbose else replace(answer, held_back=()), sources=verbose)
     if made:
         _show_news(results, made, verbose=verbose)
     _show_last_line(results, sync_command)

@@ -165,6 +165,13 @@ def test_a_named_package_that_a_pin_holds_years_back_is_supported_while_it_uses_
     assert (answer["verdict"], answer["pins"]["trainer"]) == ("supported", "0.19")
 
 
+def test_an_unknown_verdict_is_not_buried_under_dependencies_that_are_held_back(cli, index):
+    index.add(wheel("reserved", "0.0.1"), wheel("app", "1.0", requires=["lib<2"]), wheel("lib", "1"), wheel("lib", "2"))
+    command = ("lock", "--profile", "h100", "--index-url", index.url, "reserved", "app")
+    brief, verbose = cli(*command), cli(*command, "--verbose")
+    assert (brief.status, "held back" in brief.out, "held back" in verbose.out) == (4, False, True)
+
+
 def test_a_placeholder_is_unknown_unless_it_is_pinned(lock, index):
     index.add(wheel("reserved", "0.0.1"))
     assert [reason["rule"] for reason in lock("reserved").json["reasons"]] == ["placeholder"]
