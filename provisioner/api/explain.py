@@ -77,7 +77,7 @@ def explain(
                     causes.append(cause)
                     del unknown[missing]
             causes += causes_of_uses(catalog, packages, paste, sightings)
-            causes = with_cause_on_index(causes, catalog, sources.client, paste)
+            causes = with_cause_on_index(causes, catalog, packages, paste)
             causes = causes or list(causes_of_refusals(packages, paste))
         except OutsideError as error:
             report(Event("warning", f"the error was not looked up on the index: {error}"))

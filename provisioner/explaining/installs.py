@@ -4,9 +4,10 @@ from __future__ import annotations
 
 import re
 from bisect import bisect_left
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import replace
 from difflib import get_close_matches
+from operator import attrgetter
 
 from packaging.version import Version
 
@@ -23,7 +24,7 @@ from provisioner.explaining.machines import (
     published,
     pythons_text,
 )
-from provisioner.explaining.packages import well_known_like
+from provisioner.explaining.packages import Packages, well_known_like
 from provisioner.explaining.paste import Cause, Paste, is_package
 from provisioner.explaining.requirements import conflicting, requirement_in
 from provisioner.index.client import IndexClient
@@ -42,6 +43,7 @@ _NO_RELEASE = re.compile(
 _NO_FILE = re.compile(
     rf"{_WANTED}(?: was not found in the package registry| has no wheels with a matching| @ registry\S+ can't be inst)"
 )
+_ASKED = re.compile(rf"you require {_WANTED}")
 _OFFERED = re.compile(r"\(from versions: ([^()]{1,20000})\)")
 _OTHER_PYTHON = re.compile(r"(\d[\w.]{0,30}) Requires-Python ([<>=!~][<>=!~\d.*, ]{1,200})")
 _ASKED_INDEXES = re.compile(r"Looking in indexes: ([^\s,]{1,300}(?:, [^\s,]{1,300}){0,9})")
@@ -52,9 +54,13 @@ _NEAR_SERIES = 3
 _MOST_NAMES = 2
 
 
-def with_cause_on_index(causes: list[Cause], catalog: Catalog, client: IndexClient, paste: Paste) -> list[Cause]:
+def with_cause_on_index(causes: list[Cause], catalog: Catalog, packages: Packages, paste: Paste) -> list[Cause]:
     """Put first why an installer found no file or no wheel, in place of a more general cause."""
+    client = packages.client
     match = _NO_RELEASE.search(paste.text) or _NO_FILE.search(paste.text)
+    if match and match.re is _NO_FILE:  # uv speaks of one range after the other, and then of what was asked for.
+        asked = (one for one in _ASKED.finditer(paste.text) if one[1].rstrip(".") == match[1])
+        match = next(asked, match)
     versions = re.sub(r" \((.*)\)", r"==\1", match[2] or "").rstrip(".,`'\"") if match else ""
     wanted = requirement_in(match[1].rstrip(".") + versions) if match else None
     wanted = wanted or next((one for _, one in conflicting(paste) if not causes), None)
@@ -65,7 +71,7 @@ def with_cause_on_index(causes: list[Cause], catalog: Catalog, client: IndexClie
         return causes  # A known fault of this very package says more.
     others = [one for one in causes if not _NO_RELEASE.search(one.evidence)]
     releases = published(client.files(wanted.name), wanted.name)
-    found = None if _admitted(wanted, releases) else _of_other_name(client, wanted)
+    found = None if _admitted(wanted, releases) else _of_other_name(packages, wanted)
     found = found or _of_missing_release(catalog, paste, wanted, releases)
     found = found or _of_missing_file(client, paste, wanted, releases, is_explained=bool(others))
     if found is None:
@@ -81,12 +87,13 @@ def _guess(cause: str, fix: str) -> Cause:
     return replace(_cause(cause, fix), basis="possible")
 
 
-def _of_other_name(client: IndexClient, wanted: Requirement) -> Cause | None:
+def _of_other_name(packages: Packages, wanted: Requirement) -> Cause | None:
     """Find the well-known package that a pin was meant for, as `docx==1.1.2` is for python-docx."""
     if not wanted.exact or wanted.name in names_on_pypi():
         return None
     for name in well_known_like(wanted.name)[:_MOST_NAMES]:
-        if _admitted(wanted, published(client.files(name), name)):
+        history = packages.named(name)
+        if any(wanted.admits(one.version) for one in history.releases) and history.has_top(wanted.name):
             cause = f"The index has no `{wanted}`. {name} has that version, and was probably meant"
             return _cause(cause, f"Require `{name}=={wanted.exact}`")
     return None
@@ -219,11 +226,16 @@ def _machines(paste: Paste, wanted: Requirement, releases: Sequence[Published]) 
         return machines
     newest = max(map(package_version, offered))
     seen = [one for one in releases if one.is_usual and package_version(one.version) <= newest]
-    misses = {one: sum((one in r.with_file) != (r.version in offered) for r in seen) for one in machines}
-    machines = frozenset(one for one in machines if misses[one] == min(misses.values()))
-    # Where the list ends says something too, if it ends just where some of these machines run out of releases.
     later = [one for one in releases[releases.index(seen[-1]) + 1 :] if one.is_usual] if seen else []
-    return frozenset(one for one in machines if later and not any(one in r.with_file for r in later)) or machines
+
+    def misfit(machine: Machine, served: Callable[[Published], frozenset[Machine]]) -> tuple[int, bool]:
+        """Count the differences from pip's list. It fits best if it also ends where the machine's releases do."""
+        differences = sum((machine in served(one)) != (one.version in offered) for one in seen)
+        return differences, not later or any(machine in served(one) for one in later)
+
+    # pip may have been told to take only wheels.
+    misfits = {one: min(misfit(one, attrgetter(kind)) for kind in ("with_file", "with_wheel")) for one in machines}
+    return frozenset(one for one in machines if misfits[one] == min(misfits.values()))
 
 
 def _difference(machines: frozenset[Machine], served: frozenset[Machine]) -> str:

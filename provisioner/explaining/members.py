@@ -32,7 +32,6 @@ _MISFIT = re.compile(
 )
 _RAISED = re.compile(r"\w(?:Error|Exception): ([^\n]{1,300})")
 _DROPPED = re.compile(r"no longer|been removed|was removed|not supported anymore")
-_IMPORTING = re.compile(r"in <module>\n[ \t]*(?:from \S+ )?import ")
 _DEFINITION = re.compile(r"^[ \t]*(?:class|def|async def) (\w+)", re.MULTILINE)
 _IMPORT = re.compile(r"^[ \t]*(?:from|import) ([A-Za-z]\w*)([^(\n]*(?:\([^)]*\))?)", re.MULTILINE)
 _PLAIN_TYPES = {*dir(builtins), "NoneType", "function", "module", "method", "Namespace"}
@@ -67,7 +66,10 @@ class Use:
         named = dict(zip((one.arg for one in given.kwonlyargs), given.kw_defaults, strict=True))
         required = [*positional[: len(positional) - len(given.defaults)], *(one for one in named if not named[one])]
         takes_enough = bool(given.vararg) or self.count <= len(positional)
-        return takes_enough and self.omitted not in required and self.keyword in ("", *positional, *named)
+        # A decorator may still take a parameter under its old name.
+        decorators = (node for decorator in function.decorator_list for node in ast.walk(decorator))
+        old_names = (node.value for node in decorators if isinstance(node, ast.Constant))
+        return takes_enough and self.omitted not in required and self.keyword in ("", *positional, *named, *old_names)
 
 
 def causes_of_uses(
@@ -83,7 +85,9 @@ def causes_of_uses(
         # A plain function's name is too common to be sought in packages that the text does not mention.
         # Nor is a private method, which a base class calls: many packages hold a copy of some model's class.
         is_private = match["function"] and use.member.startswith("_") and not use.member.endswith("__")
-        is_telling = not is_private and (use.owner or "_" in (use.keyword or use.member).strip("_"))
+        # Nor is a wrong number of arguments, which says too little of whose function it is.
+        is_named = bool(use.keyword or match["attribute"]) and not is_private
+        is_telling = is_named and (use.owner or "_" in (use.keyword or use.member).strip("_"))
         others = map(packages.of_file, known.searched_modules if is_telling else ())
         is_located = use.owner or use.member != "__init__"
         found = _suited(chain(near(), others), use) if is_located else None
@@ -115,7 +119,7 @@ def causes_of_refusals(packages: Packages, paste: Paste) -> Iterator[Cause]:
         path = paste.innermost_file(match)
         if not path or words.count(" ") < 2:
             continue
-        is_change = _DROPPED.search(message) or _IMPORTING.search(paste.before(match, lines=40))
+        is_change = _DROPPED.search(message) or paste.is_from_import(match)
         cause = _of_new_words(packages, [path], words, f"refuses this: {message}", "", only_suspect=not is_change)
         yield from filter(None, [cause])
 
@@ -167,7 +171,8 @@ def _origins(caller: str, use: Use, line: str) -> list[str]:
     """Return the packages from which a file imports what it uses, or which the line that failed names."""
     words = {use.owner or use.member, *re.findall(r"\w+", line)}
     imports = ((top, {top, *re.findall(r"\w+", rest)} - {"import", "as"}) for top, rest in _IMPORT.findall(caller))
-    return [top for top, names in imports if top not in stdlib.MODULES and names & words]
+    used = (top for top, names in imports if names & words or f"{top}.{use.owner or use.member}" in caller)
+    return [top for top in used if top not in stdlib.MODULES]
 
 
 def _suited(histories: Iterable[History], use: Use) -> tuple[History, Span] | None:

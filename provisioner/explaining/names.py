@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import re
 from collections.abc import Iterator, Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import partial
 from itertools import islice
 
@@ -154,7 +154,14 @@ def cause_in_releases(packages: Packages, paste: Paste, missing: Missing) -> Cau
         if presence is Presence.ABSENT:
             lacking.append(history.package)
         elif presence is Presence.PRESENT and (is_part or not is_installed):
-            return _not_installed(paste, missing, history.package, f"the files of {history.package}")
+            found = _not_installed(paste, missing, history.package, f"the files of {history.package}")
+            # Only an installed importer, a name that it has, or the text itself rules out a module of the project.
+            is_sure = missing.importer or wanted[1] or history.package in paste.hints.packages
+            return (
+                found
+                if is_sure
+                else replace(found, fix=f"If it is your project's own, run from its root. If not: {found.fix}")
+            )
         elif presence is Presence.PRESENT and is_namesake_wrong:
             cause = f"`{missing.dotted}` is in {history.package}. The package {lacking[0]} is another project"
             fix = f"Uninstall {lacking[0]}, and install `{history.package}`"

@@ -24,6 +24,7 @@ class Packages:
 
     def __init__(self, catalog: Catalog, sources: Sources, paste: Paste) -> None:
         self._catalog, self._sources, self._paste = catalog, sources, paste
+        self.client = sources.client
         self._histories: dict[str, History] = {}
 
     def named(self, package: str) -> History:

@@ -7,6 +7,7 @@ from collections.abc import Sequence
 from contextlib import suppress
 from dataclasses import dataclass, replace
 from functools import partial
+from itertools import pairwise
 from typing import Literal
 
 from provisioner._base.errors import InputError
@@ -23,7 +24,8 @@ from provisioner.solver.request import PYTHONS, Target
 _COLOUR = re.compile(r"\x1b\[[\d;]{0,20}[A-Za-z]")
 _QUOTES = str.maketrans("\u2018\u2019", "''")
 _INSTALLED_FILE = re.compile(r"-packages[/\\](?:[\w.+-]{1,100}\.egg[/\\])?([A-Za-z][\w/\\]{0,200}\.py)\b")
-_FRAME = re.compile(r"\S{1,500}\.py(?:\"?, line \d|:\d{1,6},? in | in |\]\()")
+_FRAME = re.compile(r"\.py(?:\"?, line \d|:\d{1,6}[,:]? in | in |\]\()")
+_OF_LIBRARY = re.compile(r"-packages|[/\\][Ll]ib[/\\]")
 _WARNING = re.compile(r"Warning|WARNING|\bwarn\(")
 _MOST_OF_A_KIND = 3
 _LONGEST_TRACEBACK = 80  # lines
@@ -83,9 +85,22 @@ class Paste:
         return list(dict.fromkeys(path.replace("\\", "/") for path in reversed(paths)))
 
     def innermost_file(self, match: re.Match[str]) -> str:
-        """Return the file that an error came from, if the text shows it and it is an installed one."""
-        frames = _FRAME.findall(self.before(match, _LONGEST_TRACEBACK))
+        """Return the file that an error came from, if the text shows it and it is an installed one.
+
+        A module's `__getattr__` only words the error of its caller.
+        """
+        frames = [frame for frame, _ in self._frames_before(match) if "__getattr__" not in frame]
         return "".join(_INSTALLED_FILE.findall(frames[-1])[-1:]).replace("\\", "/") if frames else ""
+
+    def is_from_import(self, match: re.Match[str]) -> bool:
+        """Say whether the last thing that the user's own code did before an error was to import."""
+        own = [code for frame, code in self._frames_before(match) if not _OF_LIBRARY.search(frame)]
+        return bool(own) and own[-1].startswith(("import ", "from "))
+
+    def _frames_before(self, match: re.Match[str]) -> list[tuple[str, str]]:
+        """Return each frame above an error, with the line that follows it."""
+        lines = [*map(str.strip, self.before(match, _LONGEST_TRACEBACK).split("\n")), ""]
+        return [(frame, code) for frame, code in pairwise(lines) if _FRAME.search(frame)]
 
 
 def top_of(path: str) -> str:

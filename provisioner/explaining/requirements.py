@@ -42,6 +42,7 @@ _IN_WORDS = re.compile(
     r" or (?:(less|lower|older|earlier)|later|newer|higher|above)"
 )
 _FILLER = re.compile(r"version|expected|requires?|required|needs?|be|is|to|of|it|at|least|and|or|got", re.IGNORECASE)
+_OF_PACKAGES = re.compile(r"\b(?:install|upgrade|downgrade|pip\b)", re.IGNORECASE)
 _OF_VERSIONS = re.compile(r"version|or (?:later|newer|higher|less)|at least", re.IGNORECASE)
 _INSTALL = re.compile(
     rf"pip3? install (?:-U |--upgrade )?['\"]?({NAME}(?:\[[\w,-]+\])?)"
@@ -56,7 +57,8 @@ _UNMET = re.compile(
 )
 _EXCLUDED = re.compile(
     r"Cannot install ([^\n]{1,300}?) because these\s+package\s+versions"
-    r"|No solution found when resolving[^\n]{0,200}\n\W{0,20}Because ((?s:.{1,600}?)),\s+we\s+can\s+conclude"
+    r"|No solution found when resolving[^\n]{0,200}\n\W{0,20}(?:cause: )?"
+    r"Because ((?s:.{1,1200})),\s+we\s+can\s+conclude"
     r"|Because ((?s:.{1,600}?)),\s+version\s+solving\s+failed"
 )
 _NO_METADATA = re.compile(
@@ -130,12 +132,17 @@ def _of_check(catalog: Catalog, paste: Paste, message: str, *, may_be_absence: b
     message = " ".join(message.split())
     if not _DEMANDS.search(message) or ".so" in message:
         return None
+    # A program also checks its own values, as in "requires epochs >= 1".
+    is_of_packages = may_be_absence or _OF_PACKAGES.search(message)
+    names_package = any(map(is_named, re.findall(NAME, message)))
+    if not is_of_packages and not (names_package and re.search(r"\d\.\d", message)):
+        return None
     # Not each range is asked for, as in "incompatible with x<2, found x==1. Upgrade x to >=2".
     stated = [
         one[1].lower() + one[2].replace(" and ", ",").replace(" ", "").rstrip(".")
         for one in _STATED.finditer(message)
         if not message.endswith(("found ", "with "), 0, one.start())
-        and (is_named(one[1]) or not _FILLER.fullmatch(one[1]))
+        and (is_named(one[1]) or (is_of_packages and not _FILLER.fullmatch(one[1])))
     ]
     stated += (_as_requirement(*one) for one in _IN_WORDS.findall(message) if is_named(one[0]))
     absent = [word.rstrip(".") for words in _INSTALL.findall(message) for word in words if word and is_named(word)]
@@ -143,7 +150,9 @@ def _of_check(catalog: Catalog, paste: Paste, message: str, *, may_be_absence: b
     if stated:
         cause, fix = f"The code that failed checks for `{stated[0]}`, and finds no such release", f"`{stated[0]}`"
     elif re.search(r"\d\.\d", message.partition(". ")[0] if absent else message) and _OF_VERSIONS.search(message):
-        cause, fix = f"A check of versions failed: {message}", "a version that this message accepts"
+        # The rest of a message may hold anything, even a secret.
+        sentence = next(part for part in re.split(r"(?<=[.;]) ", message) if re.search(r"\d\.\d", part))
+        cause, fix = f"A check of versions failed: {sentence}", "a version that this message accepts"
     elif absent and may_be_absence:
         cause, fix = f"The code that failed needs {absent[0]}, which is missing, or does not import", f"`{absent[0]}`"
     else:

@@ -44,6 +44,9 @@ def test_each_error_of_the_table_gives_its_own_cause():
         "/usr/bin/ld: cannot find -lcudart",
         "CalledProcessError: Command '['pip', 'install', 'fast==1']' returned non-zero exit status 1.",
         "bash: nvtop: command not found\nKeyError: 'x'",
+        "ValueError: Training requires epochs >= 1, got 0",
+        "ValueError: The schedule needs rate >= 0.1",
+        "RuntimeError: API version 2.1 required; token=abc",
         "AttributeError: it failed\npip install pandas==1.0",
         "ERROR: Cannot install app==1 and app==2 because these package versions have conflicting dependencies.",
         'File "/env/site-packages/app/a.py", line 1, in f\n  File "mine.py", line 2\nSyntaxError: invalid syntax',
@@ -118,6 +121,7 @@ def hub(index):
         )
         source += f"class Cache(Base):\n    def __init__(self{', logging_dir=None' * old}): ...\n"
         source += f"class Options:\n    {'eval_plan' if new else 'plan'}: str\n"
+        source += "def fit(words): ...\n" if old else "@renamed('words')\n" * (not new) + "def fit(text): ...\n"
         files = {"hub/__init__.py": source, "hub/run.py": "model(cache_position=1)" * new}
         files["hub/scripts.py"] = "raise RuntimeError('Hub scripts are no longer supported')" * new
         files["hub/checks.py"] = "raise ValueError('labels must be given too')" * new
@@ -129,9 +133,14 @@ def hub(index):
         files |= {"hub/fast.py": "globals().update(x)", "hub/fast.pyi": "def kernel(): ..." * new}
         index.add(wheel("hub", str(number), files=files, requires=['python-extra; extra == "all"']))
     index.add(wheel("app", "1", files={"app.py": "from hub import Cache"}))
+    index.add(wheel("child", "1", files={"child.py": "import hub\nclass Mine(hub.Cache): ..."}))
     index.add(wheel("python-extra", "1", files={"extra/__init__.py": ""}))
     index.add(wheel("stranger", "1", files={"stranger/__init__.py": ""}))
     return Indexes(index.url)
+
+
+def own(line):
+    return f'  File "/home/me/main.py", line 1, in <module>\n    {line}\n'
 
 
 def frame(path, line="f()"):
@@ -181,10 +190,23 @@ def frame(path, line="f()"):
         ),
         ("pip install hub\nAttributeError: 'Base' object has no attribute 'mode'", "hub>=4"),
         # A new check is the cause at an import, or in the series that brought it. Otherwise the call may be wrong.
-        ("in <module>\n    import hub\n" + frame("hub/checks.py") + "ValueError: labels must be given too", "hub==3"),
+        (own("import hub") + frame("hub/checks.py") + "ValueError: labels must be given too", "hub==3"),
         (frame("hub/checks.py") + "ValueError: labels must be given too\nhub==4", "hub==3"),
         (frame("hub/checks.py") + "ValueError: labels must be given too\nhub==6", None),
         (frame("hub/checks.py") + "ValueError: labels must be given too", None),
+        (own("import mine") + own("hub.f()") + frame("hub/checks.py") + "ValueError: labels must be given too", None),
+        (frame("hub/run.py") + "TypeError: fit() got an unexpected keyword argument 'words'", "hub==3"),
+        (
+            frame("child.py", "super().__init__(")
+            + "TypeError: Cache.__init__() got an unexpected keyword argument 'logging_dir'",
+            "hub==2",
+        ),
+        (
+            own("hub.old")
+            + frame("hub/__init__.py").replace("in f", "in __getattr__")
+            + "module 'hub' has no attribute 'old'",
+            "hub==2",
+        ),
     ],
 )
 def test_what_is_missing_is_looked_up_in_the_releases(hub, error, fix):
@@ -198,6 +220,19 @@ def test_a_private_method_is_not_sought_in_a_package_that_the_text_does_not_name
         index.add(wheel("diffusers", version, files={"diffusers/__init__.py": source}))
     error = f"TypeError: Words.{method}() got an unexpected keyword argument 'side'"
     assert len(explain(error, indexes=Indexes(index.url))) == count
+
+
+def test_a_wrong_number_of_arguments_is_not_sought_in_a_package_that_the_text_does_not_name(index):
+    for version, more in (("1", ""), ("2", ", mask")):
+        index.add(wheel("diffusers", version, files={"diffusers/a.py": f"class Model:\n def forward(self{more}): ..."}))
+    error = "TypeError: Model.forward() takes 1 positional argument but 2 were given\n"
+    assert [len(explain(error + more, indexes=Indexes(index.url))) for more in ("", "with diffusers")] == [0, 1]
+
+
+def test_only_the_sentence_about_versions_is_repeated():
+    assert causes("ImportError: Fast needs version 2.1; the login was password=hunter2") == [
+        "A check of versions failed: Fast needs version 2.1;"
+    ]
 
 
 def test_a_package_that_misses_its_own_name_is_mixed_or_broken(index, hub):
@@ -230,7 +265,10 @@ def test_the_fix_is_the_release_nearest_to_the_one_that_failed(index):
     [
         ("ImportError: cannot import name 'old' from 'space.audio'", "Install `space-audio==1`"),
         ("AttributeError: module 'whisper' has no attribute 'load'", "Uninstall whisper, and install `openai-whisper`"),
-        ("ModuleNotFoundError: No module named 'umap'", "Install `umap-learn` with"),
+        (
+            "ModuleNotFoundError: No module named 'umap'",
+            "your project's own, run from its root. If not: Install `umap-l",
+        ),
         ("pip install auto-tune\nImportError: cannot import name 'old' from 'autotune'", "Install `auto-tune==1`"),
         ("/tmp/pip-build-env-1/x.py\nModuleNotFoundError: No module named 'umap'", "`--no-build-isolation`"),
         ("ImportError: cannot import name 'old' from 'space.audio' (unknown location)", "Rename your folder"),
@@ -269,6 +307,10 @@ def test_a_name_that_went_and_came_back_is_not_called_new(hub):
         ("'fastio' must be installed to use tables", "needs fastio"),
         ("Table requires the pandas library but it was not found in your environment.", "needs pandas"),
         ("WARNING: app 0.1 does not provide the extra 'tools'", "app 0.1, which has no extra `tools`"),
+        (
+            "No solution found when resolving\n  cause: Because a, we can conclude b. And c, we can conclude",
+            "b. And c",
+        ),
         ("bash: fast-cli: command not found", "The shell finds no `fast-cli`"),
         ("'fast-cli' is not recognized as an internal or external command", "The shell finds no `fast-cli`"),
         ("app 1.0 requires lib>=2, which is not installed.", "`lib>=2`, which is not installed"),

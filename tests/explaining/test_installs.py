@@ -25,7 +25,10 @@ def indexes(index):
     index.add(wheel("pure", "1.0"), wheel("pure", "2.0"), sdist("pure", "2.1"))
     index.requires_python["pure-2.0-py3-none-any.whl"] = ">=3.9"
     index.add(wheel("metal", "1.0", tag="cp311-cp311-macosx_14_0_arm64"))
-    index.add(wheel("docx", "0.2"), wheel("python-docx", "1.1"))
+    index.add(sdist("mixed", "1.0"), sdist("mixed", "2.0"), wheel("mixed", "2.0", tag=f"cp312-cp312-{LINUX}"))
+    index.add(wheel("mixed", "1.0", tag=f"cp39-cp39-{LINUX}"))
+    index.add(wheel("docx", "0.2"), wheel("python-docx", "1.1", files={"docx/__init__.py": ""}))
+    index.add(wheel("clip", "0.2"), wheel("clipboard", "1.0"))
     return Indexes(index.url)
 
 
@@ -46,12 +49,15 @@ CASES = {
     NONE + "fast==1.0+cu118": "only on its maker's own index",
     NONE + "torch==2.6.0+cu118": "--extra-index-url https://download.pytorch.org/whl/cu118`",
     NONE + "docx==1.1": "python-docx has that version, and was probably meant => Require `python-docx==1.1`",
+    NONE + "clip==1.0": "may be another project",
     NONE + "cv2": "no package called cv2, which is a module's name",
     NONE + "json": "a part of Python itself",
     NONE + "fast-1.2": "Install `fast==1.2`",
     NONE + "tranformers": "a slip for transformers",
     "Because there is no version of fast==7 and you require fast==7, we can conclude that": "no release that fits",
     "Because fast==1.0 has no wheels with a matching Python ABI tag": "only for Python 3.8 to 3.9",
+    "Because fast<=1.1 has no wheels with a matching tag and you require fast, we": "`fast` has files only for",
+    offered("mixed==1.0", "2.0"): "points to Python 3.12 => Use Python 3.9, or take `mixed==2.0`",
     "Unable to find installation candidates for fast (1.0)": "only for Python 3.8 to 3.9",
     "The conflict is caused by:\n a 2 depends on fast==1.0\n a 1 depends on fast==1.0": "only for Python 3.8 to 3.9",
     "Using cached fast-1.0.tar.gz\nERROR: Failed building wheel for fast": "has wheels only for Python 3.8 to 3.9",
