@@ -35,9 +35,7 @@ from provisioner.model.indexes import Indexes
 @json_option
 def command(
     locks: tuple[Path, ...],
-    index_url: str | None,
-    find_links: tuple[str, ...],
-    mirrors: dict[str, str],
+    indexes: Indexes,
     as_json: bool,
     **options: Any,
 ) -> None:
@@ -47,7 +45,7 @@ def command(
     results = []
     for lock in locks:
         with progress() as report:
-            results.append(build(lock, indexes=Indexes(index_url, find_links, mirrors), report=report, **options))
+            results.append(build(lock, indexes=indexes, report=report, **options))
         if not as_json:
             _show(results[-1])
     if as_json:

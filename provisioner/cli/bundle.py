@@ -24,15 +24,13 @@ from provisioner.model.indexes import Indexes
 @json_option
 def command(
     lock: Path,
-    index_url: str | None,
-    find_links: tuple[str, ...],
-    mirrors: dict[str, str],
+    indexes: Indexes,
     as_json: bool,
     **options: Any,
 ) -> None:
     """Download every file of a lock into a folder that installs offline."""
     with progress("making the bundle") as report:
-        result = bundle(lock, indexes=Indexes(index_url, find_links, mirrors), report=report, **options)
+        result = bundle(lock, indexes=indexes, report=report, **options)
     if as_json:
         show_json(asdict(result) | {"folder": str(result.folder), "sbom": str(result.sbom)})
         return

@@ -30,14 +30,11 @@ def command() -> None:
 @json_option
 def verify(
     vendor_indexes: bool,
-    index_url: str | None,
-    find_links: tuple[str, ...],
-    mirrors: dict[str, str],
+    indexes: Indexes,
     catalogs: tuple[Path, ...],
     as_json: bool,
 ) -> int:
     """Check that the index has every pin and wheel that the catalog lists, and show newer releases."""
-    indexes = Indexes(index_url, find_links, mirrors)
     with progress() as report:
         result = verify_catalog(vendor_indexes=vendor_indexes, indexes=indexes, catalogs=catalogs, report=report)
     if as_json:
@@ -78,9 +75,7 @@ def refresh(
     out: Path | None,
     budget: int | None,
     again: bool,
-    index_url: str | None,
-    find_links: tuple[str, ...],
-    mirrors: dict[str, str],
+    indexes: Indexes,
     catalogs: tuple[Path, ...],
     as_json: bool,
 ) -> int:
@@ -91,7 +86,7 @@ def refresh(
             out=out,
             budget_bytes=None if budget is None else budget * 2**20,
             again=again,
-            indexes=Indexes(index_url, find_links, mirrors),
+            indexes=indexes,
             catalogs=catalogs,
             report=report,
         )

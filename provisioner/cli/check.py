@@ -39,9 +39,7 @@ def command(
     allow_unknown: bool,
     online: bool,
     imports: tuple[str, ...],
-    index_url: str | None,
-    find_links: tuple[str, ...],
-    mirrors: dict[str, str],
+    indexes: Indexes,
 ) -> int:
     """Judge versions that already exist. It works offline, unless you pass `--online`.
 
@@ -72,7 +70,7 @@ def command(
             waive=waive,
             online=online,
             imports=imports,
-            indexes=Indexes(index_url, find_links, mirrors),
+            indexes=indexes,
             catalogs=catalogs,
             report=report,
         )

@@ -26,9 +26,7 @@ from provisioner.model.indexes import Indexes
 @json_option
 def command(
     lock: Path,
-    index_url: str | None,
-    find_links: tuple[str, ...],
-    mirrors: dict[str, str],
+    indexes: Indexes,
     as_json: bool,
     **options: Any,
 ) -> None:
@@ -37,7 +35,7 @@ def command(
     Give the folder to `lock`, `sync`, `bundle` or `build` with `--find-links`, and they compile nothing.
     """
     with progress() as report:
-        result = compile_wheels(lock, indexes=Indexes(index_url, find_links, mirrors), report=report, **options)
+        result = compile_wheels(lock, indexes=indexes, report=report, **options)
     if as_json:
         show_json({"folder": str(result.folder), "built": result.built, "kept": result.kept})
         return

@@ -30,9 +30,7 @@ def command(
     file: Path,
     env: Path | None,
     offline: bool,
-    index_url: str | None,
-    find_links: tuple[str, ...],
-    mirrors: dict[str, str],
+    indexes: Indexes,
     catalogs: tuple[Path, ...],
     as_json: bool,
 ) -> int:
@@ -41,7 +39,6 @@ def command(
     It exits with 4 if nothing explains the error.
     """
     text, _ = read_source(file)
-    indexes = Indexes(index_url, find_links, mirrors)
     with progress() as report:
         causes = explain(text, env=env, offline=offline, indexes=indexes, catalogs=catalogs, report=report)
     if as_json:

@@ -43,16 +43,13 @@ def command(
     as_json: bool,
     allow_unknown: bool,
     quick: bool,
-    index_url: str | None,
-    find_links: tuple[str, ...],
-    mirrors: dict[str, str],
+    indexes: Indexes,
 ) -> int:
     """Show what a wheel needs, and which chips it has code for. None of its code is run.
 
     Give the path or URL of a wheel, or a requirement to find on the index. With `--profile`, `--driver` or `--glibc`,
     also say whether it works there.
     """
-    indexes = Indexes(index_url, find_links, mirrors)
     with progress("reading the wheel") as report:
         found = inspect_wheel(
             wheel, target, quick=quick, waive=waive, indexes=indexes, catalogs=catalogs, report=report

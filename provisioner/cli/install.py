@@ -18,7 +18,6 @@ from provisioner.cli.options import PATH, catalog_option, index_options, json_op
 from provisioner.cli.output import show, show_json
 from provisioner.cli.stack_options import allow_unknown_option, import_option, nearest_option
 from provisioner.doctor.findings import repair_command
-from provisioner.model.indexes import Indexes
 from provisioner.project.model import Project
 from provisioner.solver.request import Target
 
@@ -58,7 +57,7 @@ def command(
     if not (requirements or files or editables):
         raise InputError("there is nothing to install", hint="Name requirements. For a lock, use `provisioner sync`.")
     target = Target(profile=given.pop("profile"), python=given.pop("python"))
-    indexes = Indexes(*(given.pop(name) for name in ("index_url", "find_links", "mirrors")))
+    indexes = given.pop("indexes")
     requirements += tuple(f"-e {folder}" for folder in editables)
     project = Project(target=target, requirements=requirements, files=files, indexes=indexes, **given)
     with ExitStack() as display:

@@ -27,7 +27,6 @@ from provisioner.cli.verbose import is_verbose
 from provisioner.lockfile.files import PYLOCK_FILE
 from provisioner.locking.run import LockResult
 from provisioner.model.image_settings import ImageSettings
-from provisioner.model.indexes import Indexes
 from provisioner.project.manifest import find_manifest, read_manifest
 from provisioner.project.model import INSPECTIONS, Project
 from provisioner.resolve.job import ENGINES
@@ -66,7 +65,7 @@ def command(
     With no profile and no REQ, lock each target of provisioner.toml.
     """
     how = {name: given.pop(name) for name in ("engine", "check", "dry_run", "upgrade", "upgrade_packages")}
-    indexes = Indexes(*(given.pop(name) for name in ("index_url", "find_links", "mirrors")))
+    indexes = given.pop("indexes")
     project = Project(**given, indexes=indexes, image=ImageSettings(base=base_image))
     sync_command = "provisioner sync"
     return_large_buffers()

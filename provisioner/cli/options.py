@@ -2,13 +2,15 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
+from functools import wraps
 from pathlib import Path
 from typing import Any, TypeVar
 
 import click
 
 from provisioner._base.errors import InputError
+from provisioner.model.indexes import Indexes
 
 F = TypeVar("F", bound=Callable[..., Any])
 
@@ -43,16 +45,26 @@ def _mirrors(context: click.Context, parameter: click.Parameter, values: tuple[s
     return dict(value.split("=", 1) for value in values)
 
 
+def _as_indexes(command: Callable[..., Any]) -> Callable[..., Any]:
+    """Hand a command the options about indexes as one value, `indexes`."""
+
+    @wraps(command)
+    def with_indexes(index_url: str | None, find_links: Sequence[str], mirrors: dict[str, str], **others: Any) -> Any:
+        return command(indexes=Indexes(index_url, find_links, mirrors), **others)
+
+    return with_indexes
+
+
 json_option = click.option("--json", "as_json", is_flag=True, help="Print the result as JSON.")
 markdown_option = click.option("--markdown", is_flag=True, help="Print Markdown.")
 catalog_option = click.option(
     "--catalog", "catalogs", multiple=True, type=PATH, metavar="DIR", help="A folder of your own catalog files."
 )
-# Together they fill `Indexes(index_url, find_links, mirrors)`.
 index_options = together(
     click.option("--index-url", metavar="URL", help="The main index. Default: your pip or uv setting, else PyPI."),
     click.option("--find-links", multiple=True, metavar="DIR|URL", help="Also look for files here."),
     click.option(
         "--mirror", "mirrors", multiple=True, metavar="NAME=URL", callback=_mirrors, help="Mirror of a vendor's index."
     ),
+    _as_indexes,
 )

@@ -47,9 +47,7 @@ def command(
     yes: bool,
     undoing: bool,
     dropping: bool,
-    index_url: str | None,
-    find_links: tuple[str, ...],
-    mirrors: dict[str, str],
+    indexes: Indexes,
     catalogs: tuple[Path, ...],
     as_json: bool,
 ) -> ExitStatus:
@@ -77,7 +75,7 @@ def command(
             approve=dialogue.may_change and dialogue.approve,
             choose=dialogue.choose if dialogue.asks else None,
             change_versions=change_versions or (not lock and dialogue.offer_search),
-            indexes=Indexes(index_url, find_links, mirrors),
+            indexes=indexes,
             catalogs=catalogs,
             report=dialogue.report,
         )

@@ -44,9 +44,7 @@ def command(
     system: bool,
     dry_run: bool,
     yes: bool,
-    index_url: str | None,
-    find_links: tuple[str, ...],
-    mirrors: dict[str, str],
+    indexes: Indexes,
     catalogs: tuple[Path, ...],
     as_json: bool,
 ) -> ExitStatus:
@@ -70,7 +68,7 @@ def command(
             system=system,
             dry_run=dry_run,
             probe=not no_probe,
-            indexes=Indexes(index_url, find_links, mirrors),
+            indexes=indexes,
             catalogs=catalogs,
             report=dialogue.report,
         )
