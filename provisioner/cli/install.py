@@ -57,9 +57,8 @@ def command(
     if not (requirements or files or editables):
         raise InputError("there is nothing to install", hint="Name requirements. For a lock, use `provisioner sync`.")
     target = Target(profile=given.pop("profile"), python=given.pop("python"))
-    indexes = given.pop("indexes")
     requirements += tuple(f"-e {folder}" for folder in editables)
-    project = Project(target=target, requirements=requirements, files=files, indexes=indexes, **given)
+    project = Project(target=target, requirements=requirements, files=files, **given)
     with ExitStack() as display:
         dialogue = Dialogue(display, yes=yes, dry_run=dry_run, as_json=as_json)
         dialogue.show_progress("choosing versions")

@@ -65,8 +65,7 @@ def command(
     With no profile and no REQ, lock each target of provisioner.toml.
     """
     how = {name: given.pop(name) for name in ("engine", "check", "dry_run", "upgrade", "upgrade_packages")}
-    indexes = given.pop("indexes")
-    project = Project(**given, indexes=indexes, image=ImageSettings(base=base_image))
+    project = Project(**given, image=ImageSettings(base=base_image))
     sync_command = "provisioner sync"
     return_large_buffers()
     with progress(logs_steps=is_verbose()) as report:

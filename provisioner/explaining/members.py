@@ -82,10 +82,9 @@ def causes_of_uses(
         if use.owner in _PLAIN_TYPES or paste.text.endswith("module ", 0, match.start()):
             continue
         near = partial(_near, catalog, packages, paste, match, use)
-        # A plain function's name is too common to be sought in packages that the text does not mention.
-        # Nor is a private method, which a base class calls: many packages hold a copy of some model's class.
+        # Only a telling name is sought in packages that the text does not mention. A plain function's is too common,
+        # a number of arguments says too little, and a private method may be of a copy of some model's class.
         is_private = match["function"] and use.member.startswith("_") and not use.member.endswith("__")
-        # Nor is a wrong number of arguments, which says too little of whose function it is.
         is_named = bool(use.keyword or match["attribute"]) and not is_private
         is_telling = is_named and (use.owner or "_" in (use.keyword or use.member).strip("_"))
         others = map(packages.of_file, known.searched_modules if is_telling else ())

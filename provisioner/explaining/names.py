@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import re
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
 from functools import partial
 from itertools import islice
@@ -11,14 +11,14 @@ from itertools import islice
 from provisioner.catalog.faults import Sighting
 from provisioner.catalog.model import Catalog
 from provisioner.distributions.candidates import Candidate
-from provisioner.distributions.module_sources import Source
 from provisioner.explaining.history import History
 from provisioner.explaining.packages import Packages
-from provisioner.explaining.paste import Cause, Paste, top_of
+from provisioner.explaining.paste import OF_LIBRARY, Cause, Paste, top_of
+from provisioner.explaining.presence import presence_in
 from provisioner.model.names import normalize_name
 from provisioner.pysource import stdlib
-from provisioner.pysource.lookup import Modules, Presence
-from provisioner.pysource.summary import Summary, Target
+from provisioner.pysource.lookup import Presence
+from provisioner.pysource.summary import Target
 
 _MODULE = r"[A-Za-z]\w{0,80}(?:\.\w{1,80}){0,12}"
 _MISSING = re.compile(
@@ -32,7 +32,6 @@ _MISSING = re.compile(
     re.ASCII,
 )
 _IMPORT = re.compile(rf"\bfrom ({_MODULE}) import \(?(\w{{1,200}})|\bimport ({_MODULE})", re.ASCII)
-_INSTALLED = re.compile(r"-packages|[/\\][Ll]ib[/\\]")
 _IN_BUILD = re.compile(r"pip-build-env|get_requires_for_build|Getting requirements to build|setup\.py egg_info")
 _NEWEST_AND_OLDEST = ("3.99", "3.8")
 _NO_FILE = "unknown location"  # what Python prints as the path of a folder without `__init__.py`
@@ -42,8 +41,6 @@ _PROJECT_FOLDERS = re.compile(
     r"(?:app|common|config|core|data|example|helper|lib|model|module|net|network|script|setting|src|test|tool|util)s?"
     r"|dataset"
 )
-_LARGEST_BATCH = 60
-_READER = Target((3, 12))
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -95,7 +92,7 @@ def cause_in_catalog(catalog: Catalog, paste: Paste, missing: Missing) -> Cause 
             cause = f"Only Python {others[0]} to {others[-1]} has `{missing.dotted}`"
             return found(cause=cause, fix=f"Install `{supplier}`" if supplier else fix, source="Python's library")
     is_known = module in stdlib.MODULES or known.supplier_of(module)
-    if is_known and missing.path.endswith(f"{module}.py") and not _INSTALLED.search(missing.path):
+    if is_known and missing.path.endswith(f"{module}.py") and not OF_LIBRARY.search(missing.path):
         return found(cause=f"{missing.path} hides the real `{module}`", fix="Rename that file", source="the error")
     component = None if missing.name else catalog.of_package(normalize_name(module), paste.setup.vendor)
     if component and not component.open:
@@ -132,7 +129,7 @@ def cause_in_releases(packages: Packages, paste: Paste, missing: Missing) -> Cau
     """Find the releases that have a name, or the well-known package that has a module."""
     module, name = missing.module, missing.name
     top = module.partition(".")[0]
-    is_users_own = missing.path.endswith(".py") and not _INSTALLED.search(missing.path)
+    is_users_own = missing.path.endswith(".py") and not OF_LIBRARY.search(missing.path)
     if top in stdlib.MODULES or is_users_own or _PROJECT_FOLDERS.fullmatch(top):
         return None
     # The statement that failed says more than the error, which stops at the first part that is missing.
@@ -150,7 +147,7 @@ def cause_in_releases(packages: Packages, paste: Paste, missing: Missing) -> Cau
         is_namesake_wrong = lacking == [normalize_name(top)]
         if is_installed and not (is_part or is_namesake_wrong) and (found := _of_history(history, missing)):
             return found
-        presence = _presence(history.source(history.releases[-1]), *wanted) if history.releases else Presence.UNKNOWN
+        presence = presence_in(history.source(history.releases[-1]), *wanted) if history.releases else Presence.UNKNOWN
         if presence is Presence.ABSENT:
             lacking.append(history.package)
         elif presence is Presence.PRESENT and (is_part or not is_installed):
@@ -173,7 +170,7 @@ def cause_in_releases(packages: Packages, paste: Paste, missing: Missing) -> Cau
 
 def _of_history(history: History, missing: Missing) -> Cause | None:
     """Say which releases have a name. If the package misses it in itself, no whole release is the likely cause."""
-    probe = partial(_presence, module=missing.module, name=missing.name)
+    probe = partial(presence_in, module=missing.module, name=missing.name)
     span = history.span(missing.dotted, probe, partial(probe, is_thorough=True))
     word = missing.name or missing.module.rpartition(".")[2]
     is_own = top_of(missing.importer) == missing.module.partition(".")[0] and history.text(missing.importer)
@@ -211,59 +208,3 @@ def _not_installed(paste: Paste, missing: Missing, package: str, source: str) ->
         cause += f". If {package} {version} is installed, it is in another Python"
     fix = f"Install `{package}` with that Python's `-m pip`, and see that the install ends without an error"
     return found(cause=cause, fix=fix)
-
-
-class _Sparing:
-    """A release that leaves large batches of files unread. A lazy package has thousands, and reading takes seconds."""
-
-    def __init__(self, source: Source) -> None:
-        self.name, self.is_built, self.paths, self.scripts = source.name, source.is_built, source.paths, source.scripts
-        self.has_spared, self._source = False, source
-
-    def summaries(self, paths: Sequence[str]) -> Mapping[str, Summary]:
-        """Return the summaries of a few files."""
-        if len(paths) <= _LARGEST_BATCH:
-            return self._source.summaries(paths)
-        self.has_spared = True
-        return dict.fromkeys(paths, Summary.unreadable())
-
-
-def _presence(source: Source, module: str, name: str, *, is_thorough: bool = False) -> Presence:
-    """Say whether a release has a name. The error proves that some release lacks it, so less proof is needed."""
-    sparing = _Sparing(source)
-    found = Modules([sparing], _READER).presence(module, name)
-    source.save()
-    if found is not Presence.UNKNOWN:
-        return found
-    if not name:
-        module, _, name = module.rpartition(".")
-    defines = re.compile(rf"^(?:def |class |){name} ?[(:=]", re.MULTILINE)
-    if sparing.has_spared:
-        everything = source.texts([path for path in source.paths() if is_thorough and path.endswith(".py")])
-        is_defined = any(name in text and defines.search(text) for _, text in everything)
-        return Presence.ABSENT if is_thorough and not is_defined else found
-    # What compiled code defines shows only in the stubs of the module, and of its private parts.
-    folder = re.escape(module.replace(".", "/"))
-    files = [path for path in source.paths() if re.fullmatch(rf"{folder}(/__init__)?\.py", path)]
-    stubs = [path for path in source.paths() if re.fullmatch(rf"{folder}(/_\w+(/\w+)?)?\.pyi", path)]
-    texts = dict(source.texts([*files, *stubs]))
-    if not texts and not _is_compiled(source, folder) and any(re.match(f"{folder}/", path) for path in source.paths()):
-        return Presence.ABSENT  # It is only a folder, which holds no such module.
-    if not texts:
-        return Presence.ABSENT if "." in module and _presence(source, module, "") is Presence.ABSENT else found
-    is_opaque = not stubs and _is_compiled(source, folder)
-    if files and not any("import *" in texts[path] for path in files):  # The module picks from its private parts.
-        stubs = [path for path in stubs if re.match(rf"{folder}(/__init__)?\.", path)]
-    if any(defines.search(texts[path]) for path in stubs):
-        return Presence.PRESENT
-    may_serve = re.compile(
-        rf"""["']{name}["']|(?:^(?:def|class) |\bimport .*|^\s*){name}\b(?:\s*[(:=,]|$)"""
-        rf"|^from (?!\.|{module.partition('.')[0]}\b)[\w.]+ import \*",
-        re.MULTILINE,
-    )
-    return found if is_opaque or any(may_serve.search(texts[path]) for path in (*files, *stubs)) else Presence.ABSENT
-
-
-def _is_compiled(source: Source, folder: str) -> bool:
-    """Say whether a module is an extension, or holds one. `folder` is a pattern for its path."""
-    return any(re.fullmatch(rf"{folder}(/\w+)?\.[^/]*so", path) for path in source.paths())

@@ -25,7 +25,7 @@ _COLOUR = re.compile(r"\x1b\[[\d;]{0,20}[A-Za-z]")
 _QUOTES = str.maketrans("\u2018\u2019", "''")
 _INSTALLED_FILE = re.compile(r"-packages[/\\](?:[\w.+-]{1,100}\.egg[/\\])?([A-Za-z][\w/\\]{0,200}\.py)\b")
 _FRAME = re.compile(r"\.py(?:\"?, line \d|:\d{1,6}[,:]? in | in |\]\()")
-_OF_LIBRARY = re.compile(r"-packages|[/\\][Ll]ib[/\\]")
+OF_LIBRARY = re.compile(r"-packages|[/\\][Ll]ib[/\\]")
 _WARNING = re.compile(r"Warning|WARNING|\bwarn\(")
 _MOST_OF_A_KIND = 3
 _LONGEST_TRACEBACK = 80  # lines
@@ -94,7 +94,7 @@ class Paste:
 
     def is_from_import(self, match: re.Match[str]) -> bool:
         """Say whether the last thing that the user's own code did before an error was to import."""
-        own = [code for frame, code in self._frames_before(match) if not _OF_LIBRARY.search(frame)]
+        own = [code for frame, code in self._frames_before(match) if not OF_LIBRARY.search(frame)]
         return bool(own) and own[-1].startswith(("import ", "from "))
 
     def _frames_before(self, match: re.Match[str]) -> list[tuple[str, str]]:
