@@ -66,15 +66,10 @@ FAULTS = {
 
 
 def contents(env):
-    """Hashing gigabytes would take most of the time. A large file counts as unchanged if it is the very same file."""
     found = {}
     for path in env.folder.rglob("*"):
-        status = path.lstat()
-        found[path] = (status.st_mode,)
-        if stat.S_ISREG(status.st_mode):
-            is_large = status.st_size > 100_000_000
-            identity = (status.st_ino, status.st_size, status.st_mtime_ns)
-            found[path] += identity if is_large else (zlib.crc32(path.read_bytes()),)
+        mode = path.lstat().st_mode
+        found[path] = (mode, zlib.crc32(path.read_bytes()) if stat.S_ISREG(mode) else None)
     return found
 
 

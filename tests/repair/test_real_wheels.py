@@ -12,7 +12,7 @@ from provisioner.index.client import IndexClient
 from provisioner.index.http import Http
 from provisioner.model.indexes import Indexes
 from tests.support.environments import CU13, Venv, diagnosis, severities
-from tests.support.real_wheels import BREAKAGES, DSL, DSL_WORKS, broken, cpu_torch, healthy_dsl, make_venv
+from tests.support.real_wheels import BREAKAGES, DSL, DSL_WORKS, ORT_WORKS, broken, cpu_torch, healthy_dsl, make_venv
 from tests.support.wheels import Artifact
 
 pytestmark = [pytest.mark.network, pytest.mark.live_catalog, pytest.mark.xdist_group("real-wheels")]
@@ -32,8 +32,9 @@ def test_it_is_found_and_mended_or_explained(cli, scratch, monkeypatch, breakage
         assert (outcome.status, breakage.told in outcome.out) == (1, True), outcome.out + outcome.err
         return
     # Some recipes install a wheel without its dependencies, which a repair of files leaves missing.
-    left = {code for code, finding in diagnosis(cli, env.python).items() if finding["severity"] == "error"}
-    assert left <= {"missing-requirement"}
+    left = {code: finding for code, finding in diagnosis(cli, env.python).items() if finding["severity"] == "error"}
+    lacks_cuda = breakage.works == ORT_WORKS and "libcublas" in str(left.get("library-missing"))
+    assert left.keys() <= {"missing-requirement", *(["library-missing"] if lacks_cuda else [])}
     assert outcome.status == (1 if left else 0), outcome.out + outcome.err
     assert env.run(breakage.works).returncode == 0
     assert not diagnosis(cli, env.python, "--deep").keys() & {*FILE_FAULTS, breakage.code, "leftover"}
@@ -93,8 +94,18 @@ def test_one_file_of_torch_costs_under_a_hundredth_of_its_wheel(cli, scratch, in
     lost = env.over(cpu_torch() if build == "cpu" else "torch==2.15.0").site / "torch/nn/functional.py"
     content = lost.read_bytes()
     lost.unlink()
-    monkeypatch.setattr(Http, "_count", lambda http, url, count: received.append(count))
-    outcome = cli("repair", "--env", env, "--yes", *options)
-    assert (outcome.status, lost.read_bytes()) == (0, content)
+    chunks = Http._chunks
+
+    def counted(*arguments, **options):
+        for chunk in chunks(*arguments, **options):
+            received.append(len(chunk))
+            yield chunk
+
+    monkeypatch.setattr(Http, "_chunks", counted)
+    outcome = cli("repair", "--env", env, "--yes", "--json", *options)
+    assert lost.read_bytes() == content
+    # torch is there without its dependencies.
+    left = {finding["code"] for finding in outcome.json["remaining"] if finding["severity"] == "error"}
+    assert left <= {"missing-requirement", "library-missing"}
     print(f"{build}: {sum(received)} of {size} bytes, {sum(received) / size:.2%}")
     assert 0 < sum(received) < size / 100

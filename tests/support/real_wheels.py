@@ -216,7 +216,7 @@ BREAKAGES = [
         lambda env: env.intend(CORE).pip("install", "transformer-engine==2.14.0"),
         CORE_IS_WHOLE,
         "stack-refused",
-        told="provisioner lock",
+        told="transformer-engine==2.15.0",
         pip_check_fails=True,
         pip_sync_cures=True,
     ),
