@@ -167,7 +167,8 @@ class Faults:
         found = []
         for fault in self:
             holds = fault.holds(setup)
-            is_mentioned = any(re.search(rf"(?<![^\W_]){re.escape(word)}(?!\d)", text) for word in fault.mentions)
+            present = (word for word in fault.mentions if word in text)  # This test is far quicker on a long log.
+            is_mentioned = any(re.search(rf"(?<![^\W_]){re.escape(word)}(?!\d)", text) for word in present)
             if holds is False or (fault.mentions and not is_mentioned and not (holds and fault.releases)):
                 continue
             for error in fault.errors:
