@@ -58,5 +58,5 @@ def _show(causes: tuple[Cause, ...], *, has_env: bool) -> None:
             show()
         show(wrapped(cause.cause, _LABELS.get(cause.basis, "also wrong: "), 2))
         for label, text in (("error", cause.evidence), ("fix", cause.fix), ("source", cause.source)):
-            if text:
-                show_row(label, text)
+            for place, line in enumerate(text.splitlines()):
+                show_row("" if place else label, line)
