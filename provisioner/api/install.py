@@ -72,11 +72,10 @@ def add_packages(
         glibc=python.glibc,
     )
     job = job_for("", replace(project, target=target), LockOptions(), report)
-    job = (
-        _with_installed_pythons(job)
-        if is_made and project.nearest
-        else replace(job, pythons=job.pythons if is_made else ())
-    )
+    if not is_made:
+        job = replace(job, pythons=())
+    elif project.nearest:
+        job = _with_installed_pythons(job)
     with tempfile.TemporaryDirectory(prefix="provisioner-") as scratch:
         job = with_inputs(replace(job, out=Path(scratch, "lock")))
         if is_made:

@@ -33,6 +33,11 @@ class Audit:
     system: tuple[SystemNeed, ...]
     driver: str | None  # the oldest driver that all of them work with
 
+    @property
+    def lasting_unknowns(self) -> list[Reason]:
+        """The unknowns that reading more of the wheels would not settle."""
+        return [reason for reason in self.unknowns if self.read_whole.keys().isdisjoint(reason.packages)]
+
 
 def audit(
     catalog: Catalog,

@@ -6,6 +6,7 @@ import re
 from collections.abc import Iterator
 from dataclasses import replace
 
+from provisioner.catalog.known_issues import NeededFile, NeededPart
 from provisioner.doctor.context import CheckContext, Need
 from provisioner.doctor.findings import RUN_REPAIR, Finding, Install, VersionFault, finding, install_advice
 from provisioner.environment.records import SYSTEM_INSTALLERS
@@ -126,21 +127,25 @@ def overridden_by_lock(context: CheckContext) -> list[str]:
     return sorted(set(map(required_name, lines)))
 
 
+def _missing_part(package: Package, needed: NeededFile | NeededPart, part: str, *evidence: str) -> Finding:
+    return finding(
+        "missing-part",
+        "error",
+        [package],
+        f"{package} is installed without {part}",
+        evidence=evidence,
+        cause=f"{needed.reason}.",
+        source=needed.source,
+        fix=install_advice(needed.install.replace("{version}", package.version)),
+    )
+
+
 def _missing_extensions(context: CheckContext) -> Iterator[Finding]:
     installed = context.snapshot.installed
     for needed in context.catalog.known_issues.needed_parts:
         package = next((installed[name] for name in needed.packages if name in installed), None)
         if package and needed.beside in installed and not any(name in installed for name in needed.one_of):
-            requirement = needed.install.replace("{version}", package.version)
-            yield finding(
-                "missing-part",
-                "error",
-                [package],
-                f"{package} is installed without {needed.one_of[0]}",
-                cause=f"{needed.reason}.",
-                source=needed.source,
-                fix=install_advice(requirement),
-            )
+            yield _missing_part(package, needed, needed.one_of[0])
 
 
 def check_parts(context: CheckContext) -> Iterator[Finding]:
@@ -150,17 +155,7 @@ def check_parts(context: CheckContext) -> Iterator[Finding]:
         package = context.snapshot.installed.get(needed.package)
         listed_files = package and package.record == "sound" and package.origin != "editable"
         if package and listed_files and context.snapshot.supplied.get(needed.library) is False:
-            requirement = needed.install.replace("{version}", package.version)
-            yield finding(
-                "missing-part",
-                "error",
-                [package],
-                f"{package} is installed without its core",
-                evidence=[f"no installed package has {needed.library}"],
-                cause=f"{needed.reason}.",
-                source=needed.source,
-                fix=install_advice(requirement),
-            )
+            yield _missing_part(package, needed, "its core", f"no installed package has {needed.library}")
 
 
 def check_faults(context: CheckContext) -> Iterator[Finding]:

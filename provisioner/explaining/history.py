@@ -185,8 +185,10 @@ class History:
         # The first release with a name often has only a part of what came with it.
         sign = "==" if span.after else ">="
         advice = f"{'Lock and sync with' if is_of_stack else 'Install'} `{self.package}{sign}{release.version}`"
+        if not self._paste.hints.python:
+            return advice
         served = next(one for one in published(self._files, self.package) if one.version == release.version).with_wheel
-        if served and self._paste.hints.python and served.isdisjoint(hinted_machines(self._paste.hints)):
+        if served and served.isdisjoint(hinted_machines(self._paste.hints)):
             advice += f" (which has wheels for {machines_text(served)})"
         return advice
 

@@ -71,8 +71,9 @@ def with_cause_on_index(causes: list[Cause], catalog: Catalog, packages: Package
         return causes  # A known fault of this very package says more.
     others = [one for one in causes if not _NO_RELEASE.search(one.evidence)]
     releases = published(client.files(wanted.name), wanted.name)
-    found = None if _admitted(wanted, releases) else _of_other_name(packages, wanted)
-    found = found or _of_missing_release(catalog, paste, wanted, releases)
+    found = None
+    if not _admitted(wanted, releases):
+        found = _of_other_name(packages, wanted) or _of_missing_release(catalog, paste, wanted, releases)
     found = found or _of_missing_file(client, paste, wanted, releases, is_explained=bool(others))
     if found is None:
         return others or causes
@@ -103,7 +104,7 @@ def _of_missing_release(
     catalog: Catalog, paste: Paste, wanted: Requirement, releases: Sequence[Published]
 ) -> Cause | None:
     """Say why the index has no such release for any machine, and where one is."""
-    if _admitted(wanted, releases) or ("+" in wanted.versions and re.search(r"\d\+\w+[,)]", _offered_text(paste))):
+    if "+" in wanted.versions and re.search(r"\d\+\w+[,)]", _offered_text(paste)):
         return None
     for component in catalog.spellings.get(wanted.name, ()):
         for row in catalog.releases.get(component.name, ()):
@@ -121,7 +122,8 @@ def _of_missing_release(
     elsewhere = "install it from its maker's repository or index"
     bounds = sorted(filter(None, (normal_version(one.version.rstrip(".*")) for one in wanted.specifier)))
     usual = [package_version(release.version) for release in releases if release.is_usual]
-    usual = [version for version in usual if str(version) in _offered(paste)] or usual
+    offered = _offered(paste)
+    usual = [version for version in usual if str(version) in offered] or usual
     if not bounds or not usual:
         return _cause(cause, f"Pin one of its releases exactly, or {elsewhere}")
     bound = package_version(bounds[0])
@@ -171,7 +173,8 @@ def _of_missing_file(
     ignored = {normal_version(version) for version, _ in _OTHER_PYTHON.findall(paste.text)}
     admitted = [release for release in admitted if release.version in ignored] or admitted
     # An index that offers later releases is not behind. So pip was told to take only wheels, or the source is unfit.
-    newest = max(map(package_version, _offered(paste)), default=None)
+    offered = _offered(paste)
+    newest = max(map(package_version, offered), default=None)
     is_passed = admitted and newest and newest > package_version(admitted[-1].version)
     served = frozenset().union(*(release.with_wheel for release in admitted if is_passed))
     served = served or frozenset().union(*(release.with_file for release in admitted))
@@ -184,7 +187,7 @@ def _of_missing_file(
     is_other_index = urls and {url.rstrip("/") for url in client.urls.values()}.isdisjoint(urls)
     index = listed([hide_url(url) for url in urls], "and") if is_other_index else "the index that pip asked"
     if not unserved:
-        is_offered = any(map(wanted.admits, _offered(paste)))
+        is_offered = any(map(wanted.admits, offered))
         return None if is_offered else _of_lagging_index(wanted, admitted, machines, index)
     cause = f"`{wanted}` has files only for {machines_text(served)}"
     if not is_proved:
@@ -235,7 +238,8 @@ def _machines(paste: Paste, wanted: Requirement, releases: Sequence[Published]) 
 
     # pip may have been told to take only wheels.
     misfits = {one: min(misfit(one, attrgetter(kind)) for kind in ("with_file", "with_wheel")) for one in machines}
-    return frozenset(one for one in machines if misfits[one] == min(misfits.values()))
+    least = min(misfits.values(), default=None)
+    return frozenset(one for one in machines if misfits[one] == least)
 
 
 def _difference(machines: frozenset[Machine], served: frozenset[Machine]) -> str:
@@ -255,7 +259,8 @@ def _way_out(served: frozenset[Machine], machines: frozenset[Machine]) -> str:
 
 def _nearest(releases: Sequence[Published], release: Published, usable: Sequence[Published]) -> str | None:
     """Return the usable version that is the fewest releases away."""
-    nearest = min(usable, key=lambda one: abs(releases.index(one) - releases.index(release)), default=None)
+    place = releases.index(release)
+    nearest = min(usable, key=lambda one: abs(releases.index(one) - place), default=None)
     return nearest.version if nearest else None
 
 

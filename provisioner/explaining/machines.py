@@ -14,9 +14,9 @@ from provisioner.index.pages import IndexFile
 from provisioner.model.file_names import parse_file_name
 from provisioner.model.platform import PATCHES, Platform
 from provisioner.model.versions import package_version
-from provisioner.solver.request import PYTHONS
+from provisioner.solver.request import PYTHONS, minor_of
 
-_MINORS = range(6, max(int(python.partition(".")[2]) for python in PYTHONS) + 1)
+_MINORS = range(6, max(map(minor_of, PYTHONS)) + 1)
 _PLATFORM_TAGS = {
     ("Linux", "x86_64"): r"(?<!musl)linux\w*_x86_64",
     ("Linux", "aarch64"): r"(?<!musl)linux\w*_aarch64",

@@ -150,12 +150,7 @@ def _once(histories: Iterable[History]) -> Iterator[History]:
 
 def _is_of_older_object(packages: Packages, files: Sequence[str], history: History, span: Span) -> bool:
     """Say whether a package misses a new attribute of its own class. The release that ran cannot be too old then."""
-    return (
-        not span.after
-        and any(packages.of_file(path) is history for path in files[:1])
-        and len(files) > 1
-        and (packages.of_file(files[1]) is history)
-    )
+    return not span.after and len(files) > 1 and all(packages.of_file(path) is history for path in files[:2])
 
 
 def _use(paste: Paste, match: re.Match[str]) -> Use:

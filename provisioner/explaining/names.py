@@ -19,6 +19,7 @@ from provisioner.model.names import normalize_name
 from provisioner.pysource import stdlib
 from provisioner.pysource.lookup import Presence
 from provisioner.pysource.summary import Target
+from provisioner.solver.request import minor_of
 
 _MODULE = r"[A-Za-z]\w{0,80}(?:\.\w{1,80}){0,12}"
 _MISSING = re.compile(
@@ -87,7 +88,7 @@ def cause_in_catalog(catalog: Catalog, paste: Paste, missing: Missing) -> Cause 
     module, known, found = missing.module, catalog.known_issues, partial(Cause, evidence=missing.evidence)
     supplier = None if missing.name else known.supplier_of(module)
     for python in [paste.setup.python] if paste.setup.python else _NEWEST_AND_OLDEST:
-        if others := stdlib.other_pythons(module, missing.name, Target((3, int(python.partition(".")[2])))):
+        if others := stdlib.other_pythons(module, missing.name, Target((3, minor_of(python)))):
             fix = f"Use Python {others[-1]}, or a release of the importing package that is made for yours"
             cause = f"Only Python {others[0]} to {others[-1]} has `{missing.dotted}`"
             return found(cause=cause, fix=f"Install `{supplier}`" if supplier else fix, source="Python's library")

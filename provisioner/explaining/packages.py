@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import re
 from collections.abc import Iterator
+from functools import cache
 from itertools import islice
 
 from provisioner.catalog.model import Catalog
@@ -60,10 +61,11 @@ class Packages:
         yield from (history for history in histories if history.has_top(parts[0]))
 
 
-def well_known_like(module: str) -> list[str]:
+@cache
+def well_known_like(module: str) -> tuple[str, ...]:
     """Return the packages that conda-forge builds and whose names resemble a module's, the closest first."""
     alike = (name for name in names_on_pypi() if _resembles(name, module))
-    return sorted(alike, key=lambda name: (len(_USUAL_AFFIXES.sub("", name)), name))
+    return tuple(sorted(alike, key=lambda name: (len(_USUAL_AFFIXES.sub("", name)), name)))
 
 
 def _resembles(package: str, module: str) -> bool:

@@ -62,13 +62,13 @@ class Trial:
             return None
         return find_clash(self.job, self.loop, self.result)
 
-    @property
+    @cached_property
     def doubts(self) -> list[Reason]:
         """Why its draft is not known to work. What only a quick reading of the wheels leaves open does not count."""
         draft = self.result
         assert isinstance(draft, Draft)
-        unread = (r for r in draft.binaries.unknowns if draft.binaries.read_whole.keys().isdisjoint(r.packages))
-        return [*draft.audit.reasons, *unread, *doubts_about_libraries(draft), *doubts_about_names(draft)]
+        unknowns = draft.binaries.lasting_unknowns
+        return [*draft.audit.reasons, *unknowns, *doubts_about_libraries(draft), *doubts_about_names(draft)]
 
     def pinned(self, asked: Requirement) -> Requirement:
         """Return one of the user's requirements as it must be written to give this trial's draft."""

@@ -167,13 +167,13 @@ class Draft:
             pin.name == release.name and any(pin.admits(one.version) for one in further) for pin in request.loosened
         ):
             further = [one for one in reversed(self.releases(release.name)) if one.number > release.number]
-        older = [
+        wheels = [
             one
             for one in further
             if one.file and not one.is_source and all(limit.admits(one.version) for limit in limits)
         ]
         faulty, step = 0, 1
-        while faulty + step <= len(older) and has_fault(older[faulty + step - 1]):
+        while faulty + step <= len(wheels) and has_fault(wheels[faulty + step - 1]):
             faulty, step = faulty + step, step * 2
-        end = min(faulty + step - 1, len(older))
-        return frozenset(older[: bisect_left(older, True, faulty, end, key=lambda one: not has_fault(one))])
+        end = min(faulty + step - 1, len(wheels))
+        return frozenset(wheels[: bisect_left(wheels, True, faulty, end, key=lambda one: not has_fault(one))])

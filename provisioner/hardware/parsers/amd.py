@@ -97,14 +97,7 @@ def parse_amd_smi(lines: Sequence[str]) -> Reading:
     table, is_partitioned = _table(lines)
     if is_partitioned:
         warnings += ("a card is partitioned: the devices are the whole cards, and a process sees one part's memory",)
-    described = [
-        Device(
-            name=block["market_name"],
-            pci_id=pci_device_id(block.get("device_id", "")),
-            chip=_target(block.get("target_graphics_version", "")),
-        )
-        for block in key_blocks(lines, start=r"market_name ?:")
-    ]
+    described = _described(lines, name="market_name", pci_id="device_id", target="target_graphics_version")
     return Reading(
         devices=tuple(described or table),
         hint=_HINT if described or table else None,
@@ -133,17 +126,18 @@ def parse_rocm_smi(lines: Sequence[str]) -> Reading:
     if not find_all(r"(ROCm System Management|Card Series)", lines):
         return Reading()
     plain = [field[2] if (field := _ROCM_SMI_FIELD.fullmatch(line)) else line for line in without_json(lines)]
-    named = [
-        Device(
-            name=block["card series"],
-            pci_id=pci_device_id(block.get("card model", "")),
-            chip=_target(block.get("gfx version", "")),
-        )
-        for block in key_blocks(plain, start=r"card series ?:")
-    ]
+    named = _described(plain, name="card series", pci_id="card model", target="gfx version")
     rows = {row[1]: row[2] for row in filter(None, map(_ROCM_SMI_ROW.match, lines))}
     devices = named or [Device(name="", pci_id=pci_device_id(number)) for number in rows.values()]
     return Reading(devices=tuple(devices), hint=_HINT if devices else None)
+
+
+def _described(lines: Sequence[str], *, name: str, pci_id: str, target: str) -> list[Device]:
+    """Return a device for each block of fields. Each tool has its own keys, and a block starts with the name."""
+    return [
+        Device(name=block[name], pci_id=pci_device_id(block.get(pci_id, "")), chip=_target(block.get(target, "")))
+        for block in key_blocks(lines, start=f"{name} ?:")
+    ]
 
 
 def _target(text: str) -> str | None:

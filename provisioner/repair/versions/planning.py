@@ -151,9 +151,8 @@ class Planner:
 
 def doubts_about(start: Prediction, fix: Fix) -> Iterator[str]:
     """Yield what is not known of a fix's new releases, and what they lose."""
-    binaries, snapshot = fix.draft.binaries, start.context.snapshot
-    # The doctor reads the rest of a library once it is installed.
-    unknowns = (reason for reason in binaries.unknowns if binaries.read_whole.keys().isdisjoint(reason.packages))
+    snapshot = start.context.snapshot
+    unknowns = fix.draft.binaries.lasting_unknowns  # The doctor reads the rest of a library once it is installed.
     yield from (r.message for r in (*fix.draft.audit.reasons, *unknowns) if fix.moves.keys() & {*r.packages})
     for old in dict.fromkeys(snapshot.packages[one.package] for one in snapshot.libraries or () if one.facts.gpu_code):
         new = fix.moves.get(old.name)
