@@ -44,4 +44,4 @@ def test_no_token_is_written_to_the_cache(index, setting, form):
     index.add(wheel("pkg", "1.0"))
 
     assert token in choose(index).files["1.0"].url
-    assert not [path for path in cache_folder("").rglob("*") if path.is_file() and token in path.read_text()]
+    assert not [path for path in cache_folder("").rglob("*") if path.is_file() and token.encode() in path.read_bytes()]
